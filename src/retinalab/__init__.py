@@ -1,0 +1,1 @@
+"""Train and judge models on retinal images under one leak-free protocol."""

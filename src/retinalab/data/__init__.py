@@ -1,0 +1,1 @@
+"""From files on disk to a sample table, its folds and its cached arrays."""

@@ -1,0 +1,1 @@
+"""One small DataModule per dataset."""

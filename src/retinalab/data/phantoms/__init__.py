@@ -1,0 +1,1 @@
+"""Generated retinal images, for the demo and for tests."""

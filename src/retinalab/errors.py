@@ -1,0 +1,20 @@
+"""The error that commands show as a plain message."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """A file or setting cannot be used. The message names it and says what to do."""
+
+
+def listing(items: Iterable[object], most: int = 8, separator: str = ", ") -> str:
+    """The first few items as text, with a count of the rest."""
+    names = [str(item) for item in items]
+    rest = [f"and {len(names) - most} more"] if len(names) > most else []
+    return separator.join(names[:most] + rest)
+
+
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    close = get_close_matches(typed, list(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""

@@ -1,0 +1,1 @@
+"""Scores, intervals and reports, all computed from the predictions table."""

@@ -1,0 +1,1 @@
+"""The LightningModules: how each kind of model is fitted in a fold."""

@@ -1,0 +1,1 @@
+"""Running the folds and recording them."""
