@@ -34,7 +34,7 @@ class Band(nn.Module):
 
     def forward(self, spectra: Tensor) -> Tensor:
         """The output of `spectra_of` to coefficients (images, wedges, h, w, 2), real and imaginary."""
-        wrapped = spectra.index_select(1, self.index) * self.window.to(spectra.dtype)
+        wrapped = spectra.index_select(1, self.index).mul_(self.window.to(spectra.dtype))
         wrapped = wrapped.reshape(-1, *self.shape, 2)
         if torch.compiler.is_exporting():
             return _dft_by_products(wrapped[..., 0], wrapped[..., 1], sign=1)
