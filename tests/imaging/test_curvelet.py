@@ -76,9 +76,7 @@ def test_a_spot_lands_at_its_place_in_every_wedge():
 def test_gradients():
     transform, image = Curvelet(9, 12, scales=3, angles=8), noise(9, 12).requires_grad_()
     assert torch.autograd.gradcheck(lambda x: tuple(transform(x)), image, fast_mode=True)
-    assert torch.autograd.gradcheck(
-        lambda x: transform.inverse([c * c for c in transform(x)]), image, fast_mode=True
-    )
+    assert torch.autograd.gradcheck(lambda x: transform.inverse([c * c for c in transform(x)]), image, fast_mode=True)
 
 
 @pytest.mark.parametrize(

@@ -179,9 +179,7 @@ def _fit_rim(red: np.ndarray, green: np.ndarray, guess: list[int], radius: int, 
     distance = np.linalg.norm(offsets, axis=2, keepdims=True) + 1e-6
     radii = radius * np.linspace(0.65, 1.4, 11)
     rings = [np.exp(-((distance - float(r)) ** 2) / 2) for r in radii]
-    fits = np.stack(
-        [cv2.matchTemplate(slope, -offsets / distance * r / r.sum(), cv2.TM_CCORR) for r in rings]
-    )
+    fits = np.stack([cv2.matchTemplate(slope, -offsets / distance * r / r.sum(), cv2.TM_CCORR) for r in rings])
     if grey:
         fits = np.abs(fits)
     # Where the rim is faint, stay near the guess.

@@ -37,9 +37,7 @@ class Canvas:
     mirrored: bool  # a right eye
 
     @classmethod
-    def looking_at(
-        cls, centre: complex, shape: tuple[int, int], scale: float, tilt: float, eye: Eye
-    ) -> "Canvas":
+    def looking_at(cls, centre: complex, shape: tuple[int, int], scale: float, tilt: float, eye: Eye) -> "Canvas":
         canvas = cls(shape, 0j, scale, tilt, eye == "right")
         middle = complex(shape[1], shape[0]) / 2
         return replace(canvas, origin=middle - complex(canvas.pixels(centre)))

@@ -12,9 +12,7 @@ from retinalab.data.phantoms.vessels import ribbon
 Painter = Callable[[np.random.Generator, Canvas, np.ndarray, np.ndarray, float], None]
 
 
-def best(
-    rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, tangle: np.ndarray, severity: float
-) -> None:
+def best(rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, tangle: np.ndarray, severity: float) -> None:
     """A yolk of lipofuscin under the fovea, which settles downwards as the disease advances."""
     radius = 1.1 + 0.8 * severity
     window = canvas.window(FOVEA, 1.6 * radius)
@@ -42,9 +40,7 @@ def choroideremia(
     paint(planes, 0.8 * _layer(canvas, clumps), (0.14, 0.1, 0.04))
 
 
-def rod_cone(
-    rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, tangle: np.ndarray, severity: float
-) -> None:
+def rod_cone(rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, tangle: np.ndarray, severity: float) -> None:
     """A bright ring round the surviving cones; beyond the arcades, mottled loss and bone spicules."""
     z = canvas.grid() - FOVEA
     distance = np.sqrt(z.real**2 + (1.2 * z.imag) ** 2)
@@ -76,9 +72,7 @@ def stargardt(
     planes[1] -= 0.12 * lost * tangle
 
 
-PAINTERS: dict[str, Painter] = {
-    painter.__name__: painter for painter in (best, choroideremia, rod_cone, stargardt)
-}
+PAINTERS: dict[str, Painter] = {painter.__name__: painter for painter in (best, choroideremia, rod_cone, stargardt)}
 
 
 def _layer(canvas: Canvas, polygons: np.ndarray) -> np.ndarray:

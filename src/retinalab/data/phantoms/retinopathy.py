@@ -11,9 +11,7 @@ from retinalab.data.phantoms.vessels import ribbon
 COUNTS = ((0, 0, 0, 0, 0), (6, 0, 0, 0, 0), (14, 12, 5, 0, 0), (30, 30, 8, 4, 0), (36, 36, 9, 5, 3))
 
 
-def add_retinopathy(
-    rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, grade: int
-) -> dict[str, np.ndarray]:
+def add_retinopathy(rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, grade: int) -> dict[str, np.ndarray]:
     """Paint lesions on RGB `planes` in place and return their masks; new vessels are under "vessels"."""
     dots, bleeds, clusters, spots, tufts = (round(n * rng.uniform(0.85, 1.25)) for n in COUNTS[grade])
     # Name, outlines, blur in disc radii, colour, opacity. Later layers lie nearer the camera.

@@ -1,0 +1,11 @@
+_target_: retinalab.data.augment.Augment
+probability: 1.0  # that an image is changed at all
+rotation: 0  # degrees, either way
+scale: 0
+shift: 0
+flip_horizontal: 0
+flip_vertical: 0
+brightness: 0
+contrast: 0
+gamma: 0
+shift_crop: 0  # pixels

@@ -1,0 +1,29 @@
+# Later entries win, and the command line wins over all. A model brings its own transforms and augmentation.
+defaults:
+  - _self_
+  - data: demo
+  - split: cv5
+  - transforms: colour
+  - augment: none
+  - features: null
+  - search: null
+  - trainer: default
+  - logger: wandb
+  - model: lightcnn
+  - imf: fast
+  - experiment: null
+  - shared/hydra
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0  # of the training; the folds have split.seed
+resume: false  # go on with the run in hydra.run.dir
+cache_dir: ${oc.env:RETINALAB_CACHE,'~/.cache/retinalab'}
+
+imf:
+  _target_: retinalab.imaging.bands.ImfFilter
+  band: none  # the modes kept, such as 3-5
+  working_size: null  # the size that is decomposed; null is twice transforms.size
+
+report:
+  images: true  # false keeps images and ids out of report.html

@@ -1,0 +1,9 @@
+defaults:
+  - _common
+  - _self_
+
+_target_: retinalab.data.datasets.demo.Demo
+root: ${cache_dir}/generated
+patients: 60
+size: 512
+seed: 0

@@ -1,0 +1,25 @@
+defaults:
+  - _common
+  - _self_
+
+_target_: retinalab.data.datasets.own_table.WidefieldTable
+root: data/uwa_ird
+labels: null  # a CSV or Excel file; null takes the only one in root
+classes: null  # the classes in order, such as [normal,mild,severe]; of two, the second is the positive one
+widefield:
+  _target_: retinalab.imaging.widefield.Widefield
+  crop: 1024  # raw pixels round the disc; null keeps the whole retina
+  stride: 4
+  modalities: both  # or colour, or faf
+  faf_clahe: 2.0
+columns:  # headings, where they are not the usual ones; none ignores a column
+  image: null
+  label: null
+  patient: null
+  eye: null
+  split: null
+  disc_x: null
+  disc_y: null
+  faf: null
+  faf_disc_x: null
+  faf_disc_y: null

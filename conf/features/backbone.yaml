@@ -1,0 +1,6 @@
+_target_: retinalab.models.features.Backbone
+network:
+  _target_: retinalab.models.backbones.Timm
+  name: vit_small_patch14_dinov2.lvd142m
+  pretrained: true
+  weights: null  # a local file in place of the hub's

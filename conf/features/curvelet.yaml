@@ -1,0 +1,5 @@
+_target_: retinalab.models.features.Curvelets
+scales: null  # those to keep, 1 being the coarsest; null keeps all
+angles: 16
+pool: 1  # average the magnitudes over cells of this side
+log: false

@@ -1,0 +1,1 @@
+_target_: retinalab.models.features.Pixels

@@ -1,0 +1,4 @@
+_target_: retinalab.models.features.Backbone
+network:
+  _target_: retinalab.models.retfound.Retfound
+  weights: RETFound_mae_natureCFP  # a hub name or a file

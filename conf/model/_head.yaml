@@ -1,0 +1,13 @@
+# @package _global_
+model:
+  _target_: retinalab.tasks.fitted_head.FittedHead
+  features: ${features}
+  reduction:
+    _target_: retinalab.models.reduction.Reduction
+    standardise: true
+    components: 200  # a count, a share of the variance such as 0.95, or null for no PCA
+    lda_features: null  # null for no LDA
+  head:  # where a setting is a list, its value is chosen within each fold
+    _partial_: true
+  inner_folds: 5
+  calibrate: true

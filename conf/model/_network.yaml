@@ -1,0 +1,16 @@
+# @package _global_
+model:
+  _target_: retinalab.tasks.classifier.Classifier
+  lr: 1e-3
+  weight_decay: 0.0
+  schedule: cosine  # or constant
+  warmup: 0.0  # a share of the epochs
+  layer_decay: 1.0
+  train_blocks: null  # freeze all but the head and this many last blocks
+  checkpointing: false
+  class_weights: false
+  mixup: 0.0  # the Beta distribution's alpha
+  label_smoothing: 0.0
+  monitor: null  # keep the epoch with the best validation loss, accuracy, f1_macro or auroc; null keeps the last
+  patience: null  # stop after this many epochs with no better one
+  calibrate: true

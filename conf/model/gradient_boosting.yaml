@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - _head
+  - _self_
+  - override /features: pixels
+  - override /transforms: colour_64
+
+model:
+  name: Gradient boosting
+  head:
+    _target_: retinalab.models.heads.BoostingHead
+    rounds: 100
+    rate: 0.1
+    depth: 3
+    balanced: true

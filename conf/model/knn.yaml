@@ -1,0 +1,12 @@
+# @package _global_
+defaults:
+  - _head
+  - _self_
+  - override /features: pixels
+  - override /transforms: colour_64
+
+model:
+  name: KNN
+  head:
+    _target_: retinalab.models.heads.KnnHead
+    neighbours: [5, 15, 45]

@@ -1,0 +1,14 @@
+# @package _global_
+defaults:
+  - _head
+  - _self_
+  - override /features: pixels
+  - override /transforms: colour_64
+
+model:
+  name: MLP
+  head:
+    _target_: retinalab.models.heads.MlpHead
+    hidden: 64
+    penalty: 1.0
+    epochs: 200

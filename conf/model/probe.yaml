@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - _head
+  - _self_
+  - override /features: backbone
+  - override /transforms: colour_448
+
+model:
+  name: Linear probe
+  reduction:
+    components: null
+  head:
+    _target_: retinalab.models.heads.LogisticHead
+    c: [0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 1.0]
+    balanced: true

@@ -1,0 +1,14 @@
+# @package _global_
+defaults:
+  - _head
+  - _self_
+  - override /features: pixels
+  - override /transforms: colour_64
+
+model:
+  name: Random forest
+  head:
+    _target_: retinalab.models.heads.ForestHead
+    trees: 300
+    min_leaf: 3
+    balanced: true

@@ -1,0 +1,26 @@
+# @package _global_
+defaults:
+  - _network
+  - _self_
+  - override /augment: standard
+
+model:
+  name: RETFound
+  lr: 3e-4  # its authors' rule is 5e-3 x the images per step / 256
+  weight_decay: 0.05
+  warmup: 0.2
+  layer_decay: 0.65
+  label_smoothing: 0.1
+  monitor: auroc
+  network:
+    _target_: retinalab.models.retfound.Retfound
+    weights: RETFound_mae_natureCFP  # a hub name or a file
+    dropout: 0.0
+    drop_path: 0.2
+    options: {}
+
+data:
+  batch_size: 16
+
+trainer:
+  max_epochs: 50

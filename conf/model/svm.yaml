@@ -1,0 +1,14 @@
+# @package _global_
+defaults:
+  - _head
+  - _self_
+  - override /features: pixels
+  - override /transforms: colour_64
+
+model:
+  name: SVM
+  head:
+    _target_: retinalab.models.heads.SvmHead
+    c: [0.3, 1.0, 3.0]
+    width: 1.0
+    balanced: true

@@ -1,0 +1,3 @@
+_target_: retinalab.models.search.ModifiedPelican
+members: 20
+iterations: 100

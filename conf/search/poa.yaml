@@ -1,0 +1,3 @@
+_target_: retinalab.models.search.Pelican
+members: 20
+iterations: 100

@@ -1,0 +1,3 @@
+_target_: retinalab.models.search.RandomSearch
+members: 20
+iterations: 100

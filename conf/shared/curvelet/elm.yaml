@@ -1,0 +1,4 @@
+model:
+  head:
+    hidden: 32  # the paper gives no size
+    ridge: 0.0

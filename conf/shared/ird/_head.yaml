@@ -1,0 +1,3 @@
+model:
+  inner_folds: 3
+  calibrate: false

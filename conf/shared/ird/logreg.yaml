@@ -1,0 +1,7 @@
+defaults:
+  - _head
+  - _self_
+
+model:
+  head:
+    c: 1.0

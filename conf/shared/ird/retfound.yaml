@@ -1,0 +1,11 @@
+defaults:
+  - _network
+  - _self_
+
+model:
+  patience: 12
+  network:
+    dropout: 0.2  # the paper gives no value
+
+trainer:
+  max_epochs: 60

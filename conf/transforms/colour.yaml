@@ -1,0 +1,8 @@
+_target_: retinalab.imaging.recipe.Transforms
+size: 224
+input_size: null  # where the model takes another size than is cached and augmented
+crop: field  # or disc, or none
+disc_share: 0.35  # a disc crop's side, over the field's width
+colour: rgb  # or grey, or green
+stretch: false  # min-max scaling
+clahe: null  # the clip limit

@@ -1,0 +1,5 @@
+defaults:
+  - colour
+  - _self_
+
+crop: disc

@@ -1,0 +1,7 @@
+defaults:
+  - colour
+  - _self_
+
+size: 128
+crop: disc
+colour: grey

@@ -1,0 +1,32 @@
+"""`retinalab bands`: see what the IMF filter keeps."""
+
+import argparse
+from pathlib import Path
+
+import hydra
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="retinalab bands",
+        description="Draw an image, each of its modes, the kept band and some augmented copies, as training would "
+        "prepare them.",
+    )
+    parser.add_argument("image", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("bands.png"), help="the picture to write (bands.png)")
+    parser.add_argument("overrides", nargs="*", help="as for training, such as imf.band=2-4 or imf=pyemd")
+    options = parser.parse_intermixed_args(arguments)
+
+    from retinalab.cli.building import build
+    from retinalab.cli.composing import explained_mistakes
+    from retinalab.evaluation.bands_figure import draw_bands
+    from retinalab.imaging.recipe import Recipe
+
+    with (
+        explained_mistakes("config", options.overrides),
+        hydra.initialize_config_module("retinalab.conf", version_base="1.3"),
+    ):
+        config = hydra.compose("config", options.overrides)
+    recipe = Recipe(transforms=build(config, "transforms"), imf=build(config, "imf"))
+    draw_bands(options.image, recipe, build(config, "augment"), options.out)
+    print(options.out)

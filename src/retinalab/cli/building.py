@@ -1,0 +1,67 @@
+"""From a part of the config to the object that it describes."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from omegaconf import DictConfig, OmegaConf
+from pydantic import NonNegativeInt, ValidationError
+
+from retinalab.errors import InputError
+from retinalab.files import flattened
+from retinalab.settings import settings
+
+
+@settings
+class RunSettings:
+    """The settings that belong to no group."""
+
+    cache_dir: Path
+    images: bool  # in the report
+    seed: NonNegativeInt = 0
+    resume: bool = False
+
+    @classmethod
+    def of(cls, config: dict[str, Any]) -> "RunSettings":
+        return cls(
+            **config["report"],
+            **{key: config[key] for key in ("cache_dir", "seed", "resume") if key in config},
+        )
+
+
+def as_dict(config: DictConfig) -> dict[str, Any]:
+    if missing := OmegaConf.missing_keys(config):
+        raise InputError(f"{min(missing)} has no default. Give it as {min(missing)}=...")
+    return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+
+
+def build(config: DictConfig, group: str) -> Any:
+    """What the group's `_target_` makes of its settings. A wrong one is reported under the name that users type."""
+    return with_named_errors(config, group, lambda: instantiate(config[group], _convert_="all"))
+
+
+def with_named_errors(config: DictConfig, group: str, make: Callable[[], Any]) -> Any:
+    try:
+        return make()
+    except (InstantiationException, ValidationError) as error:
+        cause = error.__cause__ if isinstance(error, InstantiationException) else error
+        if isinstance(cause, ValidationError):
+            raise InputError(_named(cause, group, flattened(as_dict(config)))) from cause
+        if isinstance(cause, InputError):
+            raise cause from None
+        raise
+
+
+def _named(error: ValidationError, group: str, values: dict[str, Any]) -> str:
+    problem = error.errors()[0]
+    names = {str(part) for part in problem["loc"]}
+    keys = [key for key in values if key.rpartition(".")[2] in names]
+    # The setting that has the refused value, and of those, the one in this group.
+    keys.sort(key=lambda key: (values[key] != problem["input"], not key.startswith(group)))
+    key = keys[0] if keys else ".".join([group, *map(str, problem["loc"])])
+    if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
+        return f"There is no setting {key} for this choice of {group}."
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return f"{key}={values.get(key, problem['input'])} cannot work: {reason}."

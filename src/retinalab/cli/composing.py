@@ -1,0 +1,121 @@
+"""Running a function under Hydra, with users' paths left alone and mistakes explained."""
+
+import json
+import logging
+import os
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial, update_wrapper
+from pathlib import Path
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from retinalab.cli.reporting import AlreadyReported, message
+from retinalab.errors import InputError, did_you_mean, listing
+from retinalab.files import flattened
+from retinalab.training.quiet import quieten
+
+log = logging.getLogger(__name__)
+COMMAND_VARIABLE = "RETINALAB_COMMAND"  # in the environment, so that jobs on other processes and nodes see it
+Job = Callable[[DictConfig, Path], None]
+# Settings whose values are users' text, in which Hydra's grammar would give commas and brackets a meaning.
+_TEXT = re.compile(
+    r"[+]*(run|cache_dir|hydra\.(run|sweep)\.dir|.*\.(root|labels|path|weights|patient_pattern|columns\.\w+))"
+)
+
+
+def run_with_hydra(job: Job, config_name: str, arguments: list[str]) -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises what it would print
+    os.environ[COMMAND_VARIABLE] = json.dumps({"arguments": arguments, "directory": str(Path.cwd())})
+    sweep = bool({"-m", "--multirun"} & set(arguments))
+    sys.argv[1:] = _options_first([_quoted(argument, sweep) for argument in arguments])
+    with explained_mistakes(config_name, arguments):
+        hydra.main("pkg://retinalab.conf", config_name, "1.3")(update_wrapper(partial(_one_job, job), job))()
+
+
+@contextmanager
+def explained_mistakes(config_name: str, arguments: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(_explained(error, config_name, arguments)) from error
+
+
+def _one_job(job: Job, config: DictConfig) -> None:
+    quieten()
+    state = HydraConfig.get()
+    folder = Path(state.runtime.output_dir)
+    try:
+        job(config, folder)
+    except Exception as error:
+        if state.mode != RunMode.MULTIRUN:
+            raise
+        # Hydra goes on to the other jobs, but would show only the first failure, and only at the end.
+        log.error("Error in job %s: %s", state.job.num, message(error) or traceback.format_exc())
+        raise AlreadyReported from None
+    finally:
+        with suppress(OSError):
+            folder.rmdir()  # Hydra made it; it is empty if the job was refused
+
+
+def _quoted(argument: str, sweep: bool) -> str:
+    key, _, value = argument.partition("=")
+    if not value or key.startswith("-") or value[0] in "'\"" or value == "null" or "${" in value:
+        return argument
+    if _TEXT.fullmatch(key):
+        one = not sweep or key.startswith("hydra.") or key.endswith("pattern") or Path(value).exists()
+        parts = [value] if one else value.split(",")
+        return f"{key}=" + ",".join(_quote(os.path.expanduser(part)) for part in parts)  # noqa: PTH111
+    if key == "data.classes" and value[0] + value[-1] == "[]" and not {"'", '"'} & set(value):
+        return f"{key}=[" + ",".join(_quote(name.strip()) for name in value[1:-1].split(",")) + "]"
+    return argument
+
+
+def _quote(text: str) -> str:
+    # Backslashes are literal, except before a quote.
+    return "'" + re.sub(r"(\\*)('|$)", lambda match: match[1] * 2 + ("\\'" if match[2] else ""), text) + "'"
+
+
+def _options_first(arguments: list[str]) -> list[str]:
+    """Hydra's parser refuses overrides on both sides of an option."""
+    return sorted(
+        arguments,
+        key=lambda argument: not argument.startswith("-") and ("=" in argument or argument[:1] == "~"),
+    )
+
+
+def _explained(error: Exception, config_name: str, arguments: list[str]) -> str:
+    text = str(error).strip()
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        options = [option for option in error.options if not option.startswith("_")]
+        return f"There is no {group}={name}.{did_you_mean(name, options)} Choose from: {listing(options, 40)}."
+    if match := re.match(r"Could not override '([^']+)'", text):
+        key, known = match[1], _settings_for(config_name, arguments)
+        same_name = [other for other in known if other.rpartition(".")[2] == key.rpartition(".")[2]]
+        hint = f" Did you mean {same_name[0]}?" if same_name else did_you_mean(key, known)
+        added = f" Other arguments of Lightning's Trainer take a plus: +{key}=..." if key.startswith("trainer.") else ""
+        return f"There is no setting {key} for this model and data.{hint}{added} Add `--cfg job` to list them all."
+    if isinstance(error, OverrideParseException):
+        return f"Cannot read '{error.override}'. Write setting=value, with quotes round unusual text: \"name='a, b'\"."
+    if match := re.match(r"Ambiguous value for argument '(.*)'", text):
+        return f"{match[1]} gives several values. Add -m to run them one after another."
+    return " ".join(text.partition("\n    full_key")[0].split())
+
+
+def _settings_for(config_name: str, arguments: list[str]) -> list[str]:
+    with hydra.initialize_config_module("retinalab.conf", version_base="1.3"):
+        groups = ("model=", "data=", "experiment=", "features=", "split=", "logger=")
+        choices = [argument.partition(",")[0] for argument in arguments if argument.startswith(groups)]
+        with suppress(HydraException):
+            config = OmegaConf.to_container(hydra.compose(config_name, choices))
+            return [group[:-1] for group in groups] + list(flattened(config))  # type: ignore[arg-type]
+    return []

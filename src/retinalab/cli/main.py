@@ -1,0 +1,36 @@
+"""The `retinalab` command. Each verb's module is imported only when it is used, so that help is quick."""
+
+import argparse
+import importlib
+import sys
+
+from retinalab.cli.reporting import reported
+from retinalab.training.quiet import quieten
+
+VERBS = {
+    "train": "train a model and score it; takes Hydra overrides, such as model=lightcnn data=diaretdb",
+    "resume": "go on with a run or sweep that was stopped",
+    "evaluate": "score a run on other data, with nothing refitted: run=RUN data=...",
+    "predict": "classify or segment images with a trained run",
+    "explain": "draw saliency maps over images",
+    "serve": "open a trained run in a local web page",
+    "export": "write a trained run as an ONNX file",
+    "bands": "draw an image's modes, the kept band and augmented copies",
+}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(
+        prog="retinalab",
+        usage="retinalab COMMAND ...",
+        description="Train and judge models on retinal images.\n\ncommands:\n"
+        + "\n".join(f"  {verb:10}{purpose}" for verb, purpose in VERBS.items()),
+        epilog="`retinalab COMMAND --help` says more.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=VERBS, help=argparse.SUPPRESS)
+    verb = parser.parse_args(arguments[:1] or ["--help"]).command
+    quieten()
+    with reported():
+        importlib.import_module(f"retinalab.cli.{verb}").main(arguments[1:])

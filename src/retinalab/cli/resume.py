@@ -1,0 +1,40 @@
+"""`retinalab resume`: the command that started a run or sweep, again, into the same folder."""
+
+import argparse
+import os
+import re
+from pathlib import Path
+
+from retinalab.cli import train
+from retinalab.errors import InputError
+from retinalab.files import read_json
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="retinalab resume",
+        description="Go on from the last epoch, and skip the folds and jobs that are finished.",
+    )
+    parser.add_argument("folder", type=Path, help="a run or a sweep; a job's folder resumes its whole sweep")
+    parser.add_argument("overrides", nargs="*", help="where things are now, such as data.root=... or cache_dir=...")
+    options = parser.parse_args(arguments)
+    folder = options.folder.absolute()
+    records = [folder / "run.json"] if (folder / "run.json").exists() else sorted(folder.glob("*/run.json"))
+    if not records or not (command := read_json(records[0]).get("command")):
+        raise InputError(f"{folder} holds no training that has begun. Run the training command again.")
+    sweep = records[0].parent.parent
+    if {"-m", "--multirun"} & set(command["arguments"]) and (sweep / "multirun.yaml").exists():
+        place = f"hydra.sweep.dir={sweep}"
+    elif records[0].parent == folder:
+        place = f"hydra.run.dir={folder}"
+    else:
+        raise InputError(f"{folder} holds several runs and is no sweep. Name one, such as {records[0].parent}.")
+    new = [*options.overrides, place, "resume=true"]
+    kept = [argument for argument in command["arguments"] if _key(argument) not in map(_key, new)]
+    if Path(command["directory"]).is_dir():
+        os.chdir(command["directory"])  # relative paths mean what they did
+    train.main(kept + new)
+
+
+def _key(argument: str) -> str:
+    return re.sub(r"^\+*|=.*", "", argument)

@@ -1,0 +1,47 @@
+"""`retinalab train`, which is also `python train.py`."""
+
+import json
+import os
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from retinalab.cli.composing import COMMAND_VARIABLE, run_with_hydra
+from retinalab.training.quiet import quieten
+
+
+def main(arguments: list[str]) -> None:
+    run_with_hydra(_job, "config", arguments)
+
+
+def _job(config: DictConfig, folder: Path) -> None:
+    from retinalab.cli.building import RunSettings, as_dict, build, with_named_errors
+
+    # What is quick to import comes first, so that most mistakes are refused at once.
+    record = as_dict(config)
+    general = with_named_errors(config, "", lambda: RunSettings.of(record))
+    transforms, imf, augment, split = (build(config, group) for group in ("transforms", "imf", "augment", "split"))
+
+    from retinalab.imaging.recipe import Recipe
+    from retinalab.training.run import Experiment, train
+
+    quieten()
+    data, choices = build(config, "data"), HydraConfig.get().runtime.choices
+    experiment = Experiment(
+        data=data,
+        recipe=Recipe(data.geometry, transforms, imf),
+        augment=augment,
+        split=split,
+        task=build(config, "model"),
+        trainers=build(config, "trainer"),
+        tracker=build(config, "logger"),
+        seed=general.seed,
+        cache_dir=general.cache_dir.expanduser().absolute(),
+        report_images=general.images,
+        resume=general.resume,
+        label=f"{choices['model']}-{choices['data']}",
+        config=record,
+        command=json.loads(os.environ.get(COMMAND_VARIABLE, "null")),
+    )
+    train(experiment, folder)

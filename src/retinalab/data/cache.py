@@ -1,0 +1,101 @@
+"""The cache of prepared arrays, keyed on each file's content and on the recipe."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+import numpy as np
+import PIL
+from joblib import Parallel, delayed
+from tqdm import tqdm
+
+from retinalab import imaging
+from retinalab.data.digests import code_digest, text_digest
+from retinalab.data.samples import Samples
+from retinalab.data.store import Store, megabytes, reserve
+from retinalab.errors import InputError, listing
+from retinalab.imaging.capture import Source
+from retinalab.imaging.recipe import Recipe, grey_levels
+
+log = logging.getLogger(__name__)
+_Result = TypeVar("_Result")
+
+
+class PreparedImages:
+    """The samples' arrays. Views and bands are stored apart, so that another band needs no decoding."""
+
+    def __init__(self, samples: Samples, recipe: Recipe, cache_dir: Path) -> None:
+        self.recipe, self.cache_dir = recipe, cache_dir
+        self._sources = samples.sources
+        self.keys = [
+            text_digest(f"{digest}:{bool(source.image)}:{source.eye}:{source.disc}:{source.faf_disc}")
+            for digest, source in zip(samples.table.digest, samples.sources, strict=True)
+        ]
+        working, size = recipe.working_size, recipe.transforms.size
+        code = (code_digest(Path(imaging.__file__).parent, "*.py"), cv2.__version__, PIL.__version__)
+        framing = (code, recipe.geometry, replace(recipe.transforms, size=working, input_size=None))
+        self.views = self.store = self._store("views", framing, working, "uint8")
+        if recipe.imf.band:
+            self.store = self._store("bands", (framing, size, recipe.imf), size, "int16")
+        elif working != size:
+            self.store = self._store("reduced", (framing, size), size, "uint8")
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        """(size, size, channels) in grey levels: uint8, or signed float32 for a band."""
+        return grey_levels(self.store.read(self.keys[row]))
+
+    def fill(self, rows: Iterable[int]) -> None:
+        sources = {self.keys[row]: self._sources[row] for row in rows}
+        todo = self.store.missing(sources)
+        if not todo:
+            log.info("All %d images are in the cache at %s.", len(sources), self.cache_dir)
+            return
+        needed = len(todo) * self.store.bytes_each
+        if self.views is not self.store:
+            needed += len(self.views.missing(todo)) * self.views.bytes_each
+        reserve(self.cache_dir, needed)
+        log.info("Preparing %d images; they need %s in %s.", len(todo), megabytes(needed), self.cache_dir)
+        jobs = [(self.recipe, self.views, self.store, key, sources[key]) for key in sources if key in todo]
+        # Decoders and OpenCV release the interpreter's lock; EMD-signal does not.
+        processes = self.recipe.imf.engine == "pyemd" and self.recipe.imf.band is not None
+        if problems := [problem for problem in on_all_cores(_prepare, jobs, "Preparing", processes) if problem]:
+            raise InputError(
+                f"{len(problems)} of {len(sources)} images cannot be used. Replace them, or take them out of "
+                "the data:\n  " + listing(problems, separator="\n  ")
+            )
+
+    def _store(self, stage: str, recipe: object, size: int, dtype: str) -> Store:
+        folder = self.cache_dir / stage / text_digest(repr(recipe))
+        return Store(folder, (size, size, self.recipe.channels), dtype)
+
+
+def on_all_cores(
+    work: Callable[..., _Result], jobs: Sequence[tuple], title: str, processes: bool = False
+) -> Iterator[_Result]:
+    """`work(*job)` for each job, in order, under a progress bar."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)  # a core per image beats all cores on each image
+    try:
+        parallel = Parallel(n_jobs=-1, prefer="processes" if processes else "threads", return_as="generator")
+        results = parallel(delayed(work)(*job) for job in jobs)
+        yield from tqdm(results, title, len(jobs), leave=False, unit="image", disable=None)
+    finally:
+        cv2.setNumThreads(threads)
+
+
+def _prepare(recipe: Recipe, views: Store, finished: Store, key: str, source: Source) -> str | None:
+    """Store one sample's arrays; returns what is wrong with it, if anything."""
+    try:
+        if not views.has(key):
+            views.write(key, recipe.view(source).pixels)
+    except InputError as error:
+        return str(error)
+    try:
+        if finished != views:
+            finished.write(key, recipe.finish(views.read(key)))
+    except InputError as error:
+        return f"{source.files[0]}: {error}"
+    return None

@@ -1,0 +1,96 @@
+"""What the cells of a label table mean."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from retinalab.data.scales import Scale
+from retinalab.errors import InputError, listing
+
+_EYES = dict.fromkeys(["left", "l", "os", "le", "left eye"], "left") | dict.fromkeys(
+    ["right", "r", "od", "re", "right eye"], "right"
+)
+ROLE_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_HEALTHY = re.compile(r"(a_?)?(normal|healthy|control|neg|benign|absent|false|no)|.*(negative|normal)$")
+_NOT_HEALTHY = re.compile(r".*abnormal|no[tn][ _-]?(normal|healthy)")
+_NO_PATIENT = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "?"}
+MAX_CLASSES = 100
+
+
+def whole_numbers(column: pd.Series) -> pd.Series:
+    """`1.0` as `1`: spreadsheets and pandas write a column of integers so once a cell is empty."""
+    return column.str.replace(r"^(-?\d+)[.,]0{1,2}$", r"\1", regex=True)
+
+
+def translate(column: pd.Series, meanings: Mapping[str, str], path: Path) -> pd.Series:
+    """Each cell's meaning, whatever its letter case. Empty cells stay empty; any other is an error."""
+    known = {"": ""} | {word.casefold(): meaning for word, meaning in meanings.items()}
+    values = whole_numbers(column).str.casefold().map(known)
+    if len(bad := column[values.isna()]):
+        raise InputError(
+            f"{path}, row {bad.index[0]}: {column.name} is '{bad.iloc[0]}'. Expected one of: {listing(meanings, 20)}."
+        )
+    return values
+
+
+def graded(column: pd.Series, scale: Scale, path: Path, ungradable: Sequence[int] = ()) -> pd.Series:
+    """Class names from a column of the scale's levels."""
+    meanings = scale.class_of_level | dict.fromkeys(ungradable, "")
+    return translate(column, {str(level): name for level, name in meanings.items()}, path)
+
+
+def eyes(column: pd.Series, path: Path) -> pd.Series:
+    return translate(column, _EYES, path)
+
+
+def patients(column: pd.Series, path: Path) -> pd.Series:
+    """Patient ids, with letter case and a spreadsheet's `.0` evened out."""
+    ids = one_spelling(whole_numbers(column))
+    ids = ids.where(~ids.str.casefold().isin(_NO_PATIENT), "")
+    digits = ids[ids.str.fullmatch(r"\d+")].drop_duplicates()
+    bare = digits.str.lstrip("0")
+    if bare.duplicated().any():
+        twins = digits[bare == bare[bare.duplicated()].iloc[0]]
+        raise InputError(
+            f"{path} has patient '{twins.iloc[0]}' (row {twins.index[0]}) and patient '{twins.iloc[1]}' "
+            f"(row {twins.index[1]}). Spell them alike if they are one person; otherwise rename one."
+        )
+    return ids
+
+
+def one_spelling(column: pd.Series) -> pd.Series:
+    """Cells that differ only in letter case or spacing, all in their commonest spelling."""
+    column = column.str.normalize("NFC").str.replace(r"\s+", " ", regex=True)
+    counts = column.value_counts().sort_index().sort_values(kind="stable")
+    return column.str.casefold().map({spelling.casefold(): spelling for spelling in counts.index})
+
+
+def class_names(column: pd.Series, classes: Sequence[str] | None, source: Path) -> pd.Series:
+    labels = one_spelling(whole_numbers(column))
+    return translate(labels, {name: name for name in classes}, source) if classes else labels
+
+
+def own_scale(labels: pd.Series, classes: Sequence[str] | None, source: Path) -> Scale:
+    """The given order; else numbers by size; else the healthy class first, so that disease is the positive."""
+    found = [name for name in labels.unique() if name]
+    if len(found) > MAX_CLASSES:
+        raise InputError(
+            f"{source} gives {len(found)} classes ({listing(found, 4)}), above the limit of {MAX_CLASSES}. "
+            "Are these really the labels?"
+        )
+    if classes:
+        return Scale.of("", *classes)
+    if all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in found):
+        return Scale.of("", *sorted(found, key=float))
+    return Scale.of("", *sorted(found, key=lambda name: (not _is_healthy(name), name.casefold())), ordered=False)
+
+
+def _is_healthy(name: str) -> bool:
+    name = name.casefold()
+    return bool(_HEALTHY.match(name)) and not _NOT_HEALTHY.match(name)

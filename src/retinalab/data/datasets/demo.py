@@ -1,0 +1,58 @@
+"""Generated cohorts, for trying things without patients' data."""
+
+from typing import Annotated, Any, ClassVar
+
+import pandas as pd
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from retinalab.data.folders import FileTree
+from retinalab.data.module import RetinaData
+from retinalab.data.phantoms.cohort import Cohort, FundusCohort, WidefieldCohort
+from retinalab.data.scales import GLAUCOMA, INHERITED, RETINOPATHY
+from retinalab.imaging.recipe import Geometry
+from retinalab.imaging.widefield import Widefield
+from retinalab.settings import checked
+
+Size = Annotated[int, Field(ge=96, le=4096)]
+
+
+class Generated(RetinaData):
+    generated = True
+    cohort: Cohort
+
+    def files(self) -> FileTree:
+        return FileTree(self.cohort.write(self.root))
+
+    def read(self, files: FileTree) -> pd.DataFrame:
+        rows = self.cohort.rows()
+        level = rows.glaucoma if self.task == "glaucoma" else rows.level
+        return rows.assign(label=level.map(self.tasks[self.task].class_of_level))
+
+
+class Demo(Generated):
+    title = "Generated images"
+    tasks: ClassVar = {"referable": RETINOPATHY["referable"]} | RETINOPATHY | {"glaucoma": GLAUCOMA}
+
+    @checked
+    def __init__(self, *, patients: PositiveInt, size: Size, seed: NonNegativeInt, **common: Any) -> None:
+        super().__init__(**common)
+        self.cohort = FundusCohort(patients, size, seed)
+
+
+class WidefieldDemo(Generated):
+    title = "Generated ultra-widefield images"
+    tasks: ClassVar = {"disease": INHERITED}
+
+    @checked
+    def __init__(
+        self,
+        *,
+        patients: PositiveInt,
+        size: Annotated[Size, Field(ge=256)],
+        seed: NonNegativeInt,
+        widefield: Widefield,
+        **common: Any,
+    ) -> None:
+        super().__init__(**common)
+        self.cohort = WidefieldCohort(patients, size, seed)
+        self.geometry = Geometry(widefield=widefield)

@@ -1,0 +1,148 @@
+"""A user's own table of images and labels."""
+
+import posixpath
+import re
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from retinalab.data import cells
+from retinalab.data.folders import FileTree, relative_ids
+from retinalab.data.module import RetinaData
+from retinalab.data.samples import POINT_COLUMNS
+from retinalab.data.scales import Scale
+from retinalab.data.tables import MissingColumn, numbers, read_table
+from retinalab.errors import InputError, listing
+from retinalab.imaging.recipe import Geometry
+from retinalab.imaging.widefield import Widefield
+from retinalab.settings import checked
+
+# Letter case, spaces and punctuation are ignored. The first heading that the table has is used.
+HEADINGS = {
+    "image": "image, image path, image file, image name, filename, file path, file, path, image id, img, photo, "
+    "id code",
+    "label": "label, class, diagnosis, grade, dr grade, level, target, category, disease, labels, glaucoma",
+    "patient": "patient, patient id, subject, subject id, participant, participant id, person, person id, pid, "
+    "mrn, patient number, patient no, pat id, pt id, patient code, case id, case, study id, patient name",
+    "eye": "eye, laterality, side, left/right",
+    "split": "split, set, subset, partition",
+    "disc_x": "disc x",
+    "disc_y": "disc y",
+}
+_MAYBE_PATIENT = re.compile(r"pati?en|subj|person|particip|^id$|mrn", re.IGNORECASE)
+_ABOUT_PATIENT = re.compile(r"age|sex|gender|birth|dob", re.IGNORECASE)
+
+
+class OwnTable(RetinaData):
+    title = "your table"
+    expected = "a CSV or Excel file"
+    origin = "Name the table with data.labels=FILE."
+    headings: ClassVar = HEADINGS
+    file_columns: tuple[str, ...] = ("image",)
+
+    @checked
+    def __init__(
+        self,
+        *,
+        labels: Path | None = None,
+        columns: dict[str, str | None] | None = None,
+        classes: list[str] | None = None,
+        disc_crops: bool = False,
+        **common: Any,
+    ) -> None:
+        super().__init__(**common)
+        self.labels, self.classes = labels, classes
+        self.columns = {name: heading for name, heading in (columns or {}).items() if heading}
+        self.geometry = Geometry(disc_crops=disc_crops)
+
+    def read(self, files: FileTree) -> pd.DataFrame:
+        self.path = self._table_path(files)
+        self.title = f"Own data ({self.root.name})"
+        table = self._read_columns()
+        rows = pd.DataFrame({name: self._find(files, table[name]) for name in self.file_columns})
+        written = table[list(self.file_columns)]
+        if (unnamed := (written == "").all(axis=1)).any():
+            raise InputError(f"{self.path}, row {unnamed.idxmax()} names no image. Fill it in, or delete the row.")
+        lost = written.where((written != "") & (rows == "")).bfill(axis=1).iloc[:, 0].fillna("")
+        main = rows.where(rows != "").bfill(axis=1).iloc[:, 0].fillna("")
+        self._refuse_repeats(main[main != ""])
+        found = main[lost == ""]
+        return rows.assign(
+            id=pd.Series(relative_ids(list(found)), found.index, str)
+            .reindex(rows.index)
+            .fillna("row " + rows.index.to_series().astype(str)),
+            absent=lost.where(lost == "", lost + " (row " + lost.index.astype(str) + ")"),
+            label=cells.class_names(table.label, self.classes, self.path),
+            patient=cells.patients(table.patient, self.path),
+            eye=cells.eyes(table.eye, self.path),
+            split=cells.translate(table.split, cells.ROLE_NAMES, self.path),
+            **{name: numbers(table[name], self.path) for name in POINT_COLUMNS if name in table},
+        )
+
+    def scale(self, rows: pd.DataFrame) -> Scale:
+        return cells.own_scale(rows.label, self.classes, self.path)
+
+    def _table_path(self, files: FileTree) -> Path:
+        if self.labels is not None:
+            labels = self.labels.expanduser()
+            return labels if labels.is_file() and not (self.root / labels).is_file() else self.root / labels
+        tables = files.find(r"[^/]+\.(csv|tsv|xlsx?)")
+        tables = [path for path in tables if not posixpath.dirname(path)] or tables
+        if len(tables) > 1:
+            raise InputError(f"{self.root} holds several tables: {listing(tables)}. {self.origin}")
+        if not tables:
+            raise self.not_found()
+        return self.root / tables[0]
+
+    def _read_columns(self) -> pd.DataFrame:
+        wanted = {name: usual.split(", ") for name, usual in self.headings.items()}
+        wanted |= {name: [heading] for name, heading in self.columns.items()}
+        wanted |= {name: [] for name, heading in self.columns.items() if heading == "none"}
+        named = {name for name, heading in self.columns.items() if heading != "none"}
+        required = {name: wanted[name] for name in wanted if name in {self.file_columns[0], "label", *named}}
+        try:
+            table = read_table(self.path, required, wanted)
+        except MissingColumn as error:
+            raise InputError(f"{error} Name it with data.columns.{error.name}=HEADING.") from error
+        if "patient" not in table.attrs["headings"] and "patient" not in self.columns:
+            # Passing over a patient column would put patients on both sides of the folds.
+            unused = [h for h in table.attrs["header"] if h not in table.attrs["headings"].values()]
+            if maybe := [h for h in unused if _MAYBE_PATIENT.search(h) and not _ABOUT_PATIENT.search(h)]:
+                raise InputError(
+                    f"{self.path} has a column '{maybe[0]}', which may identify patients. If it does, add "
+                    f"data.columns.patient='{maybe[0]}'; if the table has no patient ids, data.columns.patient=none."
+                )
+        return table
+
+    def _find(self, files: FileTree, names: pd.Series) -> pd.Series:
+        found = cells.whole_numbers(names).map(lambda name: files.resolve(name) if name else [])
+        if len(unclear := found[found.map(len) > 1]):
+            raise InputError(
+                f"{self.path}, row {unclear.index[0]}: '{names[unclear.index[0]]}' could be any of "
+                f"{listing(unclear.iloc[0])}. Give its folder and extension in the table, or a narrower data.root."
+            )
+        return found.map("".join)
+
+    def _refuse_repeats(self, paths: pd.Series) -> None:
+        if paths.duplicated().any():
+            same = paths[paths == paths[paths.duplicated()].iloc[0]]
+            raise InputError(f"{self.path}, rows {listing(same.index)} all name {same.iloc[0]}. Keep one of them.")
+
+
+class WidefieldTable(OwnTable):
+    """A row per eye, with a pseudocolour file, an autofluorescence file or both."""
+
+    title = "the ultra-widefield table"
+    origin = "The study's data is private; list your own as patient,eye,label,rg,faf,disc_x,disc_y."
+    headings: ClassVar = HEADINGS | {
+        "image": "rg, pseudocolour, pseudocolor, colour, color, image",
+        "faf": "faf, autofluorescence, af",
+        "faf_disc_x": "faf disc x",
+        "faf_disc_y": "faf disc y",
+    }
+    file_columns = ("image", "faf")
+
+    def __init__(self, *, widefield: Widefield, **common: Any) -> None:
+        super().__init__(**common)
+        self.geometry = Geometry(widefield=widefield)

@@ -1,0 +1,119 @@
+"""Finding a dataset's files, whatever their letter case and however far below `data.root` they lie."""
+
+import os
+import posixpath
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from retinalab.errors import InputError, listing
+from retinalab.imaging.reading import IMAGE_SUFFIXES
+
+IMAGE = "(?:" + "|".join(re.escape(suffix) for suffix in sorted(IMAGE_SUFFIXES)) + ")"
+
+
+class FileTree:
+    """Every file below `root`, as relative paths with forward slashes."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.paths = sorted(_walk(root))
+
+    def matches(self, pattern: str) -> list[re.Match[str]]:
+        """Where a regular expression matches a path's last whole parts. The path is `match.string`."""
+        search = re.compile(f"(?:^|/)(?:{pattern})$", re.IGNORECASE).search
+        return [match for path in self.paths if (match := search(path))]
+
+    def find(self, pattern: str) -> list[str]:
+        return [match.string for match in self.matches(pattern)]
+
+    def one(self, pattern: str) -> str | None:
+        found = self.find(pattern)
+        if len(found) > 1:
+            raise self.several(found)
+        return found[0] if found else None
+
+    def by_name(self, pattern: str) -> dict[str, str]:
+        """Matching files by `name_key`."""
+        named: dict[str, str] = {}
+        for path in self.find(pattern):
+            if (first := named.setdefault(name_key(path), path)) != path:
+                raise self.several([first, path])
+        return named
+
+    def several(self, paths: Iterable[str]) -> InputError:
+        return InputError(
+            f"{self.root} holds more than one copy of the same file: {listing(paths)}. "
+            "Point data.root at the folder of one copy."
+        )
+
+    def resolve(self, written: str) -> list[str]:
+        """The images that a table's cell may mean: a name or path, with or without its extension."""
+        text = unicodedata.normalize("NFC", written).replace("\\", "/")
+        if Path(text).is_absolute() and Path(text).is_file():
+            return [Path(os.path.relpath(text, self.root)).as_posix()]
+        parts = [part for part in text.split("/") if part not in ("", ".", "..")]
+        # A path from another machine is right in its last parts only.
+        for start in range(len(parts)):
+            ending = "/".join(parts[start:])
+            found = self._by_ending.get(ending.casefold()) or self._by_ending.get(_stem(ending).casefold(), [])
+            if start and len(parts) - start == 1 and not _is_foreign(text):
+                break
+            if found:
+                exact = [p for p in found if ending in (p, _stem(p))]
+                return exact or [p for p in found if p.endswith(ending)] or found
+        return []
+
+    @cached_property
+    def _by_ending(self) -> dict[str, list[str]]:
+        endings = defaultdict(list)
+        for path in self.find(f".*{IMAGE}"):
+            parts = unicodedata.normalize("NFC", path).casefold().split("/")
+            for start in range(len(parts)):
+                ending = "/".join(parts[start:])
+                endings[ending].append(path)
+                endings[_stem(ending)].append(path)
+        return endings
+
+
+def name_key(path: str) -> str:
+    """A file's name without folders, image extension or letter case."""
+    return _stem(path.replace("\\", "/").rpartition("/")[2]).casefold()
+
+
+def below(path: str) -> str:
+    """A pattern for the folder that holds `path`, to find what lies beside a label file."""
+    return "^" + re.escape(path[: path.rfind("/") + 1])
+
+
+def relative_ids(paths: list[str]) -> list[str]:
+    """Ids that do not depend on where the files lie: their paths below the folder that holds them all."""
+    folders = posixpath.commonpath([posixpath.dirname(path) for path in paths] or [""])
+    names = [unicodedata.normalize("NFC", path[len(folders) :].lstrip("/")) for path in paths]
+    stems = Counter(map(_stem, names))
+    return [_stem(name) if stems[_stem(name)] == 1 else name for name in names]
+
+
+def _stem(path: str) -> str:
+    stem, dot, suffix = path.rpartition(".")
+    return stem if dot + suffix.lower() in IMAGE_SUFFIXES else path
+
+
+def _is_foreign(path: str) -> bool:
+    return bool(re.match(r"/|[A-Za-z]:/|\.\./", path))
+
+
+def _walk(root: Path) -> Iterator[str]:
+    for folder, folders, names in os.walk(root, followlinks=True):
+        here = Path(folder)
+        above = {here.resolve(), *(parent.resolve() for parent in here.parents)}
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith(".") and name != "__MACOSX" and (here / name).resolve() not in above
+        ]
+        prefix = "" if here == root else here.relative_to(root).as_posix() + "/"
+        yield from (prefix + name for name in names if not name.startswith((".", "~$")))

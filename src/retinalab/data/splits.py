@@ -1,0 +1,221 @@
+"""Folds. They depend on the sample table and the split's seed alone, so every model meets the same ones."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from retinalab.data.dealing import deal, shuffled_ranks
+from retinalab.data.samples import Samples
+from retinalab.data.tables import numbers, read_table, unguard
+from retinalab.errors import InputError, listing
+from retinalab.settings import settings
+
+ROLES = ("train", "val", "test")
+Fraction = Annotated[float, Field(gt=0, le=0.5)]
+
+
+@dataclass(frozen=True)
+class Fold:
+    repeat: int
+    index: int  # within the repeat
+    number: int  # within the run: it names the fold's folder
+    train: np.ndarray  # rows of the sample table
+    val: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True)
+class Plan:
+    folds: list[Fold]
+    description: str
+    notes: list[str]
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Every sample that some fold uses."""
+        return np.unique(np.concatenate([getattr(fold, role) for fold in self.folds for role in ROLES]))
+
+    def without(self, rows: np.ndarray, samples: Samples, note: str) -> "Plan":
+        folds = [replace(f, **{role: np.setdiff1d(getattr(f, role), rows) for role in ROLES}) for f in self.folds]
+        for fold in folds:
+            _check_fold(samples, fold)
+        return Plan(folds, self.description, [*self.notes, note])
+
+    def table(self, samples: Samples) -> pd.DataFrame:
+        return pd.concat(
+            samples.table.loc[getattr(fold, role), ["id", "patient"]].assign(
+                repeat=fold.repeat, fold=fold.index, role=role
+            )
+            for fold in self.folds
+            for role in ROLES
+        )
+
+
+@settings
+class Split:
+    seed: int = 0
+    repeats: PositiveInt = 1
+    folds: list[NonNegativeInt] | NonNegativeInt | None = None  # run only these
+    val_share: Fraction = 0.125  # of what is not tested
+
+    def roles(self, samples: Samples, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
+        """For each fold, each sample's role; empty for a sample that the fold does not use."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        raise NotImplementedError
+
+    def plan(self, samples: Samples) -> Plan:
+        folds, notes = [], list[str]()
+        for repeat in self._repeats():
+            every = self.roles(samples, repeat, notes)
+            chosen = [self.folds] if isinstance(self.folds, int) else self.folds or list(every)
+            if absent := set(chosen) - set(every):
+                raise InputError(f"split.folds names fold {min(absent)}, but the folds are {listing(every)}.")
+            for index in sorted(set(chosen)):
+                roles = self._with_validation(samples, every[index], repeat, index)
+                rows = (np.flatnonzero(roles == role) for role in ROLES)
+                folds.append(Fold(repeat, index, repeat * (max(every) + 1) + index, *rows))
+                _check_fold(samples, folds[-1])
+            if len(set(chosen)) < len(every):
+                notes.append(f"Only {len(set(chosen))} of the {len(every)} folds were run.")
+        repeated = f", repeated {self.repeats} times" if self.repeats > 1 else ""
+        return Plan(folds, self.describe() + repeated, list(dict.fromkeys(notes)))
+
+    def _repeats(self) -> list[int]:
+        return list(range(self.repeats))
+
+    def _deal(self, samples: Samples, shares: list[float], *salt: object) -> np.ndarray:
+        return deal(shuffled_ranks(samples.table.patient, self.seed, *salt), samples.labels, shares)
+
+    def _with_validation(self, samples: Samples, roles: np.ndarray, repeat: int, index: int) -> np.ndarray:
+        train = np.flatnonzero(roles == "train")
+        if (roles == "val").any() or not len(train):
+            return roles
+        held_out = self._deal(samples.take(train), [1 - self.val_share, self.val_share], repeat, index) == 1
+        if not held_out.any():  # every class is too small to earn a share: take a patient of the largest
+            labels, patients = samples.labels[train], samples.patients[train]
+            held_out = patients == patients[np.argmax(labels == np.bincount(labels).argmax())]
+        return np.where(np.isin(np.arange(len(roles)), train[held_out]), "val", roles)
+
+
+@settings
+class CrossValidation(Split):
+    n_folds: Annotated[int, Field(ge=2)] = 5
+
+    def roles(self, samples: Samples, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
+        _need_patients(samples, max(self.n_folds, 3), f"{self.n_folds} folds need", "lower split.n_folds, ")
+        parts = self._deal(samples, [1.0] * self.n_folds, repeat)
+        return {index: np.where(parts == index, "test", "train") for index in range(self.n_folds)}
+
+    def describe(self) -> str:
+        return f"{self.n_folds}-fold cross-validation"
+
+
+@settings
+class Holdout(Split):
+    test_share: Fraction = 0.15
+    val_share: Fraction = 0.15  # of all samples
+
+    def roles(self, samples: Samples, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
+        _need_patients(samples, 3, "a holdout split needs", "")
+        shares = [max(1 - self.val_share - self.test_share, 1e-9), self.val_share, self.test_share]
+        return {0: np.array(ROLES)[self._deal(samples, shares, repeat)]}
+
+    def describe(self) -> str:
+        return f"{self.test_share:.0%} held out"
+
+
+@settings
+class Official(Split):
+    def roles(self, samples: Samples, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
+        table = samples.table
+        if not {"train", "test"} <= set(table.split):
+            raise InputError("This data has no official training and test sets. Use split=cv5 or split=holdout.")
+        if unplaced := int((table.split == "").sum()):
+            notes.append(f"{unplaced} images belong to no part of the official split and were left out.")
+        roles = table.split.to_numpy(dtype="<U5")
+        for kept, side in (("test", "test"), ("val", "validation")):
+            earlier = np.isin(roles, ROLES[: ROLES.index(kept)])
+            leaking = earlier & np.isin(samples.patients, samples.patients[roles == kept])
+            if leaking.any():
+                notes.append(
+                    f"Left out of training, because the same image or patient is in the official {side} set: "
+                    f"{listing(table.id[leaking])}."
+                )
+            roles[leaking] = ""
+        return {0: roles}
+
+    def describe(self) -> str:
+        return "the official split"
+
+
+@settings
+class Supplied(Split):
+    """Folds from a file in the form of a run's splits.csv."""
+
+    path: Path = Path("splits.csv")
+
+    def roles(self, samples: Samples, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
+        table = self._read()
+        table["row"] = pd.Index(samples.table.id).get_indexer(unguard(table.id))
+        for bad, problem in (
+            (table.row < 0, "is no id in this data"),
+            (~table.role.isin(ROLES), "has a role other than train, val or test"),
+            (table.duplicated(["id", "repeat", "fold"]), "appears twice in one fold"),
+            (
+                table.duplicated(["id", "repeat", "role"]) & (table.role == "test"),
+                "is tested twice in one repeat",
+            ),
+        ):
+            if bad.any():
+                raise InputError(f"{self.path}, row {bad.idxmax()}: '{table.id[bad.idxmax()]}' {problem}.")
+        if unused := len(samples) - table.row.nunique():
+            notes.append(f"{unused} images are not in the supplied split and were left out.")
+        every = {}
+        for index, part in table[table.repeat == repeat].groupby("fold"):
+            every[int(index)] = np.full(len(samples), "", "<U5")
+            every[int(index)][part.row] = part.role
+        return every
+
+    def describe(self) -> str:
+        return "supplied folds"
+
+    def _repeats(self) -> list[int]:
+        return sorted(self._read().repeat.unique().tolist())
+
+    def _read(self) -> pd.DataFrame:
+        table = read_table(self.path, {"id": ["id"], "role": ["role"]}, {"repeat": ["repeat"], "fold": ["fold"]})
+        counters = {name: numbers(table[name], self.path).fillna(0).astype(int) for name in ("repeat", "fold")}
+        return table.assign(role=table.role.str.lower(), **counters)
+
+
+def _need_patients(samples: Samples, least: int, need: str, advice: str) -> None:
+    counts = samples.table.groupby("label").patient.nunique()
+    if len(few := counts[counts < least]):
+        raise InputError(
+            f"Too few patients in {listing(f'class {name} ({count})' for name, count in few.items())}: {need} "
+            f"at least {least} in each class. Add patients, {advice}merge classes or choose another data.task."
+        )
+
+
+def _check_fold(samples: Samples, fold: Fold) -> None:
+    for role in ROLES:
+        if not len(getattr(fold, role)):
+            raise InputError(f"Fold {fold.index} has no {role} samples. Use more patients or another split.")
+    sides = np.concatenate([np.unique(samples.patients[getattr(fold, role)]) for role in ROLES])
+    if len(shared := np.flatnonzero(np.bincount(sides) > 1)):
+        names = samples.table.patient[np.isin(samples.patients, shared)].unique()
+        raise InputError(
+            f"Fold {fold.index} has the same patient, or copies of one image, in two roles: {listing(names)}. "
+            "Give each patient one role."
+        )
+    if unseen := set(samples.table.label) - set(samples.table.label[fold.train]):
+        raise InputError(
+            f"Fold {fold.index} has no training sample of class {listing(sorted(unseen))}. "
+            "Add patients, merge classes or choose another split."
+        )

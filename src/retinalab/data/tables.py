@@ -1,0 +1,136 @@
+"""Label tables as people save them, and the tables that we write."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import charset_normalizer
+import pandas as pd
+
+from retinalab.errors import InputError, listing
+from retinalab.files import write_text
+
+MAX_TABLE_BYTES = 200 * 2**20
+_HEADER_SEARCH = 30  # rows of title and notes that may stand above the header
+_FORMULA = r"^(?='*[=+\-@\t\r])(?![+-]?\d+(?:\.\d+)?$)"  # how a cell starts that a spreadsheet would run
+
+Columns = Mapping[str, Sequence[str]]  # our name for a column, and the headings that it may have
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise InputError(f"{path} is larger than the limit for a table, {MAX_TABLE_BYTES // 2**20} MB.")
+    match = charset_normalizer.from_path(path).best()
+    if match is None:
+        raise InputError(f"{path} is not a text file. Save the table as CSV or Excel.")
+    return str(match)
+
+
+def read_table(path: Path, required: Columns, optional: Columns | None = None) -> pd.DataFrame:
+    """The wanted columns under our names, as stripped text, indexed by the row's number in the file.
+
+    Optional columns that the file lacks are empty. `attrs["headings"]` holds the headings that were used.
+    """
+    cells = _read_cells(path, [heading for headings in required.values() for heading in headings])
+    top = [[_plain(cell) for cell in row] for row in cells.head(_HEADER_SEARCH).to_numpy()]
+    found = [[name for name, headings in required.items() if _places(row, headings)] for row in top]
+    header = max(range(len(top)), key=lambda row: (len(found[row]), sum(map(bool, top[row]))))
+    if absent := [name for name in required if name not in found[header]]:
+        raise MissingColumn(path, absent[0], required[absent[0]], [c for c in cells.iloc[header] if c])
+    rows = cells.iloc[header + 1 :]
+    table = pd.DataFrame(index=rows.index)
+    headings = {}
+    for name, wanted in {**required, **(optional or {})}.items():
+        places = _places(top[header], wanted)
+        if len(places) > 1 and any(not rows.iloc[:, p].equals(rows.iloc[:, places[0]]) for p in places):
+            raise InputError(f"{path} has two columns headed '{cells.iloc[header, places[0]]}'. Rename one.")
+        table[name] = rows.iloc[:, places[0]] if places else ""
+        if places:
+            headings[name] = cells.iloc[header, places[0]]
+    table = table[(table != "").any(axis=1)]
+    if table.empty:
+        raise InputError(f"{path} has a header but no rows.")
+    table.attrs = {"headings": headings, "header": [cell for cell in cells.iloc[header] if cell]}
+    return table
+
+
+class MissingColumn(InputError):
+    def __init__(self, path: Path, name: str, wanted: Sequence[str], present: Sequence[str]) -> None:
+        self.name = name
+        super().__init__(
+            f"{path} has no {name} column. Its columns are: {listing(present, 20)}. "
+            f"We looked for: {listing(wanted, 20)}."
+        )
+
+
+def numbers(column: pd.Series, path: Path) -> pd.Series:
+    """A text column as floats, with a decimal point or comma; empty cells become NaN."""
+    values = pd.to_numeric(column.str.replace(",", "."), errors="coerce")
+    if (bad := column[values.isna() & (column != "")]).size:
+        raise InputError(f"{path}, row {bad.index[0]}: {column.name} is '{bad.iloc[0]}', not a number.")
+    return values
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Write a CSV in which text stays text: an apostrophe guards cells that a spreadsheet would run."""
+    text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
+    guard = re.compile(_FORMULA)
+    guarded = {name: table[name].map(lambda cell: guard.sub("'", str(cell)), na_action="ignore") for name in text}
+    write_text(path, table.assign(**guarded).to_csv(index=False, lineterminator="\n", float_format="%.8g"))
+
+
+def unguard(column: pd.Series) -> pd.Series:
+    """Undo `write_table`'s apostrophes."""
+    return column.str.replace(r"^'('*[=+\-@\t\r])", r"\1", regex=True)
+
+
+def _read_cells(path: Path, headings: Sequence[str]) -> pd.DataFrame:
+    if not path.is_file():
+        raise InputError(f"The table {path} does not exist.")
+    try:
+        if path.suffix.lower().startswith(".xls"):
+            cells = pd.read_excel(path, header=None, dtype=str, keep_default_na=False)
+            cells.index += 1
+        else:
+            cells = _parse(read_text(path), headings)
+    except InputError:
+        raise
+    except Exception as error:  # the parsers raise many types
+        raise InputError(f"{path} cannot be read as a table: {' '.join(str(error).split())}.") from error
+    if cells.empty:
+        raise InputError(f"{path} is empty.")
+    return cells.fillna("").apply(lambda column: column.astype(str).str.strip())
+
+
+def _parse(text: str, headings: Sequence[str]) -> pd.DataFrame:
+    lines = io.StringIO(text, newline=None).readlines()
+    # pandas takes the separator from the first line that it sees, which must be the header and not a title.
+    wanted = {_plain(heading) for heading in headings}
+    top = [[_plain(cell) for cell in re.split(r"[,;\t|]", line)] for line in lines[:_HEADER_SEARCH]]
+    start = max(range(len(top)), key=lambda n: (len(wanted.intersection(top[n])), len(top[n]) > 1), default=0)
+    if not top or not any(top[start]):
+        return pd.DataFrame()
+    cells = pd.read_csv(
+        io.StringIO("".join(lines[start:])),
+        sep=None if len(top[start]) > 1 else "\t",
+        engine="python",
+        header=None,
+        dtype=str,
+        keep_default_na=False,
+        skip_blank_lines=False,
+    )
+    cells.index += start + 1
+    return cells
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", heading.casefold())
+
+
+def _places(row: list[str], headings: Sequence[str]) -> list[int]:
+    """Where the first of `headings` that the row has stands in it."""
+    for heading in map(_plain, headings):
+        if heading in row:
+            return [place for place, cell in enumerate(row) if cell == heading]
+    return []

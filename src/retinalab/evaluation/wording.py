@@ -1,0 +1,43 @@
+"""How scores are named and written, in the terminal and on pages."""
+
+from typing import Any
+
+SCORE_NAMES = {
+    "auroc": "AUROC",
+    "aupr": "AUPR",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "recall": "Recall (sensitivity)",
+    "specificity": "Specificity",
+    "precision": "Precision",
+    "f1": "F1",
+    "iou": "IoU",
+    "f1_macro": "F1, macro",
+    "f1_weighted": "F1, weighted",
+    "kappa": "Kappa",
+    "qwk": "Kappa, quadratic",
+    "mcc": "MCC",
+    "brier": "Brier score",
+}
+
+
+def number(value: float | None) -> str:
+    return "n/a" if value is None else f"{round(value, 3) + 0:.3f}"
+
+
+def span(bounds: list[float] | None) -> str:
+    return "n/a" if bounds is None else f"{number(bounds[0])} to {number(bounds[1])}"
+
+
+def shown_scores(metrics: dict[str, Any]) -> dict[str, str]:
+    """The scores that say something of their own for this many classes, with their names."""
+    binary = len(metrics["classes"]) == 2
+    hidden = {"qwk"} if binary else {"f1_macro", "recall"} | (set() if metrics["ordered"] else {"qwk"})
+    return {key: name for key, name in SCORE_NAMES.items() if key in metrics["pooled"] and key not in hidden}
+
+
+def averaging(metrics: dict[str, Any]) -> str:
+    classes = metrics["classes"]
+    if len(classes) == 2:
+        return f"The positive class is {classes[1]}."
+    return f"AUROC, AUPR, specificity, precision and F1 are means over the {len(classes)} classes."

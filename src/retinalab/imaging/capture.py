@@ -1,0 +1,65 @@
+"""One eye's files, and what can be found in a photograph before it is cropped."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from retinalab.errors import InputError
+from retinalab.imaging.disc import SEARCH_SIDE, locate_disc
+from retinalab.imaging.fov import field_of_view
+from retinalab.imaging.reading import ImageFile
+from retinalab.imaging.window import Window
+
+Point = tuple[float, float]  # x and y, in the upright file's pixels
+
+_OUTLINE_SIDE = 256  # enough to place the field's edge to a pixel of a 224 px crop
+
+
+@dataclass(frozen=True)
+class Source:
+    """The files and annotations of one sample. Only widefield data has `faf`, and may lack `image`."""
+
+    image: Path | None
+    faf: Path | None = None
+    eye: str | None = None  # left or right
+    disc: Point | None = None
+    faf_disc: Point | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.image, self.faf) if path is not None]
+
+
+@dataclass(frozen=True)
+class View:
+    """A square part of a photograph."""
+
+    pixels: np.ndarray  # (size, size, channels) uint8
+    inside: np.ndarray  # (size, size) bool: the field of view
+    window: Window
+
+
+class Photograph(ImageFile):
+    @cached_property
+    def inside(self) -> np.ndarray:
+        """The field of view, at a reduced size."""
+        return field_of_view(self.overview(_OUTLINE_SIDE))
+
+    def disc(self, given: Point | None, *, widefield: bool = False, grey: bool = False) -> Point:
+        """The given disc centre, checked, or else the one that the locator finds."""
+        if given is not None:
+            if not (0 <= given[0] <= self.width and 0 <= given[1] <= self.height):
+                raise InputError(
+                    f"{self.path} is {self.width} x {self.height} pixels, but its disc centre is given as "
+                    f"({given[0]:g}, {given[1]:g}). Give it in this file's pixels, or leave it empty."
+                )
+            return given
+        image = self.overview(SEARCH_SIDE)
+        inside = self.inside if self.inside.shape == image.shape[:2] else field_of_view(image)
+        found = locate_disc(image[..., 1] if grey else image, inside, widefield=widefield)
+        return (found.x + 0.5) * self.width / image.shape[1], (found.y + 0.5) * self.height / image.shape[0]
+
+    def view(self, window: Window, size: int) -> View:
+        return View(window.read(self, size), window.cut_mask(self.inside, size), window)

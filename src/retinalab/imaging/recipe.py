@@ -1,0 +1,103 @@
+"""The one way from a file to a model's input: the dataset's geometry, the transforms, then the IMF band."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from retinalab.errors import InputError
+from retinalab.imaging.bands import STEPS_PER_LEVEL, ImfFilter, Side
+from retinalab.imaging.capture import Photograph, Source, View
+from retinalab.imaging.contrast import clahe, grey, stretch
+from retinalab.imaging.widefield import Widefield
+from retinalab.imaging.window import Window, resize
+from retinalab.settings import settings
+
+
+@settings
+class Geometry:
+    """What a dataset's files show. By default, whole fundus photographs."""
+
+    disc_crops: bool = False
+    widefield: Widefield | None = None
+
+
+@settings
+class Transforms:
+    size: Side = 224
+    input_size: Side | None = None  # where the model takes another size than is cached and augmented
+    crop: Literal["field", "disc", "none"] = "field"
+    disc_share: Annotated[float, Field(gt=0, le=1)] = 0.35  # a disc crop's side, over the field's width
+    colour: Literal["rgb", "grey", "green"] = "rgb"
+    stretch: bool = False
+    clahe: PositiveFloat | None = None  # the clip limit
+
+
+@settings
+class Recipe:
+    geometry: Geometry = Geometry()
+    transforms: Transforms = Transforms()
+    imf: ImfFilter = ImfFilter()
+
+    @property
+    def channels(self) -> int:
+        return 3 if self.transforms.colour == "rgb" else 1
+
+    @property
+    def input_size(self) -> int:
+        return self.transforms.input_size or self.transforms.size
+
+    @property
+    def working_size(self) -> int:
+        """The size of the picture that is decomposed. At the model's own size, small lesions fall in modes 1-2."""
+        size = self.transforms.size
+        return max(self.imf.working_size or (2 * size if self.imf.band else size), size)
+
+    def prepare(self, source: Source) -> np.ndarray:
+        return self.finish(self.view(source).pixels)
+
+    def view(self, source: Source) -> View:
+        """All that comes before the band, at the working size. Pixels are 0 outside the field of view only."""
+        view = self._frame(source)
+        transforms, pixels = self.transforms, view.pixels
+        if transforms.colour != "rgb":
+            pixels = grey(pixels) if transforms.colour == "grey" else pixels[..., 1:2]
+        if transforms.stretch:
+            pixels = stretch(pixels, view.inside)
+        # Masked first, so that a white surround or printed text does not steer the equalisation.
+        pixels = _masked(pixels, view.inside)
+        if transforms.clahe:
+            pixels = _masked(clahe(pixels, transforms.clahe), view.inside)
+        return View(pixels, view.inside, view.window)
+
+    def finish(self, pixels: np.ndarray) -> np.ndarray:
+        """From a view's pixels to the array that is cached: uint8, or int16 for a band."""
+        if self.imf.band is None:
+            return resize(pixels, self.transforms.size)
+        return self.imf.keep_band(pixels, pixels[..., 0] > 0, self.transforms.size)
+
+    def _frame(self, source: Source) -> View:
+        size = self.working_size
+        if self.geometry.widefield:
+            return self.geometry.widefield.view(source, size)
+        if source.image is None:
+            raise InputError(f"{source.faf} is an autofluorescence image; this model takes colour photographs.")
+        photograph = Photograph(source.image)
+        if self.geometry.disc_crops:
+            return View(Window().read(photograph, size), np.ones((size, size), bool), Window())
+        window = Window() if self.transforms.crop == "none" else Window.around(photograph, photograph.inside)
+        if self.transforms.crop == "disc":
+            side = self.transforms.disc_share * window.width * photograph.width
+            window = Window.square(photograph, photograph.disc(source.disc), side)
+        return photograph.view(window, size)
+
+
+def grey_levels(prepared: np.ndarray) -> np.ndarray:
+    """A prepared array as models take it: uint8 as it is, a band as signed float32 grey levels."""
+    return prepared * np.float32(1 / STEPS_PER_LEVEL) if prepared.dtype == np.int16 else prepared
+
+
+def _masked(pixels: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    masked = np.maximum(pixels, 1)
+    masked[~inside] = 0
+    return masked

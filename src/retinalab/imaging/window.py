@@ -1,0 +1,76 @@
+"""Which part of a photograph a model sees."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from retinalab.imaging.reading import ImageFile
+
+
+@dataclass(frozen=True)
+class Window:
+    """A rectangle, in shares of the photograph's width and height, so that it holds at any decoded size.
+
+    It may reach beyond the photograph; what lies there is black.
+    """
+
+    left: float = 0.0
+    top: float = 0.0
+    width: float = 1.0
+    height: float = 1.0
+    mirrored: bool = False
+
+    @classmethod
+    def square(cls, file: ImageFile, centre: tuple[float, float], side: float) -> "Window":
+        """`centre` and `side` are in the file's pixels."""
+        x, y = centre
+        return cls((x - side / 2) / file.width, (y - side / 2) / file.height, side / file.width, side / file.height)
+
+    @classmethod
+    def around(cls, file: ImageFile, inside: np.ndarray, margin: int = 0) -> "Window":
+        """The smallest square that holds a mask of the file, and `margin` of the file's pixels more."""
+        x, y, width, height = cv2.boundingRect(inside.view(np.uint8))
+        across, down = file.width / inside.shape[1], file.height / inside.shape[0]
+        centre = ((x + width / 2) * across, (y + height / 2) * down)
+        return cls.square(file, centre, max(width * across, height * down) + 2 * margin)
+
+    def mirror(self, mirrored: bool) -> "Window":
+        return replace(self, mirrored=mirrored)
+
+    def box(self, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
+        """Left, top, width and height in the pixels of a copy of the photograph that has this shape."""
+        rows, columns = shape[:2]
+        width, height = max(round(self.width * columns), 1), max(round(self.height * rows), 1)
+        return round(self.left * columns), round(self.top * rows), width, height
+
+    def crop(self, image: np.ndarray) -> np.ndarray:
+        """The window's part of `image`, at the image's own resolution."""
+        left, top, width, height = self.box(image.shape)
+        part = _shifted(image, left, top, width, height)
+        return part[:, ::-1] if self.mirrored else part
+
+    def cut(self, image: np.ndarray, size: int) -> np.ndarray:
+        return resize(self.crop(image), size)
+
+    def cut_mask(self, mask: np.ndarray, size: int) -> np.ndarray:
+        return self.cut(mask.view(np.uint8) * np.uint8(255), size) > 127
+
+    def read(self, file: ImageFile, size: int) -> np.ndarray:
+        """The window at `size`, decoding no more of the file's detail than that needs."""
+        # A tenth less than full detail is not seen, and often saves a whole step of the decoder.
+        return self.cut(file.pixels(0.9 * size / min(self.width * file.width, self.height * file.height)), size)
+
+
+def resize(image: np.ndarray, size: int) -> np.ndarray:
+    shrinks = min(image.shape[:2]) >= size
+    resized = cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+    return resized.reshape(size, size, *image.shape[2:])
+
+
+def _shifted(image: np.ndarray, left: int, top: int, width: int, height: int) -> np.ndarray:
+    part = np.zeros((height, width, *image.shape[2:]), image.dtype)
+    x, y = max(left, 0), max(top, 0)
+    shown = image[y : max(top + height, 0), x : max(left + width, 0)]
+    part[y - top : y - top + shown.shape[0], x - left : x - left + shown.shape[1]] = shown
+    return part

@@ -1,0 +1,149 @@
+"""Classical heads: fitted by scikit-learn, then kept as torch modules from features to logits."""
+
+import warnings
+from typing import Any, Protocol
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
+from sklearn.utils.class_weight import compute_sample_weight
+from torch import nn
+
+from retinalab.models.fitted import Affine, Examples, HeadFit
+from retinalab.models.steps import Neighbours, RbfKernel, Relu, SmoothedLog, Trees
+from retinalab.settings import settings
+
+_NEVER = -20.0  # the logit of a class that the examples lack
+
+
+class Head(Protocol):
+    def fit(self, examples: Examples, seed: int) -> HeadFit: ...
+
+
+@settings
+class LogisticHead:
+    c: PositiveFloat = 1.0
+    balanced: bool = True
+
+    def fit(self, examples: Examples, seed: int) -> HeadFit:
+        model = _fit(LogisticRegression(C=self.c, max_iter=500), examples, self.balanced)
+        return _head(examples, Affine(weight=model.coef_.T, bias=model.intercept_))
+
+
+@settings
+class SvmHead:
+    """An RBF machine for each class against the rest."""
+
+    c: PositiveFloat = 1.0
+    width: PositiveFloat = 1.0  # of the kernel, in units of the features' total variance
+    balanced: bool = True
+
+    def fit(self, examples: Examples, seed: int) -> HeadFit:
+        x, present = examples.features, np.unique(examples.labels)
+        gamma = 1 / (self.width * max(float(x.var(axis=0).sum()), 1e-12))
+        targets = present[1:] if len(present) == 2 else present
+        duals, biases = np.zeros((len(x), len(targets))), np.zeros(len(targets))
+        for column, target in enumerate(targets):
+            machine = SVC(C=self.c, gamma=gamma, class_weight="balanced" if self.balanced else None)
+            machine.fit(x, examples.labels == target)
+            duals[machine.support_, column], biases[column] = machine.dual_coef_[0], machine.intercept_[0]
+        used = duals.any(axis=1)
+        return _head(examples, RbfKernel(support=x[used], gamma=gamma), Affine(weight=duals[used], bias=biases))
+
+
+@settings
+class KnnHead:
+    neighbours: PositiveInt = 15
+
+    def fit(self, examples: Examples, seed: int) -> HeadFit:
+        count = min(self.neighbours, len(examples.labels))
+        votes = examples.labels[:, None] == np.unique(examples.labels)
+        nearest = Neighbours(points=examples.features, votes=votes.astype(np.float32), ranks=np.arange(count))
+        return _head(examples, nearest, SmoothedLog(floor=0.5 / count), each_class=True)
+
+
+@settings
+class ForestHead:
+    trees: PositiveInt = 300
+    min_leaf: PositiveInt = 1
+    balanced: bool = True
+
+    def fit(self, examples: Examples, seed: int) -> HeadFit:
+        forest = RandomForestClassifier(self.trees, min_samples_leaf=self.min_leaf, n_jobs=-1, random_state=seed)
+        trees = [estimator.tree_ for estimator in _fit(forest, examples, self.balanced).estimators_]
+        votes = _trees(trees, [tree.value[:, 0] / self.trees for tree in trees])
+        return _head(examples, votes, SmoothedLog(floor=0.5 / self.trees), each_class=True)
+
+
+@settings
+class BoostingHead:
+    rounds: PositiveInt = 100
+    rate: PositiveFloat = 0.1
+    depth: PositiveInt = 3
+    balanced: bool = True
+
+    def fit(self, examples: Examples, seed: int) -> HeadFit:
+        model = GradientBoostingClassifier(
+            n_estimators=self.rounds,
+            learning_rate=self.rate,
+            max_depth=self.depth,
+            max_features="sqrt",
+            init="zero",
+            random_state=seed,
+        )
+        rounds = _fit(model, examples, self.balanced).estimators_  # a tree per round and class
+        outputs = self.rate * np.eye(rounds.shape[1])
+        values = [tree.tree_.value[:, 0] * outputs[column] for (_, column), tree in np.ndenumerate(rounds)]
+        return _head(examples, _trees([tree.tree_ for tree in rounds.flat], values))
+
+
+@settings
+class MlpHead:
+    hidden: PositiveInt = 64
+    penalty: NonNegativeFloat = 1.0
+    epochs: PositiveInt = 200
+
+    def fit(self, examples: Examples, seed: int) -> HeadFit:
+        model = MLPClassifier((self.hidden,), alpha=self.penalty, max_iter=self.epochs, random_state=seed)
+        _fit(model, examples, balanced=False)
+        first, last = (Affine(weight=w, bias=b) for w, b in zip(model.coefs_, model.intercepts_, strict=True))
+        return _head(examples, first, Relu(), last)
+
+
+def _fit(model: Any, examples: Examples, balanced: bool) -> Any:
+    weights = {"sample_weight": compute_sample_weight("balanced", examples.labels)} if balanced else {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the cap on iterations is part of the recipe
+        return model.fit(examples.features, examples.labels, **weights)
+
+
+def _head(examples: Examples, *steps: nn.Module, each_class: bool = False) -> HeadFit:
+    """Add a step that spreads the outputs over all classes. Of two classes, most heads score just the second."""
+    present = np.unique(examples.labels)
+    scored = present[1:] if len(present) == 2 and not each_class else present
+    bias = np.where(np.isin(np.arange(examples.n_classes), present), 0.0, _NEVER)
+    return HeadFit(nn.Sequential(*steps, Affine(weight=np.eye(examples.n_classes)[scored], bias=bias)))
+
+
+def _trees(trees: list[Any], values: list[np.ndarray]) -> Trees:
+    roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
+
+    def children(side: str) -> np.ndarray:
+        links = [(getattr(tree, side), root) for tree, root in zip(trees, roots, strict=True)]
+        return np.concatenate([np.where(child < 0, np.arange(len(child)), child) + root for child, root in links])
+
+    exact = np.concatenate([tree.threshold for tree in trees])
+    rounded = exact.astype(np.float32)
+    return Trees(
+        roots=roots,
+        feature=np.concatenate([tree.feature.clip(0) for tree in trees]),
+        threshold=np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded),  # the same test in float32
+        left=children("children_left"),
+        right=children("children_right"),
+        value=np.concatenate(values),
+        levels=np.arange(max(tree.max_depth for tree in trees)),
+    )

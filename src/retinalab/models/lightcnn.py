@@ -1,0 +1,45 @@
+"""LightCNN (Wu et al. 2018), and the ordinary CNN that the IMF paper compares it with."""
+
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from retinalab.models.network import Architecture
+from retinalab.settings import Dropout, settings
+
+
+class MaxFeatureMap(nn.Module):
+    """The larger of each pair of channels."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        first, second = x.chunk(2, dim=1)
+        return second + torch.relu(first - second)  # its gradient is far cheaper than torch.maximum's
+
+
+@settings
+class LightCnn(Architecture):
+    widths: Annotated[tuple[PositiveInt, ...], Field(min_length=2)] = (16, 32, 64, 48, 48)
+    stem_stride: PositiveInt = 2
+    activation: Literal["mfm", "relu"] = "mfm"
+    dropout: Dropout = 0.2
+
+    def build(self, outputs: int, channels: int, size: int) -> nn.Module:
+        layers = [*self._convolution(channels, self.widths[0], 5, self.stem_stride)]
+        for stage, (narrow, wide) in enumerate(pairwise(self.widths)):
+            if stage < 3:  # LightCNN-9 does not pool between its last two groups
+                layers.append(nn.MaxPool2d(2, ceil_mode=True))
+            layers += [*self._convolution(narrow, narrow, 1), *self._convolution(narrow, wide, 3)]
+        layers += [nn.MaxPool2d(2, ceil_mode=True), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+        return nn.Sequential(*layers, nn.Dropout(self.dropout), nn.Linear(self.widths[-1], outputs))
+
+    def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        return (0.4,), (0.25,)
+
+    def _convolution(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> list[nn.Module]:
+        paired = self.activation == "mfm"
+        convolution = nn.Conv2d(inputs, outputs * (1 + paired), kernel, stride, kernel // 2, bias=paired)
+        norm = nn.BatchNorm2d(outputs)
+        return [convolution, MaxFeatureMap(), norm] if paired else [convolution, norm, nn.ReLU()]

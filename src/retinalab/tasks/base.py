@@ -1,0 +1,116 @@
+"""What the code that runs folds asks of every kind of model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pytorch_lightning import LightningModule, Trainer
+
+from retinalab.data.augment import Augment
+from retinalab.data.module import RetinaData
+from retinalab.data.scales import Scale
+from retinalab.data.splits import Fold
+from retinalab.errors import InputError
+from retinalab.evaluation.intervals import RESAMPLES
+from retinalab.evaluation.predictions import prediction_table
+from retinalab.evaluation.report import thumbnail, write_report
+from retinalab.evaluation.summary import summarise
+from retinalab.imaging.recipe import Recipe
+from retinalab.inference.scoring import applied, probabilities
+from retinalab.models.calibration import MIN_SAMPLES, fit_calibration
+from retinalab.models.network import Model
+
+NewTrainer = Callable[..., Trainer]  # keyword arguments replace the user's settings
+Row = dict[str, float]
+
+
+@dataclass(frozen=True)
+class FoldJob:
+    data: RetinaData
+    fold: Fold
+    augment: Augment
+    seed: int
+    leads: bool  # whether this is the first of the processes that train together
+    checkpoint: Path
+    new_trainer: NewTrainer
+    log: Callable[[Row], None]  # takes each row of the history as it comes
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    model: Model
+    test: pd.DataFrame
+    val: pd.DataFrame
+    history: list[Row]
+    details: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+class Task(LightningModule):
+    """One instance serves all the folds of a run, and starts afresh in each."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+
+    def check(self, data: RetinaData, recipe: Recipe) -> None:
+        """Refuse what cannot work, before any image is prepared."""
+
+    def prepare(self, data: RetinaData, rows: np.ndarray, new_trainer: NewTrainer) -> None:
+        """Do the work that all folds share. Nothing may be learned here."""
+
+    def run_fold(self, job: FoldJob) -> FoldResult | None:
+        """Fit, then score the test samples once. With several processes, only the first has the result."""
+        raise NotImplementedError
+
+    def summarise(
+        self, table: pd.DataFrame, validation: pd.DataFrame | None, scale: Scale, resamples: int = RESAMPLES
+    ) -> dict[str, Any]:
+        return summarise(table, scale.ordered, validation, resamples)
+
+    def write_report(
+        self,
+        run: Path,
+        metrics: dict[str, Any],
+        table: pd.DataFrame,
+        histories: list[pd.DataFrame],
+        data: RetinaData,
+        recipe: Recipe,
+        images: bool,
+    ) -> None:
+        write_report(run, metrics, table, histories, partial(thumbnail, data.samples, recipe) if images else None)
+
+
+def classified(
+    job: FoldJob,
+    model: Model,
+    val_rows: np.ndarray,
+    val_logits: np.ndarray,
+    test_logits: np.ndarray,
+    calibrate: bool,
+    history: list[Row],
+    details: dict[str, Any],
+) -> FoldResult:
+    """A classifier's result, calibrated on the validation logits."""
+    if not (np.isfinite(val_logits).all() and np.isfinite(test_logits).all()):
+        raise InputError(f"Training diverged in fold {job.fold.index}: the outputs are not finite. Lower model.lr.")
+    samples, notes = job.data.samples, []
+    if calibrate and (calibration := fit_calibration(val_logits, samples.labels[val_rows])) is not None:
+        model.steps.append(calibration)
+        val_logits, test_logits = applied(calibration, val_logits), applied(calibration, test_logits)
+    elif calibrate:
+        notes.append(
+            f"Probabilities are not calibrated: that takes {MIN_SAMPLES} validation images of two or more classes "
+            "in a fold."
+        )
+    test, val = (
+        prediction_table(samples.table.iloc[rows], probabilities(logits), samples.scale.classes).assign(
+            repeat=job.fold.repeat, fold=job.fold.index
+        )
+        for rows, logits in ((job.fold.test, test_logits), (val_rows, val_logits))
+    )
+    return FoldResult(model, test, val, history, details, notes)

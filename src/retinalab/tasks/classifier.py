@@ -1,0 +1,82 @@
+"""A network trained to classify whole images."""
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+from torch.nn import functional as F
+from torchmetrics.utilities.distributed import gather_all_tensors
+
+from retinalab.data.batches import Batch
+from retinalab.evaluation.metrics import point_scores
+from retinalab.inference.scoring import outputs, probabilities
+from retinalab.models.network import Model
+from retinalab.settings import Dropout, checked
+from retinalab.tasks.base import FoldJob, FoldResult, Row, classified
+from retinalab.tasks.gradient import GradientTask
+
+_WATCHED = ("accuracy", "f1_macro", "auroc")
+
+
+class Classifier(GradientTask):
+    @checked
+    def __init__(
+        self,
+        *,
+        monitor: Literal["loss", "accuracy", "f1_macro", "auroc"] | None = None,
+        class_weights: bool = False,
+        mixup: NonNegativeFloat = 0.0,
+        label_smoothing: Dropout = 0.0,
+        calibrate: bool = True,
+        **training: Any,
+    ) -> None:
+        super().__init__(monitor=monitor, **training)
+        self.class_weights, self.mixup, self.label_smoothing = class_weights, mixup, label_smoothing
+        self.calibrate = calibrate
+
+    def run_fold(self, job: FoldJob) -> FoldResult | None:
+        trainer = self.fit(job)
+        if not job.leads:
+            return None
+        val, test = (
+            outputs(
+                self.network,
+                (batch.images for batch in job.data.in_order(rows)),
+                trainer.strategy.root_device,
+            )
+            for rows in (job.fold.val, job.fold.test)
+        )
+        model, details = Model(self.network.cpu(), []), {"epoch": self.chosen_epoch}
+        return classified(job, model, job.fold.val, val, test, self.calibrate, self.history, details)
+
+    def on_fit_start(self) -> None:
+        counts = np.bincount(self.job.data.samples.labels[self.job.fold.train], minlength=self.network.outputs)
+        weights = np.where(counts > 0, counts.max() / counts.clip(1), 1) if self.class_weights else np.ones(len(counts))
+        self.weights = torch.tensor(weights, dtype=torch.float32, device=self.device)
+
+    def loss(self, batch: Batch) -> Tensor:
+        if not self.mixup:
+            return self._cross_entropy(self.network(batch.images), batch.labels)
+        share = float(torch.distributions.Beta(self.mixup, self.mixup).sample())
+        images = batch.images.float()
+        logits = self.network(torch.lerp(images.roll(1, 0), images, share))  # the batch is in random order
+        return torch.lerp(*(self._cross_entropy(logits, y) for y in (batch.labels.roll(1), batch.labels)), share)
+
+    def on_validation_epoch_start(self) -> None:
+        self.seen: list[Tensor] = []
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        self.seen.append(torch.column_stack([batch.rows, batch.labels, self.network(batch.images).float()]))
+
+    def validation_scores(self) -> Row:
+        seen = torch.cat(self.seen)
+        seen = torch.cat(gather_all_tensors(seen)) if self.trainer.world_size > 1 else seen
+        seen = seen[np.unique(seen[:, 0].cpu(), return_index=True)[1]]  # each sample once
+        labels, logits = seen[:, 1].long(), seen[:, 2:]
+        scores = point_scores(labels.cpu().numpy(), probabilities(logits.cpu().numpy()))
+        return {"loss": float(F.cross_entropy(logits, labels, self.weights))} | {k: scores[k] for k in _WATCHED}
+
+    def _cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return F.cross_entropy(logits, labels, self.weights, label_smoothing=self.label_smoothing)

@@ -1,0 +1,156 @@
+"""Training by gradient: the schedule, the history, early stopping and the checkpoint."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from pytorch_lightning import Trainer
+from torch import Tensor
+from torchmetrics import MeanMetric
+
+from retinalab.data.module import RetinaData
+from retinalab.files import atomic
+from retinalab.imaging.recipe import Recipe
+from retinalab.models.network import Architecture, Network
+from retinalab.settings import checked
+from retinalab.tasks.base import FoldJob, Row, Task
+from retinalab.tasks.optimising import Optimising
+
+_CHECKPOINT_SHARE = 0.05  # of the time, at most: a huge model with short epochs skips some checkpoints
+
+
+class GradientTask(Task):
+    """Subclasses give `loss` and `validation_scores`."""
+
+    network: Network
+    history: list[Row]
+
+    @checked
+    def __init__(
+        self,
+        *,
+        name: str,
+        network: Architecture,
+        monitor: str | None = None,
+        patience: PositiveInt | None = None,
+        **optimising: Any,
+    ) -> None:
+        super().__init__(name)
+        self.architecture, self.optimising = network, Optimising(**optimising)
+        self.monitor, self.patience = monitor, patience
+        self.training_loss = MeanMetric(nan_strategy="disable")  # checking would wait for the GPU at each step
+
+    def loss(self, batch: Any) -> Tensor:
+        raise NotImplementedError
+
+    def validation_scores(self) -> Row:
+        """The epoch's scores over all processes, with `loss` among them."""
+        raise NotImplementedError
+
+    def outputs(self, data: RetinaData) -> int:
+        return len(data.samples.scale.classes)
+
+    def check(self, data: RetinaData, recipe: Recipe) -> None:
+        body = Network(self.architecture, recipe, self.outputs(data)).body
+        self.optimising.adapt(body)
+        self.optimising.optimiser(body)
+
+    def fit(self, job: FoldJob) -> Trainer:
+        """Train a fresh network, or go on from the checkpoint, and leave the chosen epoch's weights in it."""
+        self.job, self.history = job, []
+        self.best_epoch, self.best_weights = 0, dict[str, Tensor]()
+        self.next_checkpoint = 0.0
+        torch.manual_seed(job.seed)
+        self.network = Network(self.architecture, job.data.images.recipe, self.outputs(job.data))
+        self.train()
+        self.optimising.adapt(self.network.body)
+        job.data.start_fold(job.fold, job.augment, job.seed, epoch=lambda: len(self.history))
+        trainer = job.new_trainer()
+        trainer.fit(self, job.data, ckpt_path=job.checkpoint if job.checkpoint.exists() else None, weights_only=True)
+        if self.best_weights:
+            self.network.load_state_dict(self.best_weights)
+        return trainer
+
+    @property
+    def chosen_epoch(self) -> int:
+        return self.best_epoch or len(self.history)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        # Under fp16 a fused optimiser unscales the gradients itself, too late for them to be clipped.
+        late = self.trainer.precision == "16-mixed" and bool(self.trainer.gradient_clip_val)
+        return self.optimising.optimiser(self.network.body, fused=self.device.type in ("cpu", "cuda") and not late)
+
+    def configure_gradient_clipping(
+        self,
+        optimizer: Any,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        # Lightning's own refuses a fused optimiser even under bf16, where nothing is scaled.
+        if gradient_clip_val:
+            by_value = gradient_clip_algorithm == "value"
+            clip = torch.nn.utils.clip_grad_value_ if by_value else torch.nn.utils.clip_grad_norm_
+            clip(self.network.parameters(), gradient_clip_val)
+
+    def on_train_epoch_start(self) -> None:
+        # Dropout and MixUp are then the same whether or not the run was interrupted.
+        torch.manual_seed(np.random.default_rng([self.job.seed, len(self.history), self.global_rank]).integers(2**31))
+        self.training_loss.reset()
+        self.scores: Row = {}
+        self.epoch_started = time.perf_counter()
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        epochs = max(self.trainer.max_epochs or 0, 0) or math.inf
+        done = len(self.history) + (batch_idx + 0.5) / self.trainer.num_training_batches
+        self.optimising.set_rates(self.trainer.optimizers[0], done / epochs)
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        loss = self.loss(batch)
+        self.training_loss.update(loss.detach())
+        return loss
+
+    def on_validation_epoch_end(self) -> None:
+        self.scores = self.validation_scores()  # a sanity pass's are dropped when the first epoch starts
+
+    def on_train_epoch_end(self) -> None:
+        row = {"epoch": len(self.history) + 1, "train_loss": float(self.training_loss.compute())}
+        row |= {f"val_{name}": float(value) for name, value in self.scores.items()}
+        row["lr"] = max(group["lr"] for group in self.trainer.optimizers[0].param_groups)
+        row["seconds"] = time.perf_counter() - self.epoch_started
+        self.history.append(row)
+        self.job.log(row)
+        if self.monitor and self.scores:
+            if not self.best_epoch or self._merit(row) > self._merit(self.history[self.best_epoch - 1]):
+                self.best_epoch = len(self.history)
+                self.best_weights = {k: v.to("cpu", copy=True) for k, v in self.network.state_dict().items()}
+            if self.patience and len(self.history) - self.best_epoch >= self.patience:
+                self.trainer.should_stop = True
+        if not math.isfinite(row["train_loss"]):
+            self.trainer.should_stop = True
+        if not self.trainer.should_stop and len(self.history) != self.trainer.max_epochs:
+            self._save_checkpoint()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["progress"] = (self.history, self.best_epoch, self.best_weights)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.history, self.best_epoch, self.best_weights = checkpoint["progress"]
+
+    def _merit(self, row: Row) -> tuple[float, float]:
+        """Ties, and scores that a small validation set leaves undefined, are settled by the loss."""
+        score = row[f"val_{self.monitor}"]
+        return (score if self.monitor != "loss" and math.isfinite(score) else 0.0), -row["val_loss"]
+
+    def _save_checkpoint(self) -> None:
+        started = time.perf_counter()
+        if not self.trainer.strategy.broadcast(started >= self.next_checkpoint):
+            return
+        if self.trainer.is_global_zero:
+            with atomic(self.job.checkpoint) as scratch:
+                self.trainer.save_checkpoint(scratch, weights_only=False)
+        else:
+            self.trainer.save_checkpoint(self.job.checkpoint, weights_only=False)  # takes part, writes nothing
+        self.next_checkpoint = started + (time.perf_counter() - started) / _CHECKPOINT_SHARE

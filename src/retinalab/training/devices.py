@@ -1,0 +1,84 @@
+"""Lightning's Trainer from the user's settings, with the device and precision chosen where they are not given."""
+
+import inspect
+import multiprocessing
+import re
+from typing import Any
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from pytorch_lightning import Trainer
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from retinalab.errors import InputError, did_you_mean
+from retinalab.settings import checked
+from retinalab.training.team import Team
+
+# What the run itself takes care of.
+_OURS = {
+    "logger": False,
+    "enable_checkpointing": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+    "use_distributed_sampler": False,  # it pads the validation set with repeats
+}
+
+
+class Trainers:
+    """Makes a new Trainer for each fold."""
+
+    @checked
+    def __init__(
+        self,
+        *,
+        max_epochs: PositiveInt,
+        accumulate_grad_batches: PositiveInt = 1,
+        gradient_clip_val: NonNegativeFloat | None = None,
+        **arguments: Any,
+    ) -> None:
+        known = inspect.signature(Trainer).parameters
+        for name in arguments:
+            if name not in known:
+                raise InputError(f"trainer.{name} is no argument of Lightning's Trainer.{did_you_mean(name, known)}")
+            if name in _OURS:
+                raise InputError(f"trainer.{name} is set by retinalab itself. Leave it out.")
+        self.arguments = arguments | {
+            "max_epochs": max_epochs,
+            "accumulate_grad_batches": accumulate_grad_batches,
+            "gradient_clip_val": gradient_clip_val,
+        }
+
+    def processes(self) -> int:
+        """How many processes the settings ask for on this machine."""
+        trainer = self.new(Team())
+        if trainer.num_nodes > 1:
+            raise InputError("For several nodes, start the command with torchrun or srun; trainer.num_nodes follows.")
+        return trainer.num_devices
+
+    def new(self, team: Team, **overrides: Any) -> Trainer:
+        arguments = {"num_sanity_val_steps": 0, **self.arguments, **_OURS, **overrides}
+        cuda = torch.cuda.is_available() and arguments.get("accelerator", "auto") in ("auto", "gpu", "cuda")
+        if arguments.get("precision", "auto") == "auto":
+            bf16 = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+            arguments["precision"] = "bf16-mixed" if bf16 else "16-mixed" if cuda else "32-true"
+        if cuda:
+            torch.backends.cuda.matmul.allow_tf32 = True
+            arguments.setdefault("benchmark", not arguments.get("deterministic"))
+        if team.size > 1:
+            listed = isinstance(arguments.get("devices"), list) and len(arguments["devices"]) == team.per_node
+            arguments["devices"] = arguments["devices"] if listed else team.per_node
+            arguments["num_nodes"] = team.size // team.per_node
+            arguments["strategy"] = "ddp" if arguments.get("strategy", "auto") == "auto" else arguments["strategy"]
+        elif cuda and arguments.get("devices") == 1:
+            arguments["devices"] = [sweep_worker() % torch.cuda.device_count()]
+        try:
+            return Trainer(**arguments, plugins=[LightningEnvironment()])
+        except (MisconfigurationException, ValueError, TypeError) as error:
+            raise InputError(f"The trainer's settings cannot work: {' '.join(str(error).split())}") from error
+
+
+def sweep_worker() -> int:
+    """Which of joblib's workers this process is, so that each can keep to a GPU of its own."""
+    match = re.fullmatch(r"LokyProcess-(\d+)", multiprocessing.current_process().name)
+    return int(match[1]) - 1 if match else 0

@@ -1,0 +1,154 @@
+"""The run folder: claiming it, what is recorded of the run's origin, and each fold's files."""
+
+import json
+import platform
+import subprocess
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from filelock import FileLock, Timeout
+
+from retinalab.data.scales import Scale
+from retinalab.data.splits import Fold
+from retinalab.data.tables import write_table
+from retinalab.errors import InputError, listing
+from retinalab.evaluation.predictions import read_predictions
+from retinalab.files import flattened, read_json, write_json, write_text
+from retinalab.inference.saved import FORMAT, save_model
+from retinalab.tasks.base import FoldResult
+
+_PACKAGES = (
+    "retinalab",
+    "torch",
+    "pytorch-lightning",
+    "timm",
+    "numpy",
+    "scikit-learn",
+    "pillow",
+    "albumentations",
+)
+_RESULTS = ("config.yaml", "splits.csv", "predictions.csv", "metrics.json", "report.html", "fold_0")
+# These may change when a run is resumed, since no result depends on them.
+_FREE = ("resume", "cache_dir", "data.root", "data.labels", "data.workers", "logger.", "report.")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other processes out. The system lifts the lock if this one is killed."""
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Another run is at work in {self.path}. Wait, or choose another hydra.run.dir.") from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+            lock.release()
+
+    def check_free(self, config: dict[str, Any], resume: bool) -> None:
+        if resume and (self.path / "config.yaml").exists():
+            then, now = (
+                flattened(yaml.safe_load((self.path / "config.yaml").read_text("utf-8"))),
+                flattened(config),
+            )
+            changed = sorted(k for k in then | now if then.get(k) != now.get(k) and not k.startswith(_FREE))
+            if changed:
+                changes = listing(f"{key} was {then.get(key)}, now {now.get(key)}" for key in changed)
+                raise InputError(f"{self.path} was started with other settings ({changes}). Start a new run for these.")
+        elif any((self.path / name).exists() for name in _RESULTS):
+            raise InputError(
+                f"{self.path} already holds a run. Choose another hydra.run.dir or, if it is unfinished, "
+                "go on with `retinalab resume`."
+            )
+
+    def check_same_data(self, fingerprint: str) -> None:
+        if (self.path / "config.yaml").exists() and self.origin["data_fingerprint"] != fingerprint:
+            raise InputError(
+                f"The images, labels or folds have changed since {self.path} was started. Start a new run for these."
+            )
+
+    def begin(self, config: dict[str, Any], fingerprint: str, label: str, command: dict[str, Any] | None) -> None:
+        for leftover in self.path.rglob(".partial-*"):
+            leftover.unlink()
+        if (self.path / "config.yaml").exists():
+            return
+        origin = {
+            "format": FORMAT,
+            "group": f"{label}-{uuid.uuid4().hex[:8]}",
+            "data_fingerprint": fingerprint,
+            "git_commit": _git_commit(),
+            "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES},
+            "command": command,
+        }
+        write_json(self.path / "run.json", origin)
+        write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        return read_json(self.path / "run.json")
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / "metrics.json").exists()
+
+    def of(self, fold: Fold) -> Path:
+        return self.path / f"fold_{fold.number}"
+
+    def checkpoint(self, fold: Fold) -> Path:
+        return self.of(fold) / "last.ckpt"
+
+    def has_result(self, fold: Fold) -> bool:
+        return (self.of(fold) / "fold.json").exists()
+
+    def write_result(self, fold: Fold, result: FoldResult, scale: Scale) -> None:
+        folder = self.of(fold)
+        save_model(folder, result.model, scale)
+        write_table(folder / "predictions.csv", result.test)
+        write_table(folder / "val_predictions.csv", result.val)
+        if result.history:
+            write_table(folder / "history.csv", pd.DataFrame(result.history))
+        write_json(folder / "fold.json", {"details": result.details, "notes": result.notes})  # last: marks it done
+        self.checkpoint(fold).unlink(missing_ok=True)
+
+    def gather(self, folds: list[Fold], name: str) -> pd.DataFrame:
+        """The folds' tables of this name as one, which is also written to the run folder."""
+        table = pd.concat([read_predictions(self.of(fold) / name) for fold in folds], ignore_index=True)
+        write_table(self.path / name, table)
+        return table
+
+    def histories(self, folds: list[Fold]) -> list[pd.DataFrame]:
+        return [pd.read_csv(path) for fold in folds if (path := self.of(fold) / "history.csv").exists()]
+
+
+def _git_commit() -> str | None:
+    """Of retinalab itself: the commit that pip installed, or the checkout that it runs from."""
+    source = json.loads(metadata.distribution("retinalab").read_text("direct_url.json") or "{}")
+    checkout = Path(__file__).parents[3]
+    if "vcs_info" in source or not (checkout / ".git").exists():
+        return source.get("vcs_info", {}).get("commit_id")
+    with suppress(OSError, subprocess.CalledProcessError):
+        describe = [
+            "git",
+            "-C",
+            str(checkout),
+            "describe",
+            "--always",
+            "--dirty",
+            "--abbrev=40",
+            "--exclude=*",
+        ]
+        return subprocess.run(describe, capture_output=True, text=True, check=True).stdout.strip()
+    return None

@@ -1,0 +1,180 @@
+"""One run: check everything, prepare the images, fit each fold, then score the predictions."""
+
+import logging
+import time
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from retinalab.data.augment import Augment
+from retinalab.data.digests import text_digest
+from retinalab.data.module import RetinaData
+from retinalab.data.splits import Fold, Plan, Split
+from retinalab.data.tables import write_table
+from retinalab.errors import InputError
+from retinalab.evaluation.terminal import print_scores
+from retinalab.files import plain, read_json, write_json
+from retinalab.imaging.recipe import Recipe
+from retinalab.tasks.base import FoldJob, Row, Task
+from retinalab.training.description import describe
+from retinalab.training.devices import Trainers
+from retinalab.training.folder import RunFolder
+from retinalab.training.team import Team, in_new_team
+from retinalab.training.tracking import Channel, Tracker
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    data: RetinaData
+    recipe: Recipe
+    augment: Augment
+    split: Split
+    task: Task
+    trainers: Trainers
+    tracker: Tracker
+    seed: int
+    cache_dir: Path
+    report_images: bool
+    resume: bool
+    label: str  # names the model and the data in words of ours, which are safe to send
+    config: dict[str, Any]  # for the record only
+    command: dict[str, Any] | None = None  # what `retinalab resume` runs again
+
+
+@dataclass(frozen=True)
+class Run:
+    experiment: Experiment
+    folder: RunFolder
+    plan: Plan
+    pending: list[Fold]
+
+
+def train(experiment: Experiment, path: Path) -> None:
+    team = Team.join()
+    processes = experiment.trainers.processes() if team.size == 1 else 1
+    with ExitStack() as stack:
+        run = team.from_leader(partial(_start, experiment, RunFolder(path), stack))
+        if not (run.folder.path.exists() and run.experiment.cache_dir.exists()):
+            raise InputError("The run folder and cache_dir must be on a disk that all nodes share.")
+        if run.pending and processes > 1:
+            in_new_team(processes, partial(_fit_folds, run))
+        elif run.pending:
+            _fit_folds(run, team)
+        if team.leads:
+            print_scores(read_json(path / "metrics.json") if run.folder.finished else _finish(run))
+            print(f"Report: {path / 'report.html'}", flush=True)
+
+
+def _start(experiment: Experiment, folder: RunFolder, stack: ExitStack) -> Run:
+    """Whatever can be refused is refused here, before the folder is written to."""
+    stack.enter_context(folder.held())
+    folder.check_free(experiment.config, experiment.resume)
+    data = experiment.data
+    experiment.cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds patients' images
+    samples = data.load(experiment.cache_dir)
+    plan = data.usable_part(experiment.split.plan(samples))
+    splits = plan.table(samples)
+    fingerprint = text_digest(samples.fingerprint + splits.to_csv(index=False, lineterminator="\n"))
+    folder.check_same_data(fingerprint)
+    counts = samples.table.label.value_counts()
+    classes = ", ".join(f"{name} {counts.get(name, 0)}" for name in samples.scale.classes)
+    log.info("%s: %d images of %d patients (%s).", data.title, len(samples), samples.patients.max() + 1, classes)
+    if pending := [fold for fold in plan.folds if not folder.has_result(fold)]:
+        experiment.augment.check(experiment.recipe.transforms.size)
+        experiment.task.check(data, experiment.recipe)
+        data.prepare_images(experiment.recipe, experiment.cache_dir, plan.rows)
+    folder.begin(experiment.config, fingerprint, experiment.label, experiment.command)
+    write_table(folder.path / "splits.csv", splits)
+    log.info("Run folder: %s", folder.path)
+    return Run(experiment, folder, plan, pending)
+
+
+def _fit_folds(run: Run, team: Team) -> None:
+    experiment = run.experiment
+    try:
+        experiment.task.prepare(experiment.data, run.plan.rows, partial(experiment.trainers.new, team))
+        for fold in run.pending:
+            with _channel(run, f"fold_{fold.number}") if team.leads else nullcontext(Channel()) as channel:
+                _fit_fold(run, fold, team, channel)
+    except torch.OutOfMemoryError:
+        raise InputError(
+            f"The GPU ran out of memory at data.batch_size={experiment.data.batch_size}. Halve it and double "
+            "trainer.accumulate_grad_batches; for a large network, also try model.checkpointing=true, "
+            "model.train_blocks=4 or a smaller transforms.size."
+        ) from None
+
+
+def _fit_fold(run: Run, fold: Fold, team: Team, channel: Channel) -> None:
+    experiment, started = run.experiment, time.perf_counter()
+    title = f"Fold {fold.index}" + (f" of repeat {fold.repeat}" if run.plan.folds[-1].repeat else "")
+    bar = tqdm(
+        desc=title,
+        total=experiment.trainers.arguments["max_epochs"],
+        unit="epoch",
+        leave=False,
+        delay=1e-3,
+        disable=None if team.leads else True,
+    )
+
+    def on_row(row: Row) -> None:
+        channel.log(row)
+        if "epoch" in row:
+            bar.set_postfix({name: f"{row[name]:.3f}" for name in ("train_loss", "val_loss") if name in row}, False)
+            bar.update(row["epoch"] - bar.n)
+
+    job = FoldJob(
+        data=experiment.data,
+        fold=fold,
+        augment=experiment.augment,
+        seed=int(np.random.default_rng([experiment.seed, fold.number]).integers(2**31)),
+        leads=team.leads,
+        checkpoint=run.folder.checkpoint(fold),
+        new_trainer=partial(experiment.trainers.new, team),
+        log=on_row,
+    )
+    with bar:
+        result = experiment.task.run_fold(job)
+    if result is not None:
+        scale = experiment.data.samples.scale
+        run.folder.write_result(fold, result, scale)
+        channel.result(plain(experiment.task.summarise(result.test, result.val, scale, resamples=0)), result.test)
+        log.info("%s took %.0f s.", title, time.perf_counter() - started)
+
+
+def _finish(run: Run) -> dict[str, Any]:
+    experiment, folder, folds = run.experiment, run.folder, run.plan.folds
+    data, task = experiment.data, experiment.task
+    table, validation = folder.gather(folds, "predictions.csv"), folder.gather(folds, "val_predictions.csv")
+    records = [read_json(folder.of(fold) / "fold.json") for fold in folds]
+    notes = [*data.samples.notes, *run.plan.notes, *(note for record in records for note in record["notes"])]
+    metrics = plain(
+        describe(task.name, data, experiment.recipe, run.plan.description, notes, folder.origin)
+        | task.summarise(table, validation, data.samples.scale)
+    )
+    for scores, record in zip(metrics["folds"], records, strict=True):
+        scores["details"] = record["details"]
+    task.write_report(
+        folder.path,
+        metrics,
+        table,
+        folder.histories(folds),
+        data,
+        experiment.recipe,
+        experiment.report_images,
+    )
+    with _channel(run, "summary") as channel:
+        channel.result(metrics, table, folder.path / "report.html")
+    write_json(folder.path / "metrics.json", metrics)  # last: it marks the run as finished
+    return metrics
+
+
+def _channel(run: Run, name: str) -> Any:
+    return run.experiment.tracker.channel(run.folder.path, run.folder.origin["group"], name, run.experiment.config)

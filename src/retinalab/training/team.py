@@ -1,0 +1,103 @@
+"""The processes that train one run together.
+
+Lightning's own launcher would run the whole command line again in each process, sweep and all. So the processes
+are started here, or by torchrun or srun, and Lightning's DDP joins them.
+"""
+
+import os
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import joblib
+import torch
+import torch.distributed as dist
+from pytorch_lightning.plugins.environments import SLURMEnvironment
+
+from retinalab.errors import InputError
+from retinalab.training.quiet import quieten
+
+_PATIENCE = timedelta(hours=24)  # the others wait while the leader fills the cache or fits a head
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int = 0
+    size: int = 1
+    per_node: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    @classmethod
+    def join(cls) -> "Team":
+        """The team that this process was started in; by default, one of its own."""
+        env = os.environ
+        if "WORLD_SIZE" not in env and (tasks := int(env.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
+            slurm = SLURMEnvironment(auto_requeue=False)
+            per_node = tasks // int(env.get("SLURM_STEP_NUM_NODES", 1))
+            _describe(slurm.global_rank(), tasks, per_node, slurm.main_address, slurm.main_port)
+        if not dist.is_initialized():
+            if int(env.get("WORLD_SIZE", 1)) == 1:
+                return cls()
+            dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=_PATIENCE)
+        return cls(dist.get_rank(), dist.get_world_size(), int(env.get("LOCAL_WORLD_SIZE", dist.get_world_size())))
+
+    def from_leader(self, work: Callable[[], _Result]) -> _Result:
+        """The leader does the work; all get its result, or its complaint."""
+        if self.size == 1:
+            return work()
+        message: list[Any] = [None]
+        if self.leads:
+            try:
+                message = [work()]
+            except InputError as error:
+                message = [InputError(str(error))]
+        dist.broadcast_object_list(message, device=torch.device("cpu"))
+        if isinstance(message[0], InputError):
+            raise message[0]
+        return message[0]
+
+
+def in_new_team(size: int, work: Callable[[Team], None]) -> None:
+    """Run `work` in `size` new processes on this machine. They end when this one does."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    complaints = torch.multiprocessing.get_context("spawn").SimpleQueue()
+    try:
+        torch.multiprocessing.spawn(_member, (size, port, work, complaints), size)
+    except (torch.multiprocessing.ProcessRaisedException, torch.multiprocessing.ProcessExitedException):
+        if complaints.empty():
+            raise
+        raise InputError(complaints.get()) from None
+
+
+def _member(rank: int, size: int, port: int, work: Callable[[Team], None], complaints: Any) -> None:
+    _describe(rank, size, size, "127.0.0.1", port)
+    quieten()
+    torch.set_num_threads(max(joblib.cpu_count() // size, 1))
+    try:
+        work(Team.join())
+    except InputError as error:
+        complaints.put(str(error))
+        raise
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+def _describe(rank: int, size: int, per_node: int, address: str, port: int) -> None:
+    """Set the variables that torchrun would."""
+    os.environ.update(
+        RANK=str(rank),
+        WORLD_SIZE=str(size),
+        LOCAL_RANK=str(rank % per_node),
+        LOCAL_WORLD_SIZE=str(per_node),
+        GROUP_RANK=str(rank // per_node),
+        MASTER_ADDR=address,
+        MASTER_PORT=str(port),
+    )
