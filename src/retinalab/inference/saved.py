@@ -20,7 +20,7 @@ from retinalab.models.fitted import Affine
 from retinalab.models.lightcnn import LightCnn
 from retinalab.models.network import Model, Network
 from retinalab.models.reduction import Standardise
-from retinalab.models.steps import Neighbours, RbfKernel, Relu, SmoothedLog, Trees
+from retinalab.models.steps import Decision, Neighbours, RbfKernel, Relu, SmoothedLog, Trees
 
 FORMAT = 1
 # These names are in users' files. A class may move or be renamed; its kind may not.
@@ -38,6 +38,7 @@ KINDS: dict[str, Any] = {
     "neighbours": Neighbours,
     "trees": Trees,
     "elm": Elm,
+    "decision": Decision,
 }
 _KIND_OF = {cls: kind for kind, cls in KINDS.items()}
 _SHARED = "features.safetensors"  # a frozen network is the same in every fold, so the run keeps one copy

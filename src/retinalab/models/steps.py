@@ -66,3 +66,16 @@ class Trees(Fitted):
             goes_left = x.gather(1, self.feature[node]) <= self.threshold[node]
             node = torch.where(goes_left, self.left[node], self.right[node])
         return self.value[node].sum(dim=1)
+
+
+class Decision(Fitted):
+    """Moves a segmenter's logits so that its threshold lies at 0.
+
+    An image counts as positive when more than `least_area` of its field of view is marked.
+    """
+
+    threshold: Tensor
+    least_area: Tensor
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x - self.threshold
