@@ -27,19 +27,20 @@ class LightCnn(Architecture):
     dropout: Dropout = 0.2
 
     def build(self, outputs: int, channels: int, size: int) -> nn.Module:
-        layers = [*self._convolution(channels, self.widths[0], 5, self.stem_stride)]
-        for stage, (narrow, wide) in enumerate(pairwise(self.widths)):
-            if stage < 3:  # LightCNN-9 does not pool between its last two groups
-                layers.append(nn.MaxPool2d(2, ceil_mode=True))
-            layers += [*self._convolution(narrow, narrow, 1), *self._convolution(narrow, wide, 3)]
-        layers += [nn.MaxPool2d(2, ceil_mode=True), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+        layers = self._convolution(channels, self.widths[0], 5, self.stem_stride, pool=True)
+        for group, (narrow, wide) in enumerate(pairwise(self.widths)):
+            layers += self._convolution(narrow, narrow, 1)
+            layers += self._convolution(narrow, wide, 3, pool=group != 2)  # as in LightCNN-9
+        layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
         return nn.Sequential(*layers, nn.Dropout(self.dropout), nn.Linear(self.widths[-1], outputs))
 
     def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         return (0.4,), (0.25,)
 
-    def _convolution(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> list[nn.Module]:
+    def _convolution(self, inputs: int, outputs: int, kernel: int, stride: int = 1, pool: bool = False) -> list[nn.Module]:
         paired = self.activation == "mfm"
         convolution = nn.Conv2d(inputs, outputs * (1 + paired), kernel, stride, kernel // 2, bias=paired)
+        # Maxima commute, so pooling comes first and leaves the rest a quarter of the work.
+        pooling = [nn.MaxPool2d(2, ceil_mode=True)] * pool
         norm = nn.BatchNorm2d(outputs)
-        return [convolution, MaxFeatureMap(), norm] if paired else [convolution, norm, nn.ReLU()]
+        return [convolution, *pooling, *([MaxFeatureMap(), norm] if paired else [norm, nn.ReLU()])]

@@ -1,0 +1,61 @@
+"""A run's saved models as one module."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from retinalab.data.scales import Scale
+from retinalab.errors import InputError, listing
+from retinalab.inference.saved import load_model
+from retinalab.models.network import Model
+from retinalab.models.steps import Decision
+
+
+class Ensemble(nn.Module):
+    """From prepared images, (batch, channels, size, size) in grey levels, to the folds' mean probabilities.
+
+    A classifier gives (batch, classes). A segmenter gives (batch, 1, size, size), where above 0.5 is lesion.
+    """
+
+    def __init__(self, members: dict[int, Model], scale: Scale) -> None:
+        super().__init__()
+        self.folds, self.scale = list(members), scale
+        self.members = nn.ModuleList(members.values())
+        first = members[self.folds[0]]
+        self.recipe = first.network.recipe
+        self.frozen = first.network.outputs == 0  # then all folds share one network
+        decisions = [step for member in members.values() for step in member.steps if isinstance(step, Decision)]
+        self.segments = bool(decisions)
+        # The share of the field that a segmenter must mark for the image to count as positive.
+        self.least_area = float(torch.stack([step.least_area for step in decisions]).mean()) if decisions else 0.0
+        self.eval().requires_grad_(False)
+
+    @classmethod
+    def load(cls, run: Path, fold: int | None = None) -> "Ensemble":
+        numbers = sorted(int(path.parent.name[5:]) for path in run.glob("fold_[0-9]*/model.json"))
+        if not numbers:
+            inner = sorted(path.parents[1] for path in run.glob("*/fold_*/model.json"))
+            hint = f"Name one run, such as {inner[0]}." if inner else "Name the folder that holds fold_0 and the like."
+            raise InputError(f"{run} holds no trained model. {hint}")
+        if fold is None and not (run / "metrics.json").exists():
+            raise InputError(f"{run} is unfinished. Finish it with `retinalab resume`, or pick fold {numbers[0]}.")
+        if fold is not None and fold not in numbers:
+            raise InputError(f"{run} has no fold {fold}. Its folds are {listing(numbers, 12)}.")
+        members, shared = {}, None
+        for number in numbers if fold is None else [fold]:
+            members[number], scale = load_model(run / f"fold_{number}", shared)
+            shared = members[number].network if members[number].network.outputs == 0 else None
+        return cls(members, scale)
+
+    def logits(self, images: Tensor) -> Tensor:
+        """Each fold's, stacked on a first axis."""
+        members: list[Model] = list(self.members)  # type: ignore[arg-type]
+        if self.frozen:
+            features = members[0].network(images)
+            return torch.stack([member.steps(features) for member in members])
+        return torch.stack([member(images) for member in members])
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits = self.logits(images)
+        return logits.mean(dim=0).sigmoid() if self.segments else logits.softmax(dim=2).mean(dim=0)
