@@ -1,0 +1,58 @@
+"""An RBF support vector machine's decision function as blocked matrix products."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_BLOCK = 2**18  # kernel values at a time: they stay in the processor's cache
+_LEAST_EXPONENT = -60.0  # far below this, results are denormal and slow
+
+
+class PixelSvm(nn.Module):
+    """Unscaled features (pixels, features) to decision values. The scaling and the threshold are part of it."""
+
+    mean: Tensor
+    scale: Tensor
+    support: Tensor  # scaled
+    weights: Tensor
+    gamma: Tensor
+    bias: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in ("mean", "scale", "support", "weights", "gamma", "bias"):
+            self.register_buffer(name, torch.zeros(0))
+
+    @classmethod
+    def of(cls, svc: Any, mean: np.ndarray, scale: np.ndarray) -> "PixelSvm":
+        """From a scikit-learn SVC that was fitted to `(features - mean) / scale`."""
+        arrays = {"mean": mean, "scale": scale, "support": svc.support_vectors_, "weights": svc.dual_coef_[0]}
+        arrays |= {"gamma": np.array([svc.gamma]), "bias": svc.intercept_}
+        svm = cls()
+        svm.load_state_dict({name: torch.tensor(array, dtype=torch.float32) for name, array in arrays.items()})
+        return svm
+
+    @property
+    def fitted(self) -> bool:
+        return len(self.support) > 0
+
+    def forward(self, features: Tensor) -> Tensor:
+        x = (features - self.mean) / self.scale
+        # With two more columns, one product gives the whole exponent, in base 2.
+        x = torch.cat([x, x.square().sum(1, keepdim=True), x.new_ones(len(x), 1)], dim=1)
+        ones = x.new_ones(len(self.support), 1)
+        support = torch.cat([2 * self.support, -ones, -self.support.square().sum(1, keepdim=True)], dim=1)
+        support = (support * self.gamma / math.log(2)).T.contiguous()
+        blocks = x.split(max(_BLOCK // len(self.support), 64))
+        sums = [(block @ support).clamp_(min=_LEAST_EXPONENT).exp2_() @ self.weights for block in blocks]
+        return torch.cat(sums) + self.bias
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
+        # The number of support vectors is known only from the fit.
+        for name, buffer in list(self.named_buffers()):
+            if prefix + name in state_dict:
+                setattr(self, name, buffer.new_empty(state_dict[prefix + name].shape))
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
