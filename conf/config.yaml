@@ -12,18 +12,31 @@ defaults:
   - model: lightcnn
   - imf: fast
   - experiment: null
-  - shared/hydra
+  - shared/common
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 seed: 0  # of the training; the folds have split.seed
 resume: false  # go on with the run in hydra.run.dir
-cache_dir: ${oc.env:RETINALAB_CACHE,'~/.cache/retinalab'}
 
 imf:
   _target_: retinalab.imaging.bands.ImfFilter
   band: none  # the modes kept, such as 3-5
   working_size: null  # the size that is decomposed; null is twice transforms.size
 
-report:
-  images: true  # false keeps images and ids out of report.html
+hydra:
+  help:
+    template: |
+      Train a model on retinal images, and score it on patients that it has not seen.
+
+        python train.py                                  generated images
+        python train.py model=lightcnn data=diaretdb     data under data/diaretdb, or data.root=...
+        python train.py model=resnet18 data=csv data.root=... data.labels=labels.xlsx
+        python train.py -m model=lightcnn,resnet18 imf.band=none,3-5
+
+      `retinalab train` is the same command. Choose with GROUP=OPTION:
+
+      $APP_CONFIG_GROUPS
+      Change a setting with NAME=VALUE, such as model.lr=3e-4. These are the settings for the choices given:
+
+      $CONFIG

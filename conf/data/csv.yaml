@@ -12,5 +12,6 @@ columns:  # headings, where they are not the usual ones; none ignores a column
   patient: null
   eye: null
   split: null
+  mask: null
   disc_x: null
   disc_y: null

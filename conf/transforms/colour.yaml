@@ -4,5 +4,6 @@ input_size: null  # where the model takes another size than is cached and augmen
 crop: field  # or disc, or none
 disc_share: 0.35  # a disc crop's side, over the field's width
 colour: rgb  # or grey, or green
+even_light: false  # keep only the contrast with the local background
 stretch: false  # min-max scaling
 clahe: null  # the clip limit

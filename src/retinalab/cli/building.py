@@ -2,33 +2,17 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
-from pydantic import NonNegativeInt, ValidationError
+from pydantic import ValidationError
 
 from retinalab.errors import InputError
 from retinalab.files import flattened
-from retinalab.settings import settings
 
-
-@settings
-class RunSettings:
-    """The settings that belong to no group."""
-
-    cache_dir: Path
-    images: bool  # in the report
-    seed: NonNegativeInt = 0
-    resume: bool = False
-
-    @classmethod
-    def of(cls, config: dict[str, Any]) -> "RunSettings":
-        return cls(
-            **config["report"],
-            **{key: config[key] for key in ("cache_dir", "seed", "resume") if key in config},
-        )
+_Made = TypeVar("_Made")
 
 
 def as_dict(config: DictConfig) -> dict[str, Any]:
@@ -39,10 +23,18 @@ def as_dict(config: DictConfig) -> dict[str, Any]:
 
 def build(config: DictConfig, group: str) -> Any:
     """What the group's `_target_` makes of its settings. A wrong one is reported under the name that users type."""
-    return with_named_errors(config, group, lambda: instantiate(config[group], _convert_="all"))
+    return _with_named_errors(config, group, lambda: instantiate(config[group], _convert_="all"))
 
 
-def with_named_errors(config: DictConfig, group: str, make: Callable[[], Any]) -> Any:
+def top_level(cls: type[_Made], config: DictConfig, **parts: Any) -> _Made:
+    """`cls` from the objects already built and the settings that belong to no group."""
+    values = flattened(as_dict(config))
+    own = {name: values[key] for key in values if (name := key.replace(".", "_")) in cls.__annotations__}
+    own["cache_dir"] = Path(str(own["cache_dir"])).expanduser().absolute()
+    return _with_named_errors(config, "", lambda: cls(**own | parts))
+
+
+def _with_named_errors(config: DictConfig, group: str, make: Callable[[], Any]) -> Any:
     try:
         return make()
     except (InstantiationException, ValidationError) as error:

@@ -16,11 +16,10 @@ def main(arguments: list[str]) -> None:
 
 
 def _job(config: DictConfig, folder: Path) -> None:
-    from retinalab.cli.building import RunSettings, as_dict, build, with_named_errors
+    from retinalab.cli.building import as_dict, build, top_level
 
     # What is quick to import comes first, so that most mistakes are refused at once.
     record = as_dict(config)
-    general = with_named_errors(config, "", lambda: RunSettings.of(record))
     transforms, imf, augment, split = (build(config, group) for group in ("transforms", "imf", "augment", "split"))
 
     from retinalab.imaging.recipe import Recipe
@@ -28,7 +27,9 @@ def _job(config: DictConfig, folder: Path) -> None:
 
     quieten()
     data, choices = build(config, "data"), HydraConfig.get().runtime.choices
-    experiment = Experiment(
+    experiment = top_level(
+        Experiment,
+        config,
         data=data,
         recipe=Recipe(data.geometry, transforms, imf),
         augment=augment,
@@ -36,12 +37,8 @@ def _job(config: DictConfig, folder: Path) -> None:
         task=build(config, "model"),
         trainers=build(config, "trainer"),
         tracker=build(config, "logger"),
-        seed=general.seed,
-        cache_dir=general.cache_dir.expanduser().absolute(),
-        report_images=general.images,
-        resume=general.resume,
         label=f"{choices['model']}-{choices['data']}",
-        config=record,
+        record=record,
         command=json.loads(os.environ.get(COMMAND_VARIABLE, "null")),
     )
     train(experiment, folder)

@@ -41,6 +41,12 @@ class Augment:
         pipeline.set_random_seed(seed)
         return pipeline(image=image)["image"]
 
+    def with_mask(self, image: np.ndarray, mask: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        pipeline = _pipeline(self, len(image), False)
+        pipeline.set_random_seed(seed)
+        changed = pipeline(image=np.ascontiguousarray(image), mask=mask.astype(np.uint8))
+        return changed["image"], changed["mask"] > 0
+
 
 @cache
 def _pipeline(augment: Augment, size: int, signed: bool) -> Any:

@@ -61,11 +61,7 @@ class PreparedImages:
         jobs = [(self.recipe, self.views, self.store, key, sources[key]) for key in sources if key in todo]
         # Decoders and OpenCV release the interpreter's lock; EMD-signal does not.
         processes = self.recipe.imf.engine == "pyemd" and self.recipe.imf.band is not None
-        if problems := [problem for problem in on_all_cores(_prepare, jobs, "Preparing", processes) if problem]:
-            raise InputError(
-                f"{len(problems)} of {len(sources)} images cannot be used. Replace them, or take them out of "
-                "the data:\n  " + listing(problems, separator="\n  ")
-            )
+        refuse_unusable(on_all_cores(_prepare, jobs, "Preparing", processes), len(sources), "images")
 
     def _store(self, stage: str, recipe: object, size: int, dtype: str) -> Store:
         folder = self.cache_dir / stage / text_digest(repr(recipe))
@@ -84,6 +80,14 @@ def on_all_cores(
         yield from tqdm(results, title, len(jobs), leave=False, unit="image", disable=None)
     finally:
         cv2.setNumThreads(threads)
+
+
+def refuse_unusable(outcomes: Iterable[str | None], total: int, kind: str) -> None:
+    if problems := [problem for problem in outcomes if problem]:
+        raise InputError(
+            f"{len(problems)} of {total} {kind} cannot be used. Replace them, or take them out of the data:\n  "
+            + listing(problems, separator="\n  ")
+        )
 
 
 def _prepare(recipe: Recipe, views: Store, finished: Store, key: str, source: Source) -> str | None:

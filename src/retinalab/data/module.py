@@ -1,7 +1,7 @@
 """The base DataModule. A dataset's subclass only lists its samples; folds and batches are the same for all."""
 
 from collections.abc import Callable, Iterable, Mapping
-from itertools import islice
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,18 +12,20 @@ from pydantic import NonNegativeInt, PositiveInt
 from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
-from retinalab.data.augment import Augment
-from retinalab.data.batches import Batches, Draw, EpochDraws, blended_pairs
+from retinalab.data.batches import Batches, Draw, EpochDraws
 from retinalab.data.cache import PreparedImages
-from retinalab.data.digests import file_digests, text_digest
 from retinalab.data.folders import FileTree
-from retinalab.data.reader import checked_samples, limited, with_shuffled_labels
-from retinalab.data.samples import Samples
-from retinalab.data.scales import Scale
+from retinalab.data.masks import PreparedMasks, has_marks
+from retinalab.data.patches import Patches
+from retinalab.data.reader import both_kinds, checked_samples, identified, limited, with_shuffled_labels
+from retinalab.data.samples import ANY_MARK, Samples
+from retinalab.data.scales import Scale, presence
 from retinalab.data.splits import Fold, Plan
 from retinalab.errors import InputError, listing
 from retinalab.imaging.recipe import Geometry, Recipe
 from retinalab.settings import checked
+
+TrainingSet = Batches | Patches
 
 
 class RetinaData(LightningDataModule):
@@ -31,11 +33,13 @@ class RetinaData(LightningDataModule):
     expected: str  # the files that `read` looks for
     origin: str  # where to get them
     tasks: ClassVar[Mapping[str, Scale]] = {}  # the first is the default
+    mask_tasks: tuple[str, ...] = ()  # the lesions that it has masks of
     geometry = Geometry()
     generated = False
 
     samples: Samples
     images: PreparedImages
+    masks: PreparedMasks
     fold: Fold
 
     @checked
@@ -53,10 +57,7 @@ class RetinaData(LightningDataModule):
         blended_pairs: NonNegativeInt = 0,
     ) -> None:
         super().__init__()
-        if task is not None and task not in self.tasks:
-            known = f"Choose from: {listing(self.tasks, 20)}." if self.tasks else "This data has just one."
-            raise InputError(f"data.task={task} is not a task of {self.title}. {known}")
-        self.root, self.task = root.expanduser().absolute(), task or next(iter(self.tasks), "")
+        self.root, self.task, self.reads_masks = root.expanduser().absolute(), task or "", False
         self.limit, self.skip_missing, self.shuffle_labels = limit, skip_missing, shuffle_labels
         self.batch_size, self.workers = batch_size, workers
         self.balanced_sampler, self.blended_pairs = balanced_sampler, blended_pairs
@@ -64,6 +65,29 @@ class RetinaData(LightningDataModule):
     def read(self, files: FileTree) -> pd.DataFrame:
         """The sample table's columns that this dataset has. Raise `self.not_found()` if it is not there."""
         raise NotImplementedError
+
+    def read_masks(self, files: FileTree) -> pd.DataFrame:
+        """The same, with `mask` in place of `label`. An image that is free of the lesion may have no mask."""
+        raise NotImplementedError
+
+    @property
+    def mask_levels(self) -> tuple[int, int]:
+        """The least and greatest value that marks the lesion in a mask file."""
+        return ANY_MARK
+
+    def choose_task(self, masks: bool, preferred: str | None = None) -> None:
+        """Settle the task for a model that needs masks, or labels. The user's choice comes first."""
+        known, kind = (self.mask_tasks, "masks") if masks else (list(self.tasks), "image labels")
+        if not known:
+            raise InputError(
+                f"This model needs {kind}, which {self.title} does not have. Choose other data or another model."
+            )
+        self.task, self.reads_masks = self.task or preferred or known[0], masks
+        if self.task not in known:
+            raise InputError(
+                f"This model needs {kind}, and {self.title} has none for data.task={self.task}. "
+                f"Choose from: {listing(known, 20)}."
+            )
 
     def scale(self, rows: pd.DataFrame) -> Scale:
         return self.tasks[self.task]
@@ -81,17 +105,17 @@ class RetinaData(LightningDataModule):
         )
 
     def load(self, cache_dir: Path) -> Samples:
+        cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold patients' images
         files = self.files()
-        rows = self.read(files)
-        samples = limited(checked_samples(rows, self.scale(rows), files, self.skip_missing), self.limit)
-        if samples.table.label.nunique() < 2:
-            raise InputError(
-                f"The {len(samples)} usable images in {self.root} have fewer than two classes "
-                f"({listing(samples.table.label.unique()) or 'none'}). Check the labels, data.task and data.limit."
-            )
-        paths = [path for source in samples.sources for path in source.files]
-        digests = iter(file_digests(paths, cache_dir / "digests" / f"{text_digest(str(files.root))}.json"))
-        samples = samples.with_digests([list(islice(digests, len(source.files))) for source in samples.sources])
+        if self.reads_masks:
+            rows, scale = self.read_masks(files), presence(self.task)
+            rows["label"] = np.take(scale.classes, has_marks(rows["mask"].fillna(""), files.root, self.mask_levels))
+        else:
+            rows = self.read(files)
+            scale = self.scale(rows)
+        samples = limited(checked_samples(rows, scale, files, self.skip_missing), self.limit)
+        samples = replace(samples, mask_levels=self.mask_levels if self.reads_masks else None)
+        samples = identified(samples, cache_dir)
         self.samples = with_shuffled_labels(samples) if self.shuffle_labels else samples
         return self.samples
 
@@ -106,11 +130,16 @@ class RetinaData(LightningDataModule):
     def prepare_images(self, recipe: Recipe, cache_dir: Path, rows: np.ndarray) -> None:
         self.images = PreparedImages(self.samples, recipe, cache_dir)
         self.images.fill(rows)
+        if self.reads_masks:
+            self.masks = PreparedMasks(self.samples, self.images)
+            self.masks.fill(rows)
 
-    def start_fold(self, fold: Fold, augment: Augment, seed: int, epoch: Callable[[], int]) -> None:
-        self.fold, self.seed, self.epoch = fold, seed, epoch
-        blends = blended_pairs(fold.train, self.samples.labels, self.blended_pairs, seed)
-        self.training_set = Batches(self.images, self.samples.labels, fold.train, augment, blends)
+    def with_and_without_lesion(self, fold: Fold, most: int) -> tuple["RetinaData", np.ndarray]:
+        """Images that a segmenter may learn its area threshold from: as many with the lesion as without."""
+        return self, both_kinds(self.samples, np.union1d(fold.train, fold.val), most)
+
+    def start_fold(self, fold: Fold, training_set: TrainingSet, seed: int, epoch: Callable[[], int]) -> None:
+        self.fold, self.training_set, self.seed, self.epoch = fold, training_set, seed, epoch
 
     def train_dataloader(self) -> DataLoader:
         trainer = self._trainer()
@@ -138,7 +167,7 @@ class RetinaData(LightningDataModule):
         assert self.trainer is not None
         return self.trainer
 
-    def _loader(self, batches: Batches, draws: Iterable[list[Draw]], trainer: Trainer | None) -> DataLoader:
+    def _loader(self, batches: TrainingSet, draws: Iterable[list[Draw]], trainer: Trainer | None) -> DataLoader:
         workers, on_gpu = 0, trainer is not None and trainer.strategy.root_device.type == "cuda"
         if trainer is not None:
             # On a CPU the cores are better spent on the network.

@@ -1,11 +1,13 @@
 """From the rows that a dataset lists to a checked sample table."""
 
 import posixpath
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from retinalab.data.dealing import deal, shuffled_ranks
+from retinalab.data.digests import file_digests, text_digest
 from retinalab.data.folders import IMAGE, FileTree
 from retinalab.data.samples import Samples
 from retinalab.data.scales import Scale
@@ -36,6 +38,8 @@ def checked_samples(rows: pd.DataFrame, scale: Scale, files: FileTree, skip_miss
                 "Check data.root, or go on without them with data.skip_missing=true."
             )
         samples = samples.noting(f"{problem} and were left out: {listing(absent[missing], 4)}.")
+    if unlabelled.all():
+        raise InputError(f"None of the images in {files.root} has a label for this task. Check the labels.")
     return samples.take(np.flatnonzero(~unlabelled & ~missing))
 
 
@@ -50,7 +54,27 @@ def limited(samples: Samples, limit: int | None) -> Samples:
     return subset.noting(f"This is a subset of {len(subset)} of the {len(samples)} images (data.limit).")
 
 
+def identified(samples: Samples, cache_dir: Path) -> Samples:
+    """With the digests of each sample's files."""
+    table, root = samples.table, samples.root
+    images, masks = table[["image", "faf"]].to_numpy().tolist(), table[["mask", "disc_mask"]].to_numpy().tolist()
+    names = [name for row in images + masks for name in row if name]
+    memory = cache_dir / "digests" / f"{text_digest(str(root))}.json"
+    digest = dict(zip(names, file_digests([root / name for name in names], memory), strict=True))
+    samples = samples.with_columns(mask_digest=["+".join(digest.get(name, "") for name in row) for row in masks])
+    return samples.with_digests([[digest[name] for name in row if name] for row in images])
+
+
+def both_kinds(samples: Samples, rows: np.ndarray, most: int) -> np.ndarray:
+    """Up to `most` of the rows, half from the first class and half from the others; none if a half is empty."""
+    rows = rows[np.argsort(shuffled_ranks(samples.table.id.iloc[rows], "kinds"))]
+    halves = [rows[(samples.labels[rows] > 0) == kind][: most // 2] for kind in (False, True)]
+    return np.concatenate(halves) if all(map(len, halves)) else rows[:0]
+
+
 def with_shuffled_labels(samples: Samples) -> Samples:
+    if samples.mask_levels:
+        raise InputError("data.shuffle_labels is for image labels, not masks. Leave it false.")
     order = np.argsort(shuffled_ranks(samples.table.id, "labels"))
     shuffled = samples.with_columns(label=samples.table.label.to_numpy()[order])
     return shuffled.noting("The labels were shuffled, as a control: every score should be at chance.")
@@ -58,6 +82,6 @@ def with_shuffled_labels(samples: Samples) -> Samples:
 
 def _unlisted(table: pd.DataFrame, files: FileTree) -> list[str]:
     """Images that lie beside the listed ones."""
-    listed = {*table.image, *table.faf} - {""}
-    folders = {posixpath.dirname(path) for path in listed}
+    listed = {*table.image, *table.faf, *table["mask"], *table.disc_mask} - {""}
+    folders = {posixpath.dirname(path) for path in table.image if path}
     return [p for p in files.find(f"[^/]*{IMAGE}") if p not in listed and posixpath.dirname(p) in folders]

@@ -13,9 +13,10 @@ from scipy.sparse.csgraph import connected_components
 from retinalab.data.scales import Scale
 from retinalab.imaging.capture import Point, Source
 
-# Text is empty where unknown. `image` and `faf` are relative to the root; `split` is the official role.
-TEXT_COLUMNS = ("id", "image", "faf", "label", "patient", "eye", "split")
+# Text is empty where unknown. Files are relative to the root; `split` is the official role.
+TEXT_COLUMNS = ("id", "image", "faf", "mask", "disc_mask", "label", "patient", "eye", "split")
 POINT_COLUMNS = ("disc_x", "disc_y", "faf_disc_x", "faf_disc_y")
+ANY_MARK = (1, 2**16)
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Samples:
     scale: Scale
     root: Path
     notes: tuple[str, ...] = field(default=())  # what a reader of the results must know
+    mask_levels: tuple[int, int] | None = None  # where the task is masks, the values that mark the lesion
 
     @classmethod
     def of(cls, rows: pd.DataFrame, scale: Scale, root: Path) -> "Samples":
@@ -37,6 +39,11 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def needed_classes(self) -> set[str]:
+        """Those that training must meet. A segmenter can do without healthy eyes."""
+        return set(self.table.label) - set(self.scale.classes[:1] if self.mask_levels else ())
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -53,7 +60,9 @@ class Samples:
     @property
     def fingerprint(self) -> str:
         """Changes with any image, label or annotation, but not with where the data lies."""
-        content = self.table.drop(columns=["image", "faf"]).to_csv(index=False, lineterminator="\n")
+        content = self.table.drop(columns=["image", "faf", "mask", "disc_mask"]).to_csv(
+            index=False, lineterminator="\n"
+        )
         return hashlib.sha256(content.encode()).hexdigest()
 
     def take(self, rows: np.ndarray | pd.Series) -> "Samples":

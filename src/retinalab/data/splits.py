@@ -70,6 +70,11 @@ class Split:
         raise NotImplementedError
 
     def plan(self, samples: Samples) -> Plan:
+        if len(samples.needed_classes) < (1 if samples.mask_levels else 2):
+            raise InputError(
+                f"All {len(samples)} usable images in {samples.root} are of one class "
+                f"({listing(samples.table.label.unique())}). Check the labels, data.task and data.limit."
+            )
         folds, notes = [], list[str]()
         for repeat in self._repeats():
             every = self.roles(samples, repeat, notes)
@@ -196,7 +201,7 @@ class Supplied(Split):
 
 def _need_patients(samples: Samples, least: int, need: str, advice: str) -> None:
     counts = samples.table.groupby("label").patient.nunique()
-    if len(few := counts[counts < least]):
+    if len(few := counts[(counts < least) & counts.index.isin(samples.needed_classes)]):
         raise InputError(
             f"Too few patients in {listing(f'class {name} ({count})' for name, count in few.items())}: {need} "
             f"at least {least} in each class. Add patients, {advice}merge classes or choose another data.task."
@@ -214,7 +219,7 @@ def _check_fold(samples: Samples, fold: Fold) -> None:
             f"Fold {fold.index} has the same patient, or copies of one image, in two roles: {listing(names)}. "
             "Give each patient one role."
         )
-    if unseen := set(samples.table.label) - set(samples.table.label[fold.train]):
+    if unseen := samples.needed_classes - set(samples.table.label[fold.train]):
         raise InputError(
             f"Fold {fold.index} has no training sample of class {listing(sorted(unseen))}. "
             "Add patients, merge classes or choose another split."

@@ -7,7 +7,7 @@ import pandas as pd
 
 from retinalab.data.tables import unguard
 
-_TEXT = ("id", "image", "patient", "label", "prediction")
+_TEXT = ("id", "image", "patient", "label", "prediction", "lesion", "background")
 
 
 def prediction_table(samples: pd.DataFrame, probabilities: np.ndarray, classes: list[str]) -> pd.DataFrame:

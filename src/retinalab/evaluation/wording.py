@@ -31,13 +31,16 @@ def span(bounds: list[float] | None) -> str:
 
 def shown_scores(metrics: dict[str, Any]) -> dict[str, str]:
     """The scores that say something of their own for this many classes, with their names."""
-    binary = len(metrics["classes"]) == 2
-    hidden = {"qwk"} if binary else {"f1_macro", "recall"} | (set() if metrics["ordered"] else {"qwk"})
+    hidden = (
+        {"qwk"} if len(metrics["classes"]) <= 2 else {"f1_macro", "recall"} | (set() if metrics["ordered"] else {"qwk"})
+    )
     return {key: name for key, name in SCORE_NAMES.items() if key in metrics["pooled"] and key not in hidden}
 
 
 def averaging(metrics: dict[str, Any]) -> str:
     classes = metrics["classes"]
+    if not classes:
+        return f"Pixels inside the field of view are pooled over images, at {metrics['size']} px."
     if len(classes) == 2:
         return f"The positive class is {classes[1]}."
     return f"AUROC, AUPR, specificity, precision and F1 are means over the {len(classes)} classes."

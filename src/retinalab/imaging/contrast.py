@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from retinalab.imaging.surround import fill_surround
+
 _LUMINANCE = np.array([[0.2989, 0.5870, 0.1140]])
 
 
@@ -15,6 +17,19 @@ def stretch(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
     low, high = cv2.minMaxLoc(image.max(axis=2), inside.view(np.uint8))[:2]
     levels = (np.arange(256) - low) * (255 / max(high - low, 1))
     return cv2.LUT(image, levels.round().clip(0, 255).astype(np.uint8)).reshape(image.shape)
+
+
+def even_light(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """An RGB image's contrast with its surroundings, round mid-grey: the same under any exposure or colour cast."""
+    side = 96
+    small = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
+    core = cv2.resize(inside.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA) > 0.99
+    filled = np.dstack([fill_surround(channel.astype(np.float32), core) for channel in cv2.split(small)])
+    # A median, so that large lesions do not become their own background.
+    background = cv2.GaussianBlur(cv2.medianBlur(filled.round().astype(np.uint8), 13).astype(np.float32), (0, 0), 2)
+    gain = 160 / (np.maximum(background, grey(background)) + 10)
+    background, gain = (cv2.resize(values, image.shape[1::-1]) for values in (background, gain))
+    return (128.5 + (image - background) * gain).clip(0, 255).astype(np.uint8)
 
 
 def clahe(image: np.ndarray, clip: float, tiles: int = 8) -> np.ndarray:

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat
 from retinalab.errors import InputError
 from retinalab.imaging.bands import STEPS_PER_LEVEL, ImfFilter, Side
 from retinalab.imaging.capture import Photograph, Source, View
-from retinalab.imaging.contrast import clahe, grey, stretch
+from retinalab.imaging.contrast import clahe, even_light, grey, stretch
 from retinalab.imaging.widefield import Widefield
 from retinalab.imaging.window import Window, resize
 from retinalab.settings import settings
@@ -29,6 +29,7 @@ class Transforms:
     crop: Literal["field", "disc", "none"] = "field"
     disc_share: Annotated[float, Field(gt=0, le=1)] = 0.35  # a disc crop's side, over the field's width
     colour: Literal["rgb", "grey", "green"] = "rgb"
+    even_light: bool = False
     stretch: bool = False
     clahe: PositiveFloat | None = None  # the clip limit
 
@@ -60,6 +61,8 @@ class Recipe:
         """All that comes before the band, at the working size. Pixels are 0 outside the field of view only."""
         view = self._frame(source)
         transforms, pixels = self.transforms, view.pixels
+        if transforms.even_light:
+            pixels = even_light(pixels, view.inside)
         if transforms.colour != "rgb":
             pixels = grey(pixels) if transforms.colour == "grey" else pixels[..., 1:2]
         if transforms.stretch:

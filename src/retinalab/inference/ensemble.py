@@ -56,6 +56,19 @@ class Ensemble(nn.Module):
             return torch.stack([member.steps(features) for member in members])
         return torch.stack([member(images) for member in members])
 
+    def mean_logits(self) -> nn.Module:
+        """A segmenter's output before the sigmoid."""
+        return _MeanLogits(self)
+
     def forward(self, images: Tensor) -> Tensor:
         logits = self.logits(images)
         return logits.mean(dim=0).sigmoid() if self.segments else logits.softmax(dim=2).mean(dim=0)
+
+
+class _MeanLogits(nn.Module):
+    def __init__(self, ensemble: Ensemble) -> None:
+        super().__init__()
+        self.ensemble = ensemble
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.ensemble.logits(images).mean(dim=0)

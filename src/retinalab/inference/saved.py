@@ -21,12 +21,14 @@ from retinalab.models.lightcnn import LightCnn
 from retinalab.models.network import Model, Network
 from retinalab.models.reduction import Standardise
 from retinalab.models.steps import Decision, Neighbours, RbfKernel, Relu, SmoothedLog, Trees
+from retinalab.models.unet import Unet
 
 FORMAT = 1
 # These names are in users' files. A class may move or be renamed; its kind may not.
 KINDS: dict[str, Any] = {
     "lightcnn": LightCnn,
     "timm": Timm,
+    "unet": Unet,
     "pixels": Pixels,
     "curvelets": Curvelets,
     "backbone": Backbone,

@@ -42,9 +42,11 @@ class Normalise(nn.Module):
         self.register_buffer("scale", gain / 255 / torch.tensor(std).view(-1, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
-        images = images.to(self.mean.dtype)
         if images.shape[-1] != self.size:
-            images = F.interpolate(images, (self.size, self.size), mode="bilinear")
+            images = F.interpolate(images.to(self.mean.dtype), (self.size, self.size), mode="bilinear")
+        return self.levels(images)
+
+    def levels(self, images: Tensor) -> Tensor:
         # A grey image broadcasts to the three channels of pretrained weights.
         return ((images - self.mean) * self.scale).contiguous(memory_format=torch.channels_last)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,11 @@ import pandas as pd
 from pytorch_lightning import LightningModule, Trainer
 
 from retinalab.data.augment import Augment
+from retinalab.data.likeness import Seen
 from retinalab.data.module import RetinaData
-from retinalab.data.scales import Scale
 from retinalab.data.splits import Fold
 from retinalab.errors import InputError
-from retinalab.evaluation.intervals import RESAMPLES
 from retinalab.evaluation.predictions import prediction_table
-from retinalab.evaluation.report import thumbnail, write_report
-from retinalab.evaluation.summary import summarise
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.scoring import applied, probabilities
 from retinalab.models.calibration import MIN_SAMPLES, fit_calibration
@@ -48,10 +44,13 @@ class FoldResult:
     history: list[Row]
     details: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    also_seen: Seen | None = None  # images from outside the sample table that it learned from
 
 
 class Task(LightningModule):
     """One instance serves all the folds of a run, and starts afresh in each."""
+
+    needs_masks = False
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -66,23 +65,6 @@ class Task(LightningModule):
     def run_fold(self, job: FoldJob) -> FoldResult | None:
         """Fit, then score the test samples once. With several processes, only the first has the result."""
         raise NotImplementedError
-
-    def summarise(
-        self, table: pd.DataFrame, validation: pd.DataFrame | None, scale: Scale, resamples: int = RESAMPLES
-    ) -> dict[str, Any]:
-        return summarise(table, scale.ordered, validation, resamples)
-
-    def write_report(
-        self,
-        run: Path,
-        metrics: dict[str, Any],
-        table: pd.DataFrame,
-        histories: list[pd.DataFrame],
-        data: RetinaData,
-        recipe: Recipe,
-        images: bool,
-    ) -> None:
-        write_report(run, metrics, table, histories, partial(thumbnail, data.samples, recipe) if images else None)
 
 
 def classified(
@@ -108,9 +90,7 @@ def classified(
             "in a fold."
         )
     test, val = (
-        prediction_table(samples.table.iloc[rows], probabilities(logits), samples.scale.classes).assign(
-            repeat=job.fold.repeat, fold=job.fold.index
-        )
+        prediction_table(samples.table.iloc[rows], probabilities(logits), samples.scale.classes)
         for rows, logits in ((job.fold.test, test_logits), (val_rows, val_logits))
     )
     return FoldResult(model, test, val, history, details, notes)

@@ -7,9 +7,8 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional as F
-from torchmetrics.utilities.distributed import gather_all_tensors
 
-from retinalab.data.batches import Batch
+from retinalab.data.batches import Batch, Batches, blended_pairs
 from retinalab.evaluation.metrics import point_scores
 from retinalab.inference.scoring import outputs, probabilities
 from retinalab.models.network import Model
@@ -51,6 +50,11 @@ class Classifier(GradientTask):
         model, details = Model(self.network.cpu(), []), {"epoch": self.chosen_epoch}
         return classified(job, model, job.fold.val, val, test, self.calibrate, self.history, details)
 
+    def training_set(self, job: FoldJob) -> Batches:
+        data = job.data
+        blends = blended_pairs(job.fold.train, data.samples.labels, data.blended_pairs, job.seed)
+        return Batches(data.images, data.samples.labels, job.fold.train, job.augment, blends)
+
     def on_fit_start(self) -> None:
         counts = np.bincount(self.job.data.samples.labels[self.job.fold.train], minlength=self.network.outputs)
         weights = np.where(counts > 0, counts.max() / counts.clip(1), 1) if self.class_weights else np.ones(len(counts))
@@ -64,19 +68,13 @@ class Classifier(GradientTask):
         logits = self.network(torch.lerp(images.roll(1, 0), images, share))  # the batch is in random order
         return torch.lerp(*(self._cross_entropy(logits, y) for y in (batch.labels.roll(1), batch.labels)), share)
 
-    def on_validation_epoch_start(self) -> None:
-        self.seen: list[Tensor] = []
-
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         self.seen.append(torch.column_stack([batch.rows, batch.labels, self.network(batch.images).float()]))
 
-    def validation_scores(self) -> Row:
-        seen = torch.cat(self.seen)
-        seen = torch.cat(gather_all_tensors(seen)) if self.trainer.world_size > 1 else seen
-        seen = seen[np.unique(seen[:, 0].cpu(), return_index=True)[1]]  # each sample once
-        labels, logits = seen[:, 1].long(), seen[:, 2:]
-        scores = point_scores(labels.cpu().numpy(), probabilities(logits.cpu().numpy()))
-        return {"loss": float(F.cross_entropy(logits, labels, self.weights))} | {k: scores[k] for k in _WATCHED}
+    def validation_scores(self, seen: Tensor) -> Row:
+        labels, logits = seen[:, 0].long(), seen[:, 1:]
+        scores = point_scores(labels.numpy(), probabilities(logits.numpy()))
+        return {"loss": float(F.cross_entropy(logits, labels, self.weights.cpu()))} | {k: scores[k] for k in _WATCHED}
 
     def _cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
         return F.cross_entropy(logits, labels, self.weights, label_smoothing=self.label_smoothing)

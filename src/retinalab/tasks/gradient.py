@@ -10,8 +10,9 @@ from pydantic import PositiveInt
 from pytorch_lightning import Trainer
 from torch import Tensor
 from torchmetrics import MeanMetric
+from torchmetrics.utilities.distributed import gather_all_tensors
 
-from retinalab.data.module import RetinaData
+from retinalab.data.module import RetinaData, TrainingSet
 from retinalab.files import atomic
 from retinalab.imaging.recipe import Recipe
 from retinalab.models.network import Architecture, Network
@@ -23,7 +24,7 @@ _CHECKPOINT_SHARE = 0.05  # of the time, at most: a huge model with short epochs
 
 
 class GradientTask(Task):
-    """Subclasses give `loss` and `validation_scores`."""
+    """A subclass's `validation_step` adds a matrix to `seen`, whose first column is the samples' rows."""
 
     network: Network
     history: list[Row]
@@ -46,8 +47,11 @@ class GradientTask(Task):
     def loss(self, batch: Any) -> Tensor:
         raise NotImplementedError
 
-    def validation_scores(self) -> Row:
-        """The epoch's scores over all processes, with `loss` among them."""
+    def training_set(self, job: FoldJob) -> TrainingSet:
+        raise NotImplementedError
+
+    def validation_scores(self, seen: Tensor) -> Row:
+        """The epoch's scores, with `loss` among them, from what `validation_step` noted of each sample."""
         raise NotImplementedError
 
     def outputs(self, data: RetinaData) -> int:
@@ -67,7 +71,7 @@ class GradientTask(Task):
         self.network = Network(self.architecture, job.data.images.recipe, self.outputs(job.data))
         self.train()
         self.optimising.adapt(self.network.body)
-        job.data.start_fold(job.fold, job.augment, job.seed, epoch=lambda: len(self.history))
+        job.data.start_fold(job.fold, self.training_set(job), job.seed, epoch=lambda: len(self.history))
         trainer = job.new_trainer()
         trainer.fit(self, job.data, ckpt_path=job.checkpoint if job.checkpoint.exists() else None, weights_only=True)
         if self.best_weights:
@@ -112,8 +116,14 @@ class GradientTask(Task):
         self.training_loss.update(loss.detach())
         return loss
 
+    def on_validation_epoch_start(self) -> None:
+        self.seen: list[Tensor] = []
+
     def on_validation_epoch_end(self) -> None:
-        self.scores = self.validation_scores()  # a sanity pass's are dropped when the first epoch starts
+        seen = torch.cat(self.seen).to(self.device)
+        seen = (torch.cat(gather_all_tensors(seen)) if self.trainer.world_size > 1 else seen).cpu()
+        once = np.unique(seen[:, 0], return_index=True)[1]
+        self.scores = self.validation_scores(seen[once, 1:])  # a sanity pass's are dropped when the first epoch starts
 
     def on_train_epoch_end(self) -> None:
         row = {"epoch": len(self.history) + 1, "train_loss": float(self.training_loss.compute())}

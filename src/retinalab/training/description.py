@@ -11,17 +11,18 @@ _GENERATED = "These images are generated. The scores show that the software runs
 def describe(
     model: str, data: RetinaData, recipe: Recipe, protocol: str, notes: list[str], origin: dict[str, Any]
 ) -> dict[str, Any]:
-    title = f"{data.title}, task {data.task}" if len(data.tasks) > 1 else data.title
+    title = f"{data.title}, task {data.task}" if len(data.tasks) > 1 or data.reads_masks else data.title
     versions = ", ".join(f"{name} {version}" for name, version in origin["versions"].items())
     return {
         "model": model,
         "data": title,
+        "size": recipe.transforms.size,
         "generated": data.generated,
         "protocol": protocol[0].upper() + protocol[1:],
         "notes": list(dict.fromkeys([_GENERATED] * data.generated + notes)),
         "method": {
             "Data": f"{title}; fingerprint {origin['data_fingerprint'][:12]}",
-            "Split": f"{protocol}, with each patient on one side only",
+            "Split": protocol[0].upper() + protocol[1:],
             "Preparation": ", ".join(_steps(recipe)),
             "Model": f"{model}; all settings are in config.yaml",
             "Software": versions,
@@ -36,6 +37,8 @@ def _steps(recipe: Recipe) -> list[str]:
     if geometry.widefield:
         steps = [f"ultra-widefield ({geometry.widefield.modalities} modalities), left eyes mirrored"]
     steps.append({"rgb": "colour", "grey": "grey", "green": "green channel"}[transforms.colour])
+    if transforms.even_light:
+        steps.append("light evened out")
     if transforms.stretch:
         steps.append("min-max scaled")
     if transforms.clahe:

@@ -15,6 +15,7 @@ import pandas as pd
 import yaml
 from filelock import FileLock, Timeout
 
+from retinalab.data.likeness import Seen
 from retinalab.data.scales import Scale
 from retinalab.data.splits import Fold
 from retinalab.data.tables import write_table
@@ -24,6 +25,7 @@ from retinalab.files import flattened, read_json, write_json, write_text
 from retinalab.inference.saved import FORMAT, save_model
 from retinalab.tasks.base import FoldResult
 
+SEEN = "seen.safetensors"
 _PACKAGES = (
     "retinalab",
     "torch",
@@ -118,6 +120,8 @@ class RunFolder:
         save_model(folder, result.model, scale)
         write_table(folder / "predictions.csv", result.test)
         write_table(folder / "val_predictions.csv", result.val)
+        if result.also_seen:
+            result.also_seen.write(folder / SEEN)
         if result.history:
             write_table(folder / "history.csv", pd.DataFrame(result.history))
         write_json(folder / "fold.json", {"details": result.details, "notes": result.notes})  # last: marks it done
@@ -128,6 +132,11 @@ class RunFolder:
         table = pd.concat([read_predictions(self.of(fold) / name) for fold in folds], ignore_index=True)
         write_table(self.path / name, table)
         return table
+
+    def write_seen(self, folds: list[Fold], seen: Seen) -> None:
+        """Record all the images that any fold learned from, so that `evaluate` can leave them out."""
+        more = [Seen.read(path) for fold in folds if (path := self.of(fold) / SEEN).exists()]
+        Seen.together([seen, *more]).write(self.path / SEEN)
 
     def histories(self, folds: list[Fold]) -> list[pd.DataFrame]:
         return [pd.read_csv(path) for fold in folds if (path := self.of(fold) / "history.csv").exists()]

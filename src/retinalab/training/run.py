@@ -3,35 +3,41 @@
 import logging
 import time
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from pydantic import NonNegativeInt
 from tqdm import tqdm
 
 from retinalab.data.augment import Augment
 from retinalab.data.digests import text_digest
+from retinalab.data.likeness import Seen
 from retinalab.data.module import RetinaData
 from retinalab.data.splits import Fold, Plan, Split
 from retinalab.data.tables import write_table
 from retinalab.errors import InputError
-from retinalab.evaluation.terminal import print_scores
-from retinalab.files import plain, read_json, write_json
+from retinalab.evaluation.summary import summarise
+from retinalab.files import plain, read_json
 from retinalab.imaging.recipe import Recipe
+from retinalab.inference.ensemble import Ensemble
+from retinalab.settings import settings
 from retinalab.tasks.base import FoldJob, Row, Task
 from retinalab.training.description import describe
 from retinalab.training.devices import Trainers
+from retinalab.training.examples import Examples
 from retinalab.training.folder import RunFolder
+from retinalab.training.results import announce, publish
 from retinalab.training.team import Team, in_new_team
 from retinalab.training.tracking import Channel, Tracker
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@settings
 class Experiment:
     data: RetinaData
     recipe: Recipe
@@ -40,12 +46,12 @@ class Experiment:
     task: Task
     trainers: Trainers
     tracker: Tracker
-    seed: int
+    seed: NonNegativeInt
     cache_dir: Path
     report_images: bool
     resume: bool
     label: str  # names the model and the data in words of ours, which are safe to send
-    config: dict[str, Any]  # for the record only
+    record: dict[str, Any]  # the whole config, to be written down
     command: dict[str, Any] | None = None  # what `retinalab resume` runs again
 
 
@@ -69,16 +75,17 @@ def train(experiment: Experiment, path: Path) -> None:
         elif run.pending:
             _fit_folds(run, team)
         if team.leads:
-            print_scores(read_json(path / "metrics.json") if run.folder.finished else _finish(run))
-            print(f"Report: {path / 'report.html'}", flush=True)
+            if not run.folder.finished:
+                _finish(run)
+            announce(path)
 
 
 def _start(experiment: Experiment, folder: RunFolder, stack: ExitStack) -> Run:
     """Whatever can be refused is refused here, before the folder is written to."""
     stack.enter_context(folder.held())
-    folder.check_free(experiment.config, experiment.resume)
+    folder.check_free(experiment.record, experiment.resume)
     data = experiment.data
-    experiment.cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds patients' images
+    data.choose_task(experiment.task.needs_masks)
     samples = data.load(experiment.cache_dir)
     plan = data.usable_part(experiment.split.plan(samples))
     splits = plan.table(samples)
@@ -90,8 +97,9 @@ def _start(experiment: Experiment, folder: RunFolder, stack: ExitStack) -> Run:
     if pending := [fold for fold in plan.folds if not folder.has_result(fold)]:
         experiment.augment.check(experiment.recipe.transforms.size)
         experiment.task.check(data, experiment.recipe)
+    if not folder.finished:
         data.prepare_images(experiment.recipe, experiment.cache_dir, plan.rows)
-    folder.begin(experiment.config, fingerprint, experiment.label, experiment.command)
+    folder.begin(experiment.record, fingerprint, experiment.label, experiment.command)
     write_table(folder.path / "splits.csv", splits)
     log.info("Run folder: %s", folder.path)
     return Run(experiment, folder, plan, pending)
@@ -144,12 +152,14 @@ def _fit_fold(run: Run, fold: Fold, team: Team, channel: Channel) -> None:
         result = experiment.task.run_fold(job)
     if result is not None:
         scale = experiment.data.samples.scale
+        test, val = (table.assign(repeat=fold.repeat, fold=fold.index) for table in (result.test, result.val))
+        result = replace(result, test=test, val=val)
         run.folder.write_result(fold, result, scale)
-        channel.result(plain(experiment.task.summarise(result.test, result.val, scale, resamples=0)), result.test)
+        channel.result(plain(summarise(result.test, scale.ordered, result.val, resamples=0)), result.test)
         log.info("%s took %.0f s.", title, time.perf_counter() - started)
 
 
-def _finish(run: Run) -> dict[str, Any]:
+def _finish(run: Run) -> None:
     experiment, folder, folds = run.experiment, run.folder, run.plan.folds
     data, task = experiment.data, experiment.task
     table, validation = folder.gather(folds, "predictions.csv"), folder.gather(folds, "val_predictions.csv")
@@ -157,24 +167,18 @@ def _finish(run: Run) -> dict[str, Any]:
     notes = [*data.samples.notes, *run.plan.notes, *(note for record in records for note in record["notes"])]
     metrics = plain(
         describe(task.name, data, experiment.recipe, run.plan.description, notes, folder.origin)
-        | task.summarise(table, validation, data.samples.scale)
+        | summarise(table, data.samples.scale.ordered, validation)
     )
     for scores, record in zip(metrics["folds"], records, strict=True):
         scores["details"] = record["details"]
-    task.write_report(
-        folder.path,
-        metrics,
-        table,
-        folder.histories(folds),
-        data,
-        experiment.recipe,
-        experiment.report_images,
-    )
+    learned = np.unique(np.concatenate([rows for fold in folds for rows in (fold.train, fold.val)]))
+    folder.write_seen(folds, Seen.of(data.samples, data.images, learned))
+    numbers = {(fold.repeat, fold.index): fold.number for fold in folds}
+    load = lru_cache(1)(partial(Ensemble.load, folder.path))
+    examples = Examples(data, lambda row: load(numbers[row.repeat, row.fold])) if experiment.report_images else None
     with _channel(run, "summary") as channel:
-        channel.result(metrics, table, folder.path / "report.html")
-    write_json(folder.path / "metrics.json", metrics)  # last: it marks the run as finished
-    return metrics
+        publish(folder.path, metrics, table, folder.histories(folds), examples, channel)
 
 
 def _channel(run: Run, name: str) -> Any:
-    return run.experiment.tracker.channel(run.folder.path, run.folder.origin["group"], name, run.experiment.config)
+    return run.experiment.tracker.channel(run.folder.path, run.folder.origin["group"], name, run.experiment.record)

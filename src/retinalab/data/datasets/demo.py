@@ -6,6 +6,7 @@ import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from retinalab.data.folders import FileTree
+from retinalab.data.masks import LESIONS
 from retinalab.data.module import RetinaData
 from retinalab.data.phantoms.cohort import Cohort, FundusCohort, WidefieldCohort
 from retinalab.data.scales import GLAUCOMA, INHERITED, RETINOPATHY
@@ -32,11 +33,16 @@ class Generated(RetinaData):
 class Demo(Generated):
     title = "Generated images"
     tasks: ClassVar = {"referable": RETINOPATHY["referable"]} | RETINOPATHY | {"glaucoma": GLAUCOMA}
+    mask_tasks = LESIONS
 
     @checked
     def __init__(self, *, patients: PositiveInt, size: Size, seed: NonNegativeInt, **common: Any) -> None:
         super().__init__(**common)
         self.cohort = FundusCohort(patients, size, seed)
+
+    def read_masks(self, files: FileTree) -> pd.DataFrame:
+        rows = self.cohort.rows()
+        return rows.assign(mask="masks/" + rows.id + f"_{self.task}.png", disc_mask="masks/" + rows.id + "_disc.png")
 
 
 class WidefieldDemo(Generated):

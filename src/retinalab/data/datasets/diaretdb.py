@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import pandas as pd
 
 from retinalab.data.folders import IMAGE, FileTree, name_key
+from retinalab.data.masks import paired
 from retinalab.data.module import RetinaData
 from retinalab.data.scales import presence
 from retinalab.data.tables import read_text
@@ -31,6 +32,7 @@ class Diaretdb(RetinaData):
     expected = "ddb1_fundusimages/ or diaretdb0_fundus_images/"
     origin = "Download diaretdb1_v_1_1.zip from LUT University's IMAGERET project and unpack it."
     tasks: ClassVar = {"any": presence("lesions")} | {lesion: presence(lesion) for lesion in _LESIONS}
+    mask_tasks = tuple(_LESIONS)
 
     @checked
     def __init__(self, *, version: Literal[0, 1] | None = None, **common: Any) -> None:
@@ -57,9 +59,21 @@ class Diaretdb(RetinaData):
             split=rows.id.map(_official_split(files) if version else {}),
         )
 
+    @property
+    def mask_levels(self) -> tuple[int, int]:
+        return CONFIDENT, 255
+
+    def read_masks(self, files: FileTree) -> pd.DataFrame:
+        if self.version == 0:
+            raise InputError("This model needs masks, which DIARETDB0 does not have. Use DIARETDB1.")
+        if not (images := files.by_name(_IMAGES[1])):
+            raise self.not_found()
+        rows = paired(images, _maps(files, _LESIONS[self.task]))
+        return rows.assign(split=rows.id.map(_official_split(files)))
+
     def _from_maps(self, files: FileTree, images: dict[str, str]) -> dict[str, bool]:
         folders = _LESIONS.values() if self.task == "any" else [_LESIONS[self.task]]
-        maps = {folder: files.by_name(f"ddb1_groundtruth/{folder}/[^/]+{IMAGE}") for folder in folders}
+        maps = {folder: _maps(files, folder) for folder in folders}
         names = sorted(set(images).union(*maps.values()))
         for folder, paths in maps.items():
             _need_truth(names, paths, f"{self.root} has no map in ddb1_groundtruth/{folder}")
@@ -78,6 +92,10 @@ class Diaretdb(RetinaData):
         }
         _need_truth(sorted(images), lists, f"{self.root} has no .dot file in diaretdb0_groundtruths")
         return {name: bool(wanted & set(read_text(files.root / path).lower().split())) for name, path in lists.items()}
+
+
+def _maps(files: FileTree, folder: str) -> dict[str, str]:
+    return files.by_name(f"ddb1_groundtruth/{folder}/[^/]+{IMAGE}")
 
 
 def _need_truth(names: list[str], truth: dict[str, str], problem: str) -> None:

@@ -1,7 +1,7 @@
 """A user's own images in a folder per class."""
 
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -18,6 +18,7 @@ class OwnFolders(RetinaData):
     title = "class folders"
     expected = "CLASS/image.jpg or train/CLASS/image.jpg"
     origin = "Put the images in a folder per class."
+    tasks: ClassVar = {"label": Scale.of("")}  # the folders give the classes
 
     @checked
     def __init__(

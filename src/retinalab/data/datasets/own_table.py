@@ -9,6 +9,7 @@ import pandas as pd
 
 from retinalab.data import cells
 from retinalab.data.folders import FileTree, relative_ids
+from retinalab.data.masks import LESIONS
 from retinalab.data.module import RetinaData
 from retinalab.data.samples import POINT_COLUMNS
 from retinalab.data.scales import Scale
@@ -27,6 +28,7 @@ HEADINGS = {
     "mrn, patient number, patient no, pat id, pt id, patient code, case id, case, study id, patient name",
     "eye": "eye, laterality, side, left/right",
     "split": "split, set, subset, partition",
+    "mask": "mask, mask path, mask file, segmentation, annotation",
     "disc_x": "disc x",
     "disc_y": "disc y",
 }
@@ -39,6 +41,8 @@ class OwnTable(RetinaData):
     expected = "a CSV or Excel file"
     origin = "Name the table with data.labels=FILE."
     headings: ClassVar = HEADINGS
+    tasks: ClassVar = {"label": Scale.of("")}  # the table gives the classes
+    mask_tasks: tuple[str, ...] = ("lesion", *LESIONS)
     file_columns: tuple[str, ...] = ("image",)
 
     @checked
@@ -60,9 +64,9 @@ class OwnTable(RetinaData):
         self.path = self._table_path(files)
         self.title = f"Own data ({self.root.name})"
         table = self._read_columns()
-        rows = pd.DataFrame({name: self._find(files, table[name]) for name in self.file_columns})
-        written = table[list(self.file_columns)]
-        if (unnamed := (written == "").all(axis=1)).any():
+        written = table[[*self.file_columns, *["mask"] * self.reads_masks]]
+        rows = pd.DataFrame({name: self._find(files, table[name]) for name in written})
+        if (unnamed := (table[list(self.file_columns)] == "").all(axis=1)).any():
             raise InputError(f"{self.path}, row {unnamed.idxmax()} names no image. Fill it in, or delete the row.")
         lost = written.where((written != "") & (rows == "")).bfill(axis=1).iloc[:, 0].fillna("")
         main = rows.where(rows != "").bfill(axis=1).iloc[:, 0].fillna("")
@@ -79,6 +83,9 @@ class OwnTable(RetinaData):
             split=cells.translate(table.split, cells.ROLE_NAMES, self.path),
             **{name: numbers(table[name], self.path) for name in POINT_COLUMNS if name in table},
         )
+
+    def read_masks(self, files: FileTree) -> pd.DataFrame:
+        return self.read(files)
 
     def scale(self, rows: pd.DataFrame) -> Scale:
         return cells.own_scale(rows.label, self.classes, self.path)
@@ -100,7 +107,9 @@ class OwnTable(RetinaData):
         wanted |= {name: [heading] for name, heading in self.columns.items()}
         wanted |= {name: [] for name, heading in self.columns.items() if heading == "none"}
         named = {name for name, heading in self.columns.items() if heading != "none"}
-        required = {name: wanted[name] for name in wanted if name in {self.file_columns[0], "label", *named}}
+        required = {
+            name: wanted[name] for name in wanted if name in {"image", "mask" if self.reads_masks else "label", *named}
+        }
         try:
             table = read_table(self.path, required, wanted)
         except MissingColumn as error:
@@ -142,6 +151,7 @@ class WidefieldTable(OwnTable):
         "faf_disc_y": "faf disc y",
     }
     file_columns = ("image", "faf")
+    mask_tasks = ()
 
     def __init__(self, *, widefield: Widefield, **common: Any) -> None:
         super().__init__(**common)

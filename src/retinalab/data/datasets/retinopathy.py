@@ -6,6 +6,7 @@ import pandas as pd
 
 from retinalab.data.cells import ROLE_NAMES, graded
 from retinalab.data.folders import IMAGE, FileTree, below, name_key
+from retinalab.data.masks import LESIONS, MASK_CODES, paired
 from retinalab.data.module import RetinaData
 from retinalab.data.scales import EDEMA, RETINOPATHY, Scale, presence
 from retinalab.data.tables import read_table, read_text
@@ -37,9 +38,22 @@ class Aptos(RetinaData):
 
 class Ddr(RetinaData):
     title = "DDR"
-    expected = "DR_grading/train.txt"
+    expected = "DR_grading/train.txt or, for a segmenter, lesion_segmentation/"
     origin = "Download it by the links at https://github.com/nkicsl/DDR-dataset."
     tasks: ClassVar = RETINOPATHY
+    mask_tasks = LESIONS
+
+    def read_masks(self, files: FileTree) -> pd.DataFrame:
+        parts = []
+        for part in ("train", "valid", "test"):
+            top = f"(lesion_segmentation/|^){part}"
+            if images := files.by_name(f"{top}/image/[^/]+{IMAGE}"):
+                masks = files.by_name(f"{top}/(segmentation.)?label/{MASK_CODES[self.task]}/[^/]+{IMAGE}")
+                rows = paired(images, masks)
+                parts.append(rows.assign(id=f"{part}/" + rows.id, split=ROLE_NAMES[part]))
+        if not parts:
+            raise self.not_found()
+        return pd.concat(parts)
 
     def read(self, files: FileTree) -> pd.DataFrame:
         parts = []
@@ -65,7 +79,7 @@ class Messidor(RetinaData):
     tasks: ClassVar = {
         "grade": Scale.of(_MESSIDOR, "grade_0", "grade_1", "grade_2", "grade_3"),
         "referable": Scale(_MESSIDOR, {"not_referable": (0, 1), "referable": (2, 3)}),
-        "any": Scale(_MESSIDOR, {"no_dr": (0,), "dr": (1, 2, 3)}),
+        "any": RETINOPATHY["any"],  # grade 0 means the same on both scales
         "edema": EDEMA,
     }
 

@@ -10,6 +10,7 @@ from PIL import Image
 
 from retinalab.data.cache import on_all_cores
 from retinalab.data.digests import code_digest, text_digest
+from retinalab.data.masks import LESIONS
 from retinalab.data.phantoms.fundus import draw_fundus
 from retinalab.data.phantoms.widefield import DISEASES, draw_widefield
 from retinalab.files import atomic
@@ -67,6 +68,8 @@ class FundusCohort(Cohort):
 
     def draw(self, row: Any, folder: Path) -> None:
         fundus = draw_fundus(row.seed, row.eye, grade=row.level, glaucoma=bool(row.glaucoma), size=self.size)
+        for name in (*LESIONS, "disc"):
+            _save(fundus.masks[name], folder / "masks" / f"{row.id}_{name}.png")
         _save(fundus.image, folder / row.image)
 
 

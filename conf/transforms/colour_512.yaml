@@ -1,0 +1,5 @@
+defaults:
+  - colour
+  - _self_
+
+size: 512

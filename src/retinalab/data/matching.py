@@ -1,0 +1,55 @@
+"""Matching a model's classes with another dataset's by what they mean."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from retinalab.data.scales import Scale
+from retinalab.errors import InputError, listing
+
+
+@dataclass(frozen=True)
+class Match:
+    """The classes that are scored, and which of them each of the model's and the data's classes falls in."""
+
+    scale: Scale
+    of_model: dict[str, str]
+    of_data: dict[str, str]
+
+    def pooled(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities @ (np.array(list(self.of_model.values()))[:, None] == np.array(self.scale.classes))
+
+
+def match(model: Scale, data: Scale, meanings: list[str] | None = None) -> Match:
+    """Score on the coarser of two scales. `meanings` names the model's class for each of the data's."""
+    same = {name: name for name in model.classes}
+    if meanings is not None:
+        if len(meanings) != len(data.classes) or not set(meanings) <= set(model.classes):
+            raise InputError(
+                f"`meanings` must name one of the model's classes ({listing(model.classes, 20)}) for each of the "
+                f"data's, in this order: {listing(data.classes, 20)}."
+            )
+        return Match(model, same, dict(zip(data.classes, meanings, strict=True)))
+    if not (model.measure and data.measure):  # a user's own classes have only their names to go by
+        by_name = {name.casefold(): name for name in model.classes}
+        if all(name.casefold() in by_name for name in data.classes):
+            return Match(model, same, {name: by_name[name.casefold()] for name in data.classes})
+        reason = "their names differ"
+    elif model.measure != data.measure:
+        reason = f"the model gives {model.measure}, and the data has {data.measure}"
+    elif of_model := _within(model, data):
+        return Match(data, of_model, {name: name for name in data.classes})
+    elif of_data := _within(data, model):
+        return Match(model, same, of_data)
+    else:
+        reason = "they cut the same scale in different places"
+    raise InputError(
+        f"The model's classes ({listing(model.classes)}) do not match the data's ({listing(data.classes)}): {reason}. "
+        "Choose another data.task or, if they do correspond, give the model's class for each of the data's with "
+        "meanings=[...]."
+    )
+
+
+def _within(fine: Scale, coarse: Scale) -> dict[str, str] | None:
+    holders = {name: {coarse.class_of_level[level] for level in levels} for name, levels in fine.levels.items()}
+    return {name: min(held) for name, held in holders.items()} if all(len(h) == 1 for h in holders.values()) else None

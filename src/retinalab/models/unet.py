@@ -1,0 +1,66 @@
+"""A U-Net on a pretrained timm encoder, which sees large images in tiles."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from retinalab.errors import InputError
+from retinalab.models.backbones import Timm
+from retinalab.models.network import Architecture
+from retinalab.settings import settings
+
+_STRIDE = 32  # every encoder's coarsest stride divides this
+_MARGIN = 32  # context round a tile, which is computed and then dropped
+
+
+@settings
+class Unet(Architecture):
+    encoder: Timm
+    decoder: Annotated[tuple[PositiveInt, ...], Field(min_length=3, max_length=5)] = (96, 48, 24, 16)
+    tile: Annotated[int, Field(ge=_STRIDE, multiple_of=_STRIDE)] = 512
+
+    def build(self, outputs: int, channels: int, size: int) -> nn.Module:
+        import segmentation_models_pytorch as smp
+
+        try:
+            unet = smp.Unet(f"tu-{self.encoder.name}", len(self.decoder), None, decoder_channels=self.decoder)
+        except (RuntimeError, ValueError, TypeError, AssertionError) as error:
+            raise InputError(f"{self.encoder.name} cannot be a U-Net's encoder ({error}). Choose a CNN.") from error
+        if self.encoder.pretrained:
+            # By way of our own loader, which takes local files and explains its failures.
+            weights = self.encoder.build(0, channels, size).state_dict()
+            by_name = {name.replace("_", "."): tensor for name, tensor in weights.items()}
+            encoder = unet.encoder.model  # its feature extractor writes some dots as underscores
+            encoder.load_state_dict({name: by_name[name.replace("_", ".")] for name in encoder.state_dict()})
+        return Tiled(unet, self.tile)
+
+    def blueprint(self) -> "Unet":
+        return Unet(self.encoder.blueprint(), self.decoder, self.tile)
+
+    def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        return self.encoder.normalisation()
+
+
+class Tiled(nn.Module):
+    """Applies a fully convolutional network tile by tile, so that memory does not grow with the image."""
+
+    def __init__(self, network: nn.Module, tile: int) -> None:
+        super().__init__()
+        self.network, self.tile = network, tile
+
+    def forward(self, images: Tensor) -> Tensor:
+        height, width = images.shape[-2:]
+        images = F.pad(images, (0, -width % _STRIDE, 0, -height % _STRIDE), mode="replicate")
+        rows = [
+            torch.cat([self._tile(images, top, left) for left in range(0, width, self.tile)], dim=3)
+            for top in range(0, height, self.tile)
+        ]
+        return torch.cat(rows, dim=2)[..., :height, :width]
+
+    def _tile(self, images: Tensor, top: int, left: int) -> Tensor:
+        y, x = max(top - _MARGIN, 0), max(left - _MARGIN, 0)
+        logits = self.network(images[..., y : top + self.tile + _MARGIN, x : left + self.tile + _MARGIN])
+        return logits[..., top - y : top - y + self.tile, left - x : left - x + self.tile]

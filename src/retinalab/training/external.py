@@ -1,0 +1,159 @@
+"""Scoring a finished run on other data, with nothing refitted."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from tqdm import tqdm
+
+from retinalab.data.likeness import Seen
+from retinalab.data.matching import Match, match
+from retinalab.data.module import RetinaData
+from retinalab.data.scales import EDEMA, Scale, presence
+from retinalab.data.splits import Fold, Plan
+from retinalab.data.tables import write_table
+from retinalab.errors import InputError
+from retinalab.evaluation.pixels import pixel_table
+from retinalab.evaluation.predictions import prediction_table
+from retinalab.evaluation.summary import summarise
+from retinalab.files import plain, read_json
+from retinalab.imaging.recipe import Geometry, Recipe
+from retinalab.inference.ensemble import Ensemble
+from retinalab.inference.scoring import outputs
+from retinalab.settings import settings
+from retinalab.tasks.segmenting import lesion_logits, marked_areas, pixel_counts
+from retinalab.training.description import describe
+from retinalab.training.examples import Examples
+from retinalab.training.folder import SEEN, RunFolder
+from retinalab.training.results import announce, publish
+from retinalab.training.tracking import Tracker
+
+
+@settings
+class Evaluation:
+    run: Path
+    fold: int | None
+    data: RetinaData
+    part: Literal["all", "train", "val", "test"]  # of the data's official split
+    meanings: list[str] | None
+    tracker: Tracker
+    cache_dir: Path
+    report_images: bool
+    label: str
+    record: dict[str, Any]
+
+
+def evaluate(evaluation: Evaluation, path: Path) -> None:
+    data, folder = evaluation.data, RunFolder(path)
+    with folder.held():
+        folder.check_free(evaluation.record, resume=False)
+        model = Ensemble.load(evaluation.run, evaluation.fold)
+        if not RunFolder(evaluation.run).finished:
+            raise InputError(f"{evaluation.run} is unfinished. Finish it with `retinalab resume` first.")
+        recipe = _recipe_for(model.recipe, data)
+        notes = _choose_task(model, data, evaluation.meanings)
+        samples = data.load(evaluation.cache_dir)
+        matched = None if data.reads_masks else _match(model, samples.scale, evaluation.meanings)
+        rows = _unseen_rows(evaluation, recipe, notes)
+        folder.begin(evaluation.record, samples.fingerprint, evaluation.label, None)
+        nobody = rows[:0]
+        write_table(path / "splits.csv", Plan([Fold(0, 0, 0, nobody, nobody, rows)], "", []).table(samples))
+        table = _predictions(model, data, rows, matched)
+        write_table(path / "predictions.csv", table)
+        trained = read_json(evaluation.run / "metrics.json")
+        if trained["generated"]:
+            notes.append("The model was trained on generated images.")
+        folds = f"the mean of {len(model.folds)} folds" if len(model.folds) > 1 else f"fold {model.folds[0]}"
+        protocol = f"trained on {trained['data']} ({folds}), nothing refitted"
+        metrics = describe(trained["model"], data, recipe, protocol, [*samples.notes, *notes], folder.origin)
+        metrics = plain(metrics | summarise(table, matched.scale.ordered if matched else True))
+        examples = Examples(data, lambda row: model) if evaluation.report_images else None
+        with evaluation.tracker.channel(path, folder.origin["group"], "summary", evaluation.record) as channel:
+            publish(path, metrics, table, [], examples, channel)
+    announce(path)
+
+
+def _recipe_for(recipe: Recipe, data: RetinaData) -> Recipe:
+    """The model's own preparation, on files of this dataset's kind."""
+    if bool(recipe.geometry.widefield) != bool(data.geometry.widefield):
+        kinds = ("ordinary photographs", "ultra-widefield pairs")
+        ours = bool(recipe.geometry.widefield)
+        raise InputError(f"The model was trained on {kinds[ours]}, and {data.title} has {kinds[not ours]}.")
+    if data.geometry.disc_crops and not (recipe.geometry.disc_crops or recipe.transforms.crop == "disc"):
+        raise InputError(f"The model looks at whole photographs, and {data.title} has only crops of the disc.")
+    transforms = replace(recipe.transforms, crop="disc") if recipe.geometry.disc_crops else recipe.transforms
+    return Recipe(Geometry(data.geometry.disc_crops, recipe.geometry.widefield), transforms, recipe.imf)
+
+
+def _choose_task(model: Ensemble, data: RetinaData, meanings: list[str] | None) -> list[str]:
+    """Where the user names no task, take the one that tests the model most fully. Returns notes."""
+    if not model.segments:
+        data.choose_task(masks=False, preferred=_finest_match(model.scale, data))
+        return []
+    lesion = model.scale.measure
+    if data.task in ("", lesion) and lesion in data.mask_tasks and meanings is None:
+        data.choose_task(masks=True, preferred=lesion)
+        return []
+    stand_ins = [task for task in (lesion, "edema", "referable") if task in data.tasks]
+    if meanings is None and (lesion != "exudates" or not stand_ins or data.task not in ("", *stand_ins)):
+        raise InputError(
+            f"The model marks {lesion}, and {data.title} has no masks of them or grades that imply them"
+            f"{f' in data.task={data.task}' if data.task else ''}. To score whole images against its classes, say "
+            f"what each means with meanings=[{','.join(model.scale.classes)},...]."
+        )
+    data.choose_task(masks=False, preferred=next(iter(stand_ins), None))
+    truth = {"edema": "an oedema grade above 0", "referable": "referable retinopathy"}.get(data.task, "the label")
+    return [
+        f"Whole images are scored, and the truth is {truth}. An image is positive when over {model.least_area:.3%} "
+        "of its field is marked, as chosen in training. The p_ columns rank that area and are no probabilities."
+    ]
+
+
+def _finest_match(scale: Scale, data: RetinaData) -> str | None:
+    sizes = {}
+    for task, theirs in data.tasks.items():
+        with suppress(InputError):
+            sizes[task] = len(match(scale, theirs).scale.classes)
+    return max(sizes, key=sizes.__getitem__, default=None)
+
+
+def _match(model: Ensemble, scale: Scale, meanings: list[str] | None) -> Match:
+    if model.segments and meanings is None:
+        absent, present = presence("exudates").classes
+        meanings = [absent, present, present] if scale == EDEMA else [absent, present]
+    return match(model.scale, scale, meanings)
+
+
+def _unseen_rows(evaluation: Evaluation, recipe: Recipe, notes: list[str]) -> np.ndarray:
+    data, samples = evaluation.data, evaluation.data.samples
+    rows = np.flatnonzero((samples.table.split == evaluation.part) | (evaluation.part == "all"))
+    if not len(rows):
+        raise InputError(f"{data.title} has no official {evaluation.part} set. Use part=all.")
+    data.prepare_images(recipe, evaluation.cache_dir, rows)
+    seen = Seen.of(samples, data.images, rows).among(Seen.read(evaluation.run / SEEN))
+    related = np.isin(samples.patients[rows], samples.patients[rows[seen]])
+    if related.all():
+        raise InputError(f"The run learned from all these images of {data.title}, or their patients. Use other data.")
+    if seen.any():
+        others = f", with {related.sum() - seen.sum()} more of the same patients" if (related > seen).any() else ""
+        notes.append(f"{seen.sum()} images that the run learned from were left out{others}.")
+    return rows[~related]
+
+
+def _predictions(model: Ensemble, data: RetinaData, rows: np.ndarray, matched: Match | None) -> pd.DataFrame:
+    device, samples = "cuda" if torch.cuda.is_available() else "cpu", data.samples.table.iloc[rows]
+    if matched is None:
+        return pixel_table(samples, pixel_counts(lesion_logits(model.mean_logits(), data, rows, device), data.masks))
+    if model.segments:
+        areas = marked_areas(lesion_logits(model.mean_logits(), data, rows, device))
+        share = areas / (areas + max(model.least_area, 1e-9))
+        probabilities = np.column_stack([1 - share, share])
+    else:
+        batches = tqdm(data.in_order(rows), "Scoring", leave=False, unit="batch", disable=None)
+        probabilities = outputs(model, (batch.images for batch in batches), device)
+    samples = samples.assign(label=samples.label.map(matched.of_data))
+    return prediction_table(samples, matched.pooled(probabilities), matched.scale.classes)

@@ -1,0 +1,30 @@
+"""From the predictions table to metrics.json, the report and the tracker's summary."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from retinalab.evaluation.report import write_report
+from retinalab.evaluation.terminal import print_scores
+from retinalab.files import read_json, write_json
+from retinalab.training.examples import Examples
+from retinalab.training.tracking import Channel
+
+
+def publish(
+    run: Path,
+    metrics: dict[str, Any],
+    table: pd.DataFrame,
+    histories: list[pd.DataFrame],
+    examples: Examples | None,
+    channel: Channel,
+) -> None:
+    write_report(run / "report.html", metrics, table, histories, examples.of(table) if examples else {})
+    channel.result(metrics, table, run / "report.html")
+    write_json(run / "metrics.json", metrics)  # last: it marks the run as finished
+
+
+def announce(run: Path) -> None:
+    print_scores(read_json(run / "metrics.json"))
+    print(f"Report: {run / 'report.html'}", flush=True)
