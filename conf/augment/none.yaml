@@ -8,4 +8,5 @@ flip_vertical: 0
 brightness: 0
 contrast: 0
 gamma: 0
+jitter: 0  # contrast about the mean, saturation and a little hue
 shift_crop: 0  # pixels

@@ -4,8 +4,8 @@ import argparse
 import importlib
 import sys
 
-from retinalab.allocator import keep_freed_memory
 from retinalab.cli.reporting import reported
+from retinalab.process import tune_process
 from retinalab.training.quiet import quieten
 
 VERBS = {
@@ -33,6 +33,6 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("command", choices=VERBS, help=argparse.SUPPRESS)
     verb = parser.parse_args(arguments[:1] or ["--help"]).command
     quieten()
-    keep_freed_memory()
+    tune_process()
     with reported():
         importlib.import_module(f"retinalab.cli.{verb}").main(arguments[1:])

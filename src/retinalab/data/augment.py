@@ -25,6 +25,7 @@ class Augment:
     brightness: Share = 0
     contrast: Share = 0
     gamma: Dropout = 0
+    jitter: Dropout = 0  # contrast about the mean, saturation and a little hue, as between cameras
     shift_crop: NonNegativeInt = 0  # pixels: the image shifts this far, and loses as much on each side
 
     def check(self, size: int) -> None:
@@ -80,6 +81,8 @@ def _pipeline(augment: Augment, size: int, signed: bool) -> Any:
         steps.append(A.RandomBrightnessContrast(augment.brightness, augment.contrast, p=1))
     if not signed and augment.gamma:
         steps.append(A.RandomGamma((100 * (1 - augment.gamma), 100 * (1 + augment.gamma)), p=1))
+    if not signed and augment.jitter:
+        steps.append(A.ColorJitter(0, augment.jitter, augment.jitter, augment.jitter / 10, p=1))
     pipeline = [A.Sequential(steps, p=augment.probability)] if steps else []
     if augment.shift_crop:
         side = size - 2 * augment.shift_crop

@@ -16,8 +16,8 @@ import torch
 import torch.distributed as dist
 from pytorch_lightning.plugins.environments import SLURMEnvironment
 
-from retinalab.allocator import keep_freed_memory
 from retinalab.errors import InputError
+from retinalab.process import tune_process
 from retinalab.training.quiet import quieten
 
 _PATIENCE = timedelta(hours=24)  # the others wait while the leader fills the cache or fits a head
@@ -81,7 +81,7 @@ def in_new_team(size: int, work: Callable[[Team], None]) -> None:
 def _member(rank: int, size: int, port: int, work: Callable[[Team], None], complaints: Any) -> None:
     _describe(rank, size, size, "127.0.0.1", port)
     quieten()
-    keep_freed_memory()
+    tune_process()
     torch.set_num_threads(max(joblib.cpu_count() // size, 1))
     try:
         work(Team.join())
