@@ -1,0 +1,60 @@
+"""Results as HTML. Pictures are part of the text, since Gradio would keep any that it served as files."""
+
+import base64
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from retinalab.inference.pictures import lesion_overlay, model_input
+from retinalab.inference.predictor import Prediction, Predictor
+from retinalab.inference.saliency.names import METHODS
+from retinalab.inference.saliency.score import NoMeaning
+
+_LONGEST = 800
+_PARTS = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True).get_template(
+    "parts.html"
+)
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    address: str = ""
+    note: str = ""
+
+
+def part(name: str, **values: object) -> str:
+    """One of the macros in parts.html, with all text escaped."""
+    return str(getattr(_PARTS.module, name)(**values))
+
+
+def first_figures(prediction: Prediction) -> list[Figure]:
+    sight = prediction.sight
+    figures = [
+        Figure("Photograph", _address(sight.picture(_LONGEST))),
+        Figure("What the model saw", _address(model_input(sight)), "Mirrored." * sight.view.window.mirrored),
+    ]
+    if prediction.lesions is not None:
+        figures.append(Figure("Lesions", _address(lesion_overlay(sight, prediction.lesions, _LONGEST)), "In cyan."))
+    return figures
+
+
+def map_figures(predictor: Predictor, prediction: Prediction, methods: list[str], label: str) -> Iterator[Figure]:
+    for method in methods:
+        try:
+            found = predictor.explain(prediction, method, label)
+        except NoMeaning as error:
+            yield Figure(METHODS[method], note=str(error))
+        else:
+            yield Figure(f"{METHODS[method]} for {found.label}", _address(found.overlay(_LONGEST)), found.note)
+
+
+def _address(pixels: np.ndarray) -> str:
+    encoded = io.BytesIO()
+    Image.fromarray(pixels).save(encoded, "JPEG", quality=92, subsampling=0)
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()

@@ -1,0 +1,73 @@
+"""Serving the page on loopback, with everything in Gradio that reaches out or keeps data turned off."""
+
+import os
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from retinalab.errors import InputError
+from retinalab.inference.predictor import Predictor
+
+HOST = "127.0.0.1"
+MAX_UPLOAD_MB = 64
+
+
+@contextmanager
+def serving(
+    predictor: Predictor, port: int = 0, threshold: float | None = None, max_upload_mb: int = MAX_UPLOAD_MB
+) -> Iterator[str]:
+    """Yields the page's address."""
+    port = _free(port)
+    with tempfile.TemporaryDirectory(prefix="retinalab-") as scratch, _environment(scratch):
+        import gradio as gr
+        from starlette.middleware import Middleware
+        from starlette.middleware.trustedhost import TrustedHostMiddleware
+
+        from retinalab.app.page import Page
+
+        blocks = Page(predictor, threshold, Path(scratch), max_upload_mb).build()
+        blocks.launch(
+            server_name=HOST,
+            server_port=port,
+            share=False,
+            ssr_mode=False,
+            mcp_server=False,
+            run_history=False,
+            enable_monitoring=False,
+            footer_links=[],
+            max_file_size=max_upload_mb * 2**20,
+            theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),  # no web fonts
+            css=Path(__file__).with_name("page.css").read_text("utf-8"),
+            # Another site could otherwise point its own name at this machine.
+            app_kwargs={"middleware": [Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])]},
+            quiet=True,
+            prevent_thread_lock=True,
+        )
+        try:
+            yield f"http://{HOST}:{port}/"
+        finally:
+            blocks.close(verbose=False)
+
+
+def _free(port: int) -> int:
+    try:
+        with socket.create_server((HOST, port)) as probe:
+            return probe.getsockname()[1]
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Port {port} is taken or not allowed. Choose another --port; 0 picks a free one.") from error
+
+
+@contextmanager
+def _environment(scratch: str) -> Iterator[None]:
+    """Gradio takes these from the environment alone. It calls itself at start, which must not go by a proxy."""
+    wanted = {"GRADIO_TEMP_DIR": scratch, "GRADIO_ANALYTICS_ENABLED": "False", "no_proxy": "*", "NO_PROXY": "*"}
+    before = {name: os.environ[name] for name in wanted if name in os.environ}
+    os.environ.update(wanted)
+    try:
+        yield
+    finally:
+        for name in wanted:
+            del os.environ[name]
+        os.environ.update(before)

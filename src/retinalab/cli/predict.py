@@ -1,0 +1,109 @@
+"""`retinalab predict`: from images to a table. The other commands that use a run share its options."""
+
+import argparse
+import logging
+import sys
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from retinalab.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from retinalab.inference.inputs import Item
+    from retinalab.inference.predictor import Predictor
+
+log = logging.getLogger(__name__)
+_SHOWN = 10  # rows in the terminal
+
+
+def main(arguments: list[str]) -> None:
+    parser = run_parser("predict", "Classify or segment images, and write a table with a row for each.")
+    add_predictor_options(parser)
+    add_image_options(parser)
+    parser.add_argument("--out", type=Path, default=Path("predicted.csv"), help="the table to write (predicted.csv)")
+    parser.add_argument("--masks", type=Path, help="the folder for a segmenter's pictures (beside the table)")
+    options = parser.parse_intermixed_args(arguments)
+
+    from retinalab.data.tables import write_table
+    from retinalab.inference.destinations import check_file
+    from retinalab.inference.predictor import FAILED, OK
+
+    check_file(options.out, ".csv", options.images)
+    predictor, threshold = load_predictor(options)
+    beside = options.out.with_name(f"{options.out.stem}_masks") if predictor.ensemble.segments else None
+    masks = options.masks or beside
+    table = predictor.table(gather_items(options, predictor, masks), threshold, masks)
+    write_table(options.out, table)
+
+    scored, others = table[table.status == OK], table[table.status != OK]
+    if len(scored):
+        shown = scored.head(_SHOWN).drop(columns=["status", "reason", "mask", "overlay"], errors="ignore")
+        print(shown.to_string(index=False, float_format="{:.4f}".format))
+    if len(others):
+        log.warning(listing(others.reason, _SHOWN, "\n"))
+    pictures = f", and masks and overlays in {masks}" if masks and len(scored) else ""
+    print(f"Predicted {len(scored)} of {len(table)}. Wrote {options.out}{pictures}.")
+    if failed := int((table.status == FAILED).sum()):
+        sys.exit(f"Error: {failed} of {len(table)} could not be used. The table gives the reasons.")
+
+
+def run_parser(verb: str, description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"retinalab {verb}", description=description)
+    parser.add_argument("run", type=Path, help="a run's folder")
+    parser.add_argument("--fold", type=int, help="use this fold's model, not the mean of all")
+    return parser
+
+
+def add_predictor_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="cpu", help="such as cuda (cpu)")
+    parser.add_argument("--no-check", action="store_true", help="also take images that do not look like a retina")
+    parser.add_argument(
+        "--sensitivity", type=float, help="of two classes, predict the second so as to find this share, such as 0.95"
+    )
+
+
+def add_image_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("images", type=Path, nargs="+", help="images, folders of them, or CSV or Excel tables")
+    parser.add_argument("--root", type=Path, help="the folder of a table's images (the table's own)")
+    one = parser.add_argument_group("for a single image")
+    one.add_argument("--faf", type=Path, help="its autofluorescence partner, for an ultra-widefield model")
+    one.add_argument("--eye", choices=("left", "right"))
+    one.add_argument("--disc", type=float, nargs=2, metavar=("X", "Y"), help="the disc's centre, in pixels")
+
+
+def load_predictor(options: argparse.Namespace) -> tuple["Predictor", float | None]:
+    """The predictor, and the threshold if a sensitivity is wanted."""
+    import retinalab
+    from retinalab.training.quiet import quieten
+
+    predictor = retinalab.load(options.run, options.fold, device=options.device, check=not options.no_check)
+    quieten()
+    if options.sensitivity is None:
+        return predictor, None
+    threshold = predictor.threshold_for(options.sensitivity)
+    log.info("%s", threshold)
+    return predictor, threshold.value
+
+
+def gather_items(options: argparse.Namespace, predictor: "Predictor", output: Path | None) -> list["Item"]:
+    from retinalab.inference.inputs import gather
+
+    widefield = predictor.recipe.geometry.widefield
+    items = gather(options.images, predictor.recipe.geometry, options.root, output)
+    given = {"faf": options.faf, "eye": options.eye, "disc": options.disc and tuple(options.disc)}
+    if given := {name: value for name, value in given.items() if value}:
+        if len(items) > 1:
+            raise InputError(f"--{next(iter(given))} describes a single image. For several, list them in a table.")
+        if options.faf and not widefield:
+            raise InputError("This model takes colour photographs alone, so it has no use for --faf.")
+        items = [replace(items[0], source=replace(items[0].source, **given))]
+    if widefield and widefield.modalities == "both" and not any(item.source.faf for item in items):
+        log.warning("This model fuses colour with autofluorescence, and got none. Pair them with --faf or a table.")
+    return items
+
+
+def require_extra(extra: str, *packages: str) -> None:
+    if missing := [package for package in packages if find_spec(package) is None]:
+        raise InputError(f"This command needs {listing(missing)}. Install the extra: pip install 'retinalab[{extra}]'.")

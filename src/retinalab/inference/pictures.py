@@ -1,0 +1,54 @@
+"""Maps and masks drawn over the photograph that they belong to."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from retinalab.files import atomic
+from retinalab.imaging.overlay import FALSE_ALARM, marked
+from retinalab.inference.sight import Sight
+
+LONGEST = 1600  # pixels of a picture that is written to a file
+
+# Blue through cyan to white: none is a colour of the retina, and lightness alone gives the order.
+_STOPS = np.array([(40, 70, 255), FALSE_ALARM, (255, 255, 255)])
+_COLOURS = np.stack([np.interp(np.arange(256), (60, 170, 255), part) for part in _STOPS.T], axis=1).astype(np.uint8)
+
+
+def heat_overlay(sight: Sight, heat: np.ndarray, longest: int = LONGEST) -> np.ndarray:
+    """`heat` runs from 0 to 1 over the model's input."""
+    picture = cv2.convertScaleAbs(sight.picture(longest), alpha=0.75)
+    heat = sight.placed(heat, picture.shape)
+    opacity = np.minimum(heat * 1.3, 0.8)
+    colours = _COLOURS[(heat * 255).astype(np.uint8)]
+    return _outlined(cv2.blendLinear(colours, picture, opacity, 1 - opacity), sight)
+
+
+def lesion_overlay(sight: Sight, lesions: np.ndarray, longest: int = LONGEST) -> np.ndarray:
+    picture = sight.picture(longest)
+    return _outlined(marked(picture, sight.placed(lesions, picture.shape) > 0.5), sight)
+
+
+def model_input(sight: Sight) -> np.ndarray:
+    """What the model saw, as uint8 RGB. A band is signed, so mid-grey stands for zero."""
+    levels = sight.levels
+    if levels.dtype != np.uint8:
+        reach = max(float(np.quantile(np.abs(levels), 0.995)), 1e-6)
+        levels = (127.5 + 127.5 * levels / reach).clip(0, 255).astype(np.uint8)
+    return np.ascontiguousarray(np.broadcast_to(levels, (*levels.shape[:2], 3)))
+
+
+def write_png(path: Path, pixels: np.ndarray) -> None:
+    with atomic(path) as scratch:
+        Image.fromarray(pixels).save(scratch, "PNG", compress_level=1)
+
+
+def _outlined(picture: np.ndarray, sight: Sight) -> np.ndarray:
+    """Frame a close crop, or the lack of marks beyond it would read as a finding."""
+    window = sight.view.window
+    if max(window.width, window.height) < 0.8:
+        left, top, width, height = window.box(picture.shape)
+        cv2.rectangle(picture, (left - 1, top - 1), (left + width, top + height), (170, 170, 170))
+    return picture

@@ -1,0 +1,76 @@
+"""Telling what is plainly no retina. A model gives any picture a confident diagnosis, so we ask first.
+
+A retina is smooth but for its vessels, and is never blue. Within a camera's dark surround that must do, since a
+cataract can hide all else; a picture without a surround must also have a retina's colour and show vessels.
+This is no judge of quality: in doubt, the image passes.
+"""
+
+import cv2
+import numpy as np
+
+from retinalab.imaging.capture import Photograph
+
+_SIDE = 128  # at this size a median over five pixels erases the vessels and keeps the outlines of objects
+_LEAST_SIDE = 32
+_DARK = 30  # grey levels added before taking ratios, so that noise in shadows stays small
+# The rim of a real field has glare, lashes and eyelids.
+_MIDDLE = np.hypot(*(np.mgrid[:_SIDE, :_SIDE] - (_SIDE - 1) / 2)) < 0.35 * _SIDE
+
+
+def why_no_retina(photograph: Photograph) -> str | None:
+    """A clause such as "it is blank", or None if this may be a retina."""
+    if min(photograph.width, photograph.height) < _LEAST_SIDE:
+        return f"it has only {photograph.width} x {photograph.height} pixels"
+    image, inside = photograph.overview(256), photograph.inside
+    left, top, width, height = cv2.boundingRect(inside.view(np.uint8))
+    field = cv2.resize(image[top : top + height, left : left + width], (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+    surround = image[::4, ::4][~inside[::4, ::4]]
+    return _objection(field, framed=bool(surround.size and np.median(surround) < 2 * _DARK))
+
+
+def is_grey(photograph: Photograph) -> bool:
+    return bool(np.ptp(photograph.overview(256)[::8, ::8], axis=2).mean() < 2)
+
+
+def _objection(field: np.ndarray, framed: bool) -> str | None:
+    grey = cv2.cvtColor(field, cv2.COLOR_RGB2GRAY)
+    red, green, blue = field[_MIDDLE].astype(int).T
+    if field[_MIDDLE].std(axis=0).max() < 1.2:
+        return "it is blank"
+    if (_local_range(field).max(axis=2) == 0)[_MIDDLE].mean() > 0.3:
+        return "it has the flat areas of a document, drawing or screenshot"
+    if (blue > np.maximum(red, green) + 25).mean() > 0.1:
+        return "it is blue"
+
+    smooth = cv2.medianBlur(grey, 5)
+    level = smooth[_MIDDLE] + float(_DARK)
+    outlines = np.quantile(_local_range(smooth)[_MIDDLE] / level, 0.97)
+    grain = (cv2.absdiff(grey, smooth)[_MIDDLE] / level).mean()
+    # Ultra-widefield cameras have no blue laser, and their small scale makes vessels look like grain.
+    lenient = framed or blue.mean() < 0.1 * green.mean()
+    if outlines > (0.7 if lenient else 0.45):
+        return "it has the hard outlines of objects or print"
+    if grain > (0.15 if lenient else 0.05):
+        return "it has the grain of noise, print or a rough surface"
+    if framed:
+        return None
+
+    if (np.minimum(red, blue) > 190).mean() > 0.6:
+        return "it is as pale as paper"
+    colourless = np.abs(red - blue).mean() + np.abs(red - green).mean() < 6
+    if not (colourless or lenient or ((red > green) & (red > blue + 15)).mean() > 0.6):
+        return "it lacks a retina's colours"
+    return None if _shows_vessels(field[..., 1]) else "it shows neither vessels nor a camera's round field"
+
+
+def _local_range(image: np.ndarray) -> np.ndarray:
+    return cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+
+
+def _shows_vessels(green: np.ndarray) -> bool:
+    """Whether the deepest narrow valleys join into something long."""
+    smooth = cv2.GaussianBlur(green.astype(np.float32), (0, 0), 1)
+    depth = cv2.morphologyEx(smooth, cv2.MORPH_BLACKHAT, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (13, 13)))
+    valleys = depth > max(float(np.quantile(depth, 0.88)), 1.0)
+    boxes = cv2.connectedComponentsWithStats(valleys.view(np.uint8))[2][1:]
+    return bool(np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]).max(initial=0) > 0.3 * _SIDE)

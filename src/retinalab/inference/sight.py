@@ -1,0 +1,82 @@
+"""What a model sees of one eye, and the way back from there to the photograph."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from retinalab.errors import InputError
+from retinalab.imaging.capture import Photograph, Source, View
+from retinalab.imaging.recipe import Recipe, grey_levels
+from retinalab.imaging.window import Window
+from retinalab.inference.retina_check import is_grey, why_no_retina
+
+
+class NotARetina(InputError):
+    """The file can be read, but a diagnosis of it would mean nothing."""
+
+
+@dataclass(frozen=True)
+class Sight:
+    photograph: Photograph  # of a pair, the one that `view.window` lies in
+    view: View
+    levels: np.ndarray  # the model's input, (size, size, channels)
+
+    @classmethod
+    def of(cls, source: Source, recipe: Recipe, check: bool = False) -> "Sight":
+        photographs = [Photograph(path) for path in _files_used(source, recipe)]
+        if check:
+            _check(photographs, colour=source.image if recipe.geometry.widefield else None)
+        view = recipe.view(source)
+        try:
+            return cls(photographs[0], view, grey_levels(recipe.finish(view.pixels)))
+        except InputError as error:
+            raise InputError(f"{photographs[0].path}: {error}") from error
+
+    def batch(self, device: torch.device | str = "cpu") -> Tensor:
+        """(1, channels, size, size) float32."""
+        return torch.tensor(self.levels, dtype=torch.float32, device=device).permute(2, 0, 1)[None]
+
+    def placed(self, values: np.ndarray, shape: tuple[int, ...] | None = None) -> np.ndarray:
+        """A map of the model's input where it belongs in the photograph, or in a copy that has `shape`."""
+        return placed(values, self.view.window, shape or (self.photograph.height, self.photograph.width))
+
+    def picture(self, longest: int) -> np.ndarray:
+        """The whole photograph, reduced if a side is longer than this."""
+        width, height = self.photograph.width, self.photograph.height
+        scale = min(longest / max(width, height), 1)
+        size = max(round(width * scale), 1), max(round(height * scale), 1)
+        return cv2.resize(self.photograph.pixels(0.9 * scale), size, interpolation=cv2.INTER_AREA)
+
+
+def placed(values: np.ndarray, window: Window, shape: tuple[int, ...]) -> np.ndarray:
+    """The reverse of `window.cut`, as float32. What the window does not cover is 0."""
+    left, top, width, height = window.box(shape)
+    upright = np.ascontiguousarray(values[:, ::-1] if window.mirrored else values, np.float32)
+    shrinks = min(width, height) < len(values)
+    part = cv2.resize(upright, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+    # Seen from the part, the photograph is itself a window.
+    return Window(-left / width, -top / height, shape[1] / width, shape[0] / height).crop(part)
+
+
+def _files_used(source: Source, recipe: Recipe) -> list[Path]:
+    widefield = recipe.geometry.widefield
+    unused = {"both": None, "colour": source.faf, "faf": source.image}[widefield.modalities if widefield else "colour"]
+    if not source.files:
+        raise InputError("No image is named.")
+    # With none of use, the recipe says what is missing.
+    return [path for path in source.files if path != unused] or source.files
+
+
+def _check(photographs: list[Photograph], colour: Path | None) -> None:
+    for photograph in photographs:
+        if reason := why_no_retina(photograph):
+            raise NotARetina(f"{photograph.path} does not look like a retina: {reason}.")
+        if photograph.path == colour and is_grey(photograph):
+            raise InputError(
+                f"{photograph.path} is grey, but stands in the place of the colour image. "
+                "If it is autofluorescence, give it as faf."
+            )

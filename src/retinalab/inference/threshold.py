@@ -1,0 +1,60 @@
+"""The threshold that reaches a wanted sensitivity on a run's validation predictions."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from retinalab.data.tables import unguard
+from retinalab.errors import InputError
+
+_Z = 1.959964  # for 95%
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A probability of at least `value` counts as `positive`. The rest describes the validation set."""
+
+    value: float
+    positive: str
+    sensitivity: float
+    interval: tuple[float, float]
+    specificity: float
+    patients: int  # those with a positive image
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        return (
+            f"Predicting {self.positive} from a probability of {self.value:.4g}. In validation that had a sensitivity "
+            f"of {self.sensitivity:.3f} (95% interval {low:.2f} to {high:.2f}, from {self.patients} positive patients) "
+            f"and a specificity of {self.specificity:.3f}."
+        )
+
+
+def threshold_for(run: Path, label: str, sensitivity: float) -> Threshold:
+    """The highest threshold that is sensitive enough. `label` is the positive class."""
+    if not 0 < sensitivity <= 1:
+        raise InputError(f"The sensitivity must be above 0 and at most 1, such as 0.95, not {sensitivity:g}.")
+    path = run / "val_predictions.csv"
+    try:
+        table = pd.read_csv(path, dtype=str, keep_default_na=False)
+        scores, patients = table[f"p_{label}"].to_numpy(float), table["patient"]
+        positive = (unguard(table["label"]) == label).to_numpy()
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"A threshold is chosen on {path}, which is missing or damaged.") from error
+    if positive.all() or not positive.any():
+        raise InputError(f"A threshold needs validation images of both classes, which {path} does not have.")
+    ranked = np.sort(scores[positive])[::-1]
+    value = float(ranked[np.argmax(np.arange(1, len(ranked) + 1) / len(ranked) >= sensitivity)])
+    reached, specificity = float((ranked >= value).mean()), float((scores[~positive] < value).mean())
+    # An image may be validated in several folds, and two eyes are not independent, so patients are counted.
+    count = patients[positive].nunique()
+    return Threshold(value, label, reached, _wilson(reached, count), specificity, count)
+
+
+def _wilson(share: float, count: int) -> tuple[float, float]:
+    spread = _Z * math.sqrt(count * share * (1 - share) + _Z**2 / 4)
+    low, high = ((count * share + _Z**2 / 2 + side * spread) / (count + _Z**2) for side in (-1, 1))
+    return low, high
