@@ -12,6 +12,7 @@ defaults:
   - model: lightcnn
   - imf: fast
   - experiment: null
+  - optional shared: ${experiment}/${model}  # where a paper has settings of its own for this model
   - shared/common
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -36,7 +37,8 @@ hydra:
 
       `retinalab train` is the same command. Choose with GROUP=OPTION:
 
-      $APP_CONFIG_GROUPS
+      ${choices:}
+
       Change a setting with NAME=VALUE, such as model.lr=3e-4. These are the settings for the choices given:
 
       $CONFIG

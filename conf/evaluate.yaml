@@ -1,6 +1,6 @@
 defaults:
   - _self_
-  - data: ???
+  - data: null
   - logger: wandb
   - shared/common
   - override hydra/job_logging: none

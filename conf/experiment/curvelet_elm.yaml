@@ -1,7 +1,6 @@
 # @package _global_
 # The curvelet + MOD-POA ELM paper's recipe. Its comparison: -m model=knn,svm,mlp, and -m search=none,poa,...
 defaults:
-  - optional /shared/curvelet@_global_: ${model}
   - _self_
   - override /data: origa
   - override /transforms: disc_128

@@ -1,7 +1,6 @@
 # @package _global_
 # The inherited-disease paper's recipe. Each of its ten models gets the paper's settings for that model.
 defaults:
-  - optional /shared/ird@_global_: ${model}
   - _self_
   - override /data: uwa_ird
   - override /transforms: widefield

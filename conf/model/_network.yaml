@@ -8,6 +8,7 @@ model:
   layer_decay: 1.0
   train_blocks: null  # freeze all but the head and this many last blocks
   checkpointing: false
+  compile: auto  # on a GPU, when the training is long enough to repay it
   class_weights: false
   mixup: 0.0  # the Beta distribution's alpha
   label_smoothing: 0.0

@@ -13,6 +13,7 @@ model:
   weight_decay: 0.01
   schedule: cosine
   warmup: 0.05
+  compile: auto
   monitor: aupr  # keep the epoch with the best validation loss, f1 or aupr; null keeps the last
   patience: null
   network:

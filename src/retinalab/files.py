@@ -47,7 +47,7 @@ def plain(value: Any) -> Any:
 
 def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under the dotted names that users type."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
     return flat

@@ -1,14 +1,18 @@
 """From a part of the config to the object that it describes."""
 
+import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 from pydantic import ValidationError
 
+from retinalab.cli.composing import COMMAND_VARIABLE
 from retinalab.errors import InputError
 from retinalab.files import flattened
 
@@ -21,8 +25,18 @@ def as_dict(config: DictConfig) -> dict[str, Any]:
     return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
 
 
+def invocation(config: DictConfig, *named_by: str) -> Any:
+    from retinalab.training.folder import Invocation
+
+    state = HydraConfig.get()
+    label = "-".join(str(state.runtime.choices[group]) for group in named_by)
+    command = json.loads(os.environ.get(COMMAND_VARIABLE, "null")) if "resume" in config else None
+    return Invocation(as_dict(config), label, list(state.overrides.task), command)
+
+
 def build(config: DictConfig, group: str) -> Any:
     """What the group's `_target_` makes of its settings. A wrong one is reported under the name that users type."""
+    as_dict(config)  # refuses settings that are still missing
     return _with_named_errors(config, group, lambda: instantiate(config[group], _convert_="all"))
 
 

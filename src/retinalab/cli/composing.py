@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import sys
+import textwrap
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from retinalab import conf  # type: ignore[attr-defined]
 from retinalab.cli.reporting import AlreadyReported, message
 from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.files import flattened
@@ -37,6 +39,7 @@ def run_with_hydra(job: Job, config_name: str, arguments: list[str]) -> None:
     os.environ[COMMAND_VARIABLE] = json.dumps({"arguments": arguments, "directory": str(Path.cwd())})
     sweep = bool({"-m", "--multirun"} & set(arguments))
     sys.argv[1:] = _options_first([_quoted(argument, sweep) for argument in arguments])
+    OmegaConf.register_new_resolver("choices", _choices, replace=True)
     with explained_mistakes(config_name, arguments):
         hydra.main("pkg://retinalab.conf", config_name, "1.3")(update_wrapper(partial(_one_job, job), job))()
 
@@ -64,6 +67,13 @@ def _one_job(job: Job, config: DictConfig) -> None:
     finally:
         with suppress(OSError):
             folder.rmdir()  # Hydra made it; it is empty if the job was refused
+
+
+def _choices() -> str:
+    """For the help page. Hydra's own list would show the parts that only other configs include."""
+    groups = sorted(path for path in Path(conf.__file__).parent.glob("[a-z]*/") if path.name != "shared")
+    lines = (f"{group.name:12}" + ", ".join(sorted(p.stem for p in group.glob("[a-z]*.yaml"))) for group in groups)
+    return "\n".join(textwrap.fill(line, 110, initial_indent="  ", subsequent_indent=" " * 14) for line in lines)
 
 
 def _quoted(argument: str, sweep: bool) -> str:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from retinalab.cli.composing import run_with_hydra
+from retinalab.errors import InputError
 from retinalab.training.quiet import quieten
 
 
@@ -14,10 +14,11 @@ def main(arguments: list[str]) -> None:
 
 
 def _job(config: DictConfig, folder: Path) -> None:
-    from retinalab.cli.building import as_dict, build, top_level
+    if "data" not in config:
+        raise InputError("Name the data to score on, such as data=idrid.")
+    from retinalab.cli.building import build, invocation, top_level
     from retinalab.training.external import Evaluation, evaluate
 
     quieten()
     parts = {"data": build(config, "data"), "tracker": build(config, "logger")}
-    label = f"evaluate-{HydraConfig.get().runtime.choices['data']}"
-    evaluate(top_level(Evaluation, config, **parts, label=label, record=as_dict(config)), folder)
+    evaluate(top_level(Evaluation, config, **parts, invocation=invocation(config, "data")), folder)

@@ -28,9 +28,13 @@ def message(error: BaseException) -> str | None:
 def reported() -> Iterator[None]:
     try:
         yield
-    except KeyboardInterrupt:
-        print("\nStopped.", file=sys.stderr)
-        sys.exit(130)
+    except (KeyboardInterrupt, SystemExit) as stop:
+        # Lightning turns Ctrl-C into status 1, and SIGTERM into status 0.
+        ctrl_c = isinstance(stop, KeyboardInterrupt) or isinstance(stop.__context__, KeyboardInterrupt)
+        if not ctrl_c and type(stop) is SystemExit:
+            raise
+        print("\nStopped. `retinalab resume RUN` goes on with a training.", file=sys.stderr)
+        sys.exit(130 if ctrl_c else 143)
     except AlreadyReported:
         sys.exit("Some jobs failed; the others' results are kept. `retinalab resume SWEEP` runs the failed ones again.")
     except Exception as error:

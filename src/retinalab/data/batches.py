@@ -103,8 +103,8 @@ def blended_pairs(rows: np.ndarray, labels: np.ndarray, per_class: int, seed: in
     random = np.random.default_rng(seed)
     classes = [rows[labels[rows] == label] for label in np.unique(labels[rows])]
     return tuple(
-        Blend(*random.choice(members, 2, replace=False), weight=random.uniform(0.3, 0.7))
+        Blend(first, second, random.uniform(0.3, 0.7))
         for members in classes
         if len(members) > 1
-        for _ in range(per_class)
+        for first, second in (random.choice(members, 2, replace=False) for _ in range(per_class))
     )

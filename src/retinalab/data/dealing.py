@@ -13,12 +13,12 @@ def shuffled_ranks(names: Iterable[object], *salt: object) -> np.ndarray:
     return np.frombuffer(b"".join(keys), ">u8").astype(np.uint64)
 
 
-def deal(patients: np.ndarray, labels: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+def deal(patients: np.ndarray, labels: np.ndarray, shares: Sequence[float], in_each: bool = False) -> np.ndarray:
     """The part, an index into `shares`, of each sample.
 
     `patients` are integers whose order is the order of dealing. Each patient goes to the part that is furthest
     behind in that patient's classes, like seats under the Sainte-Lague rule. Large patients go first, so that
-    small ones can even the parts out.
+    small ones can even the parts out. With `in_each`, every part first gets one patient of every class.
     """
     patient_of = np.unique(patients, return_inverse=True)[1]
     counts = np.zeros((patient_of.max() + 1, labels.max() + 1))
@@ -33,6 +33,9 @@ def deal(patients: np.ndarray, labels: np.ndarray, shares: Sequence[float]) -> n
     wanted = np.asarray(shares, float)
     parts = np.empty(len(counts), np.int64)
     for patient in np.lexsort((rarest, -sizes)):
-        parts[patient] = part = (((held * weights[patient]).sum(axis=1) + own[patient]) / wanted).argmin()
+        behind = ((held * weights[patient]).sum(axis=1) + own[patient]) / wanted
+        if in_each and (lacking := (held[:, counts[patient] > 0] == 0).any(axis=1)).any():
+            behind[~lacking] = np.inf
+        parts[patient] = part = behind.argmin()
         held[part] += counts[patient]
     return parts[patient_of]

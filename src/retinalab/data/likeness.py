@@ -13,7 +13,7 @@ from retinalab.data.samples import Samples
 from retinalab.files import atomic
 
 _SIDE = 32
-_SAME = 0.95  # correlation of two signatures; those of different eyes stay well below
+_SAME = 0.8  # signatures of resized copies correlate by about 0.95, and those of different eyes by under 0.7
 _BLOCK = 2048
 
 
@@ -28,7 +28,9 @@ class Seen:
     def of(cls, samples: Samples, images: PreparedImages, rows: Iterable[int]) -> "Seen":
         rows = list(rows)
         digests = [bytes.fromhex(digest[:32]) for digest in samples.table.digest.iloc[rows]]
-        signatures = np.array([_signature(images[row]) for row in rows], np.int8).reshape(-1, _SIDE**2)
+        signatures = np.array([_signature(images.views.read(images.keys[row])) for row in rows], np.int8).reshape(
+            -1, _SIDE**2
+        )
         return cls(np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 16), signatures)
 
     @classmethod

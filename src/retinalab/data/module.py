@@ -8,6 +8,7 @@ from typing import ClassVar
 import joblib
 import numpy as np
 import pandas as pd
+import torch
 from pydantic import NonNegativeInt, PositiveInt
 from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
@@ -180,4 +181,5 @@ class RetinaData(LightningDataModule):
             num_workers=workers,
             persistent_workers=workers > 0,
             pin_memory=on_gpu,
+            generator=torch.Generator(),  # or starting an epoch would draw from the generator that dropout uses
         )

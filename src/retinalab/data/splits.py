@@ -1,6 +1,6 @@
 """Folds. They depend on the sample table and the split's seed alone, so every model meets the same ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -40,7 +40,10 @@ class Plan:
         return np.unique(np.concatenate([getattr(fold, role) for fold in self.folds for role in ROLES]))
 
     def without(self, rows: np.ndarray, samples: Samples, note: str) -> "Plan":
-        folds = [replace(f, **{role: np.setdiff1d(getattr(f, role), rows) for role in ROLES}) for f in self.folds]
+        folds = [
+            Fold(fold.repeat, fold.index, fold.number, *(np.setdiff1d(getattr(fold, role), rows) for role in ROLES))
+            for fold in self.folds
+        ]
         for fold in folds:
             _check_fold(samples, fold)
         return Plan(folds, self.description, [*self.notes, note])
@@ -94,8 +97,8 @@ class Split:
     def _repeats(self) -> list[int]:
         return list(range(self.repeats))
 
-    def _deal(self, samples: Samples, shares: list[float], *salt: object) -> np.ndarray:
-        return deal(shuffled_ranks(samples.table.patient, self.seed, *salt), samples.labels, shares)
+    def _deal(self, samples: Samples, shares: list[float], *salt: object, in_each: bool = False) -> np.ndarray:
+        return deal(shuffled_ranks(samples.table.patient, self.seed, *salt), samples.labels, shares, in_each)
 
     def _with_validation(self, samples: Samples, roles: np.ndarray, repeat: int, index: int) -> np.ndarray:
         train = np.flatnonzero(roles == "train")
@@ -129,7 +132,7 @@ class Holdout(Split):
     def roles(self, samples: Samples, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
         _need_patients(samples, 3, "a holdout split needs", "")
         shares = [max(1 - self.val_share - self.test_share, 1e-9), self.val_share, self.test_share]
-        return {0: np.array(ROLES)[self._deal(samples, shares, repeat)]}
+        return {0: np.array(ROLES)[self._deal(samples, shares, repeat, in_each=True)]}
 
     def describe(self) -> str:
         return f"{self.test_share:.0%} held out"

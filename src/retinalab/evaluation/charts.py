@@ -3,21 +3,23 @@
 import io
 from collections.abc import Callable, Iterator
 from functools import wraps
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
+from retinalab.evaluation import pixels
 from retinalab.evaluation.metrics import Scorer
 from retinalab.evaluation.predictions import arrays_of, classes_of
 
 COLOURS = ["#0b6e99", "#d1600f", "#1a8a5c", "#b0457f", "#7a5fc0", "#a58300", "#4aa3cf", "#555555"]
-_STYLE = {
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+_STYLE: Any = {
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.size": 9,
@@ -64,6 +66,13 @@ def class_curves(table: pd.DataFrame) -> Iterator[tuple[str, np.ndarray, np.ndar
             )
 
 
+def pixel_curve(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Recall and precision over all pixels."""
+    precision, recall = (values[::-1] for values in pixels.precision_recall(pixels.counts_of(table).sum(axis=0)))
+    defined = np.isfinite(precision * recall)
+    return recall[defined], precision[defined]
+
+
 @chart
 def roc(curves: list[Curve]) -> Axes:
     return _unit_square(new_axes("1 - specificity", "Sensitivity"), curves, diagonal=True)
@@ -85,7 +94,9 @@ def calibration(table: pd.DataFrame) -> Axes:
         stated, happened = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
     bins = np.array_split(np.argsort(stated), int(np.clip(table.id.nunique() // 15, 1, 10)))
     means = np.array([(stated[rows].mean(), happened[rows].mean()) for rows in bins])
-    return _unit_square(axes, [(f"{len(bins)} groups of equal size", *means.T)], diagonal=True, marker="o")
+    return _unit_square(
+        axes, [(f"{len(bins)} groups of equal size", means[:, 0], means[:, 1])], diagonal=True, marker="o"
+    )
 
 
 @chart
@@ -96,16 +107,16 @@ def history(folds: list[pd.DataFrame], columns: dict[str, str], y: str) -> Axes:
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     for (column, label), colour in zip(columns.items(), COLOURS, strict=False):
         for number, fold in enumerate(folds):
-            style = {"color": colour, "lw": 1, "alpha": 0.7, "marker": "." if len(fold) < 4 else None}
+            style: dict[str, Any] = {"color": colour, "lw": 1, "alpha": 0.7, "marker": "." if len(fold) < 4 else None}
             axes.plot(fold[step], fold.get(column, fold[step] * np.nan), label=None if number else label, **style)
     axes.legend()
     return axes
 
 
-def _unit_square(axes: Axes, curves: list[Curve], diagonal: bool = False, **style: str) -> Axes:
+def _unit_square(axes: Axes, curves: list[Curve], diagonal: bool = False, **style: Any) -> Axes:
     if diagonal:
         axes.plot([0, 1], [0, 1], ":", color="#999999")
-    lines = [axes.plot(x, y, lw=1.6, **style)[0] for _, x, y in curves]  # type: ignore[arg-type]
+    lines = [axes.plot(x, y, lw=1.6, **style)[0] for _, x, y in curves]
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     if 0 < len(lines) <= 12:
         axes.legend(lines, [name[:40] for name, _, _ in curves], loc="lower right" if diagonal else "lower left")

@@ -26,6 +26,7 @@ def prediction_table(samples: pd.DataFrame, probabilities: np.ndarray, classes: 
 
 
 def read_predictions(path: Path) -> pd.DataFrame:
+    """Also reads splits.csv."""
     table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT, str), keep_default_na=False)
     return table.assign(**{name: unguard(table[name]) for name in _TEXT if name in table})
 

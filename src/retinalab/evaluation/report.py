@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from retinalab.evaluation import charts
 from retinalab.evaluation.pages import write_page
-from retinalab.evaluation.pixels import counts_of, is_pixel_table, precision_recall
+from retinalab.evaluation.pixels import is_pixel_table
 from retinalab.evaluation.wording import averaging, shown_scores
 
 # The charts that a history's columns allow: the first column must be there.
@@ -55,6 +54,4 @@ def _class_curves(table: pd.DataFrame) -> dict[str, bytes]:
 
 
 def _pixel_curves(table: pd.DataFrame) -> dict[str, bytes]:
-    precision, recall = (values[::-1] for values in precision_recall(counts_of(table).sum(axis=0)))
-    defined = np.isfinite(precision * recall)
-    return {"Precision and recall": charts.precision_recall([("all pixels", recall[defined], precision[defined])])}
+    return {"Precision and recall": charts.precision_recall([("all pixels", *charts.pixel_curve(table))])}

@@ -27,7 +27,12 @@ def sift_modes(image: np.ndarray, inside: np.ndarray, most: int) -> list[np.ndar
     modes: list[np.ndarray] = []
     residue, window = image, 1
     tolerance = 1e-6 * float(np.abs(image).max())
-    while len(modes) < most and (period := _short_period(residue, inside, tolerance)) is not None:
+    while len(modes) < most:
+        # Within a window of the frame, the last mode's envelopes leave extrema that the image does not have.
+        core = np.s_[window:-window, window:-window]
+        period = _short_period(residue[core], inside[core], tolerance) or _short_period(residue, inside, tolerance)
+        if period is None:
+            break
         window = max(period // 2 * 2 + 1, window + 2)
         modes.append(_sift(residue, window))
         residue = residue - modes[-1]

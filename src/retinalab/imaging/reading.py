@@ -59,6 +59,8 @@ class ImageFile:
             if not _is_deep(image):
                 return _upright_rgb(image)
             image.load()  # PIL reports a damaged file; OpenCV would only print
+            if len(image.getbands()) == 1:
+                return _upright_rgb(Image.fromarray(_eight_bits(np.asarray(ImageOps.exif_transpose(image)))))
         # PIL keeps just the high byte of deep colour, which blackens 12-bit data. OpenCV applies EXIF too.
         deep = cv2.imdecode(np.fromfile(self.path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
         if deep is None:

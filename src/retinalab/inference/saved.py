@@ -15,6 +15,7 @@ from retinalab.files import atomic, read_json, write_json
 from retinalab.imaging.recipe import Recipe
 from retinalab.models.backbones import Timm
 from retinalab.models.elm import Elm
+from retinalab.models.exudates.detector import ExudateSvm
 from retinalab.models.features import Backbone, Curvelets, Pixels
 from retinalab.models.fitted import Affine
 from retinalab.models.lightcnn import LightCnn
@@ -29,6 +30,7 @@ KINDS: dict[str, Any] = {
     "lightcnn": LightCnn,
     "timm": Timm,
     "unet": Unet,
+    "exudate_svm": ExudateSvm,
     "pixels": Pixels,
     "curvelets": Curvelets,
     "backbone": Backbone,

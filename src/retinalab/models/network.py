@@ -60,7 +60,7 @@ class Network(nn.Module):
         size = self.blueprint.input_size(recipe.input_size)
         self.normalise = Normalise(*self.blueprint.normalisation(), size, signed=recipe.imf.band is not None)
         self.body = architecture.build(outputs, recipe.channels, size)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.body(self.normalise(images))

@@ -62,11 +62,12 @@ class Classifier(GradientTask):
 
     def loss(self, batch: Batch) -> Tensor:
         if not self.mixup:
-            return self._cross_entropy(self.network(batch.images), batch.labels)
+            return self._cross_entropy(self.forward_pass(self.network, batch.images), batch.labels)
         share = float(torch.distributions.Beta(self.mixup, self.mixup).sample())
         images = batch.images.float()
-        logits = self.network(torch.lerp(images.roll(1, 0), images, share))  # the batch is in random order
-        return torch.lerp(*(self._cross_entropy(logits, y) for y in (batch.labels.roll(1), batch.labels)), share)
+        logits = self.forward_pass(self.network, torch.lerp(images.roll(1, 0), images, share))  # in random order
+        other, own = (self._cross_entropy(logits, labels) for labels in (batch.labels.roll(1), batch.labels))
+        return torch.lerp(other, own, share)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         self.seen.append(torch.column_stack([batch.rows, batch.labels, self.network(batch.images).float()]))

@@ -2,7 +2,7 @@
 
 import math
 import time
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from retinalab.imaging.recipe import Recipe
 from retinalab.models.network import Architecture, Network
 from retinalab.settings import checked
 from retinalab.tasks.base import FoldJob, Row, Task
+from retinalab.tasks.compiling import forward_pass
 from retinalab.tasks.optimising import Optimising
 
 _CHECKPOINT_SHARE = 0.05  # of the time, at most: a huge model with short epochs skips some checkpoints
@@ -37,11 +38,12 @@ class GradientTask(Task):
         network: Architecture,
         monitor: str | None = None,
         patience: PositiveInt | None = None,
+        compile: Literal["auto"] | bool = "auto",
         **optimising: Any,
     ) -> None:
         super().__init__(name)
         self.architecture, self.optimising = network, Optimising(**optimising)
-        self.monitor, self.patience = monitor, patience
+        self.monitor, self.patience, self.compile_wish = monitor, patience, compile
         self.training_loss = MeanMetric(nan_strategy="disable")  # checking would wait for the GPU at each step
 
     def loss(self, batch: Any) -> Tensor:
@@ -99,12 +101,16 @@ class GradientTask(Task):
             clip = torch.nn.utils.clip_grad_value_ if by_value else torch.nn.utils.clip_grad_norm_
             clip(self.network.parameters(), gradient_clip_val)
 
+    def on_train_start(self) -> None:
+        images = len(self.job.data.training_set.labels) * (self.trainer.max_epochs or 0)
+        self.forward_pass = forward_pass(self.compile_wish, self.device, images)
+
     def on_train_epoch_start(self) -> None:
         # Dropout and MixUp are then the same whether or not the run was interrupted.
         torch.manual_seed(np.random.default_rng([self.job.seed, len(self.history), self.global_rank]).integers(2**31))
         self.training_loss.reset()
         self.scores: Row = {}
-        self.epoch_started = time.perf_counter()
+        self.epoch_started, self.training_ended = time.perf_counter(), 0.0
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         epochs = max(self.trainer.max_epochs or 0, 0) or math.inf
@@ -113,11 +119,14 @@ class GradientTask(Task):
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         loss = self.loss(batch)
-        self.training_loss.update(loss.detach())
+        self.training_loss.update(loss.detach(), torch.ones_like(loss))
         return loss
 
     def on_validation_epoch_start(self) -> None:
         self.seen: list[Tensor] = []
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+        self.training_ended = time.perf_counter()
 
     def on_validation_epoch_end(self) -> None:
         seen = torch.cat(self.seen).to(self.device)
@@ -129,7 +138,7 @@ class GradientTask(Task):
         row = {"epoch": len(self.history) + 1, "train_loss": float(self.training_loss.compute())}
         row |= {f"val_{name}": float(value) for name, value in self.scores.items()}
         row["lr"] = max(group["lr"] for group in self.trainer.optimizers[0].param_groups)
-        row["seconds"] = time.perf_counter() - self.epoch_started
+        row["train_seconds"] = (self.training_ended or time.perf_counter()) - self.epoch_started
         self.history.append(row)
         self.job.log(row)
         if self.monitor and self.scores:

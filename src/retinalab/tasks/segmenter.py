@@ -54,7 +54,9 @@ class Segmenter(GradientTask):
 
     def loss(self, batch: Batch) -> Tensor:
         # Patches keep their own size, so they skip the resizing that whole images go through.
-        return _loss(self.network.body(self.network.normalise.levels(batch.images))[:, 0], batch.labels)
+        return _loss(
+            self.forward_pass(self.network.body, self.network.normalise.levels(batch.images))[:, 0], batch.labels
+        )
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         for image, row in zip(batch.images, batch.rows.tolist(), strict=True):

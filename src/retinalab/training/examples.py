@@ -14,6 +14,7 @@ from retinalab.imaging.overlay import marked
 from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.imaging.window import resize
 from retinalab.inference.ensemble import Ensemble
+from retinalab.inference.saliency.examples import report_example
 from retinalab.tasks.segmenting import lesion_logits
 
 _ERRORS, _MAPS, _OVERLAYS, _STAGED = 12, 3, 6, 3
@@ -32,7 +33,14 @@ class Examples:
         labels, probabilities = arrays_of(table)
         table = table.assign(of_truth=probabilities[np.arange(len(table)), labels], of_call=probabilities.max(axis=1))
         wrong = table[table.label != table.prediction].nsmallest(_ERRORS, "of_truth")
-        return {"errors": [row._asdict() | {"pixels": self._photograph(row.id, 224)} for row in wrong.itertuples()]}
+        errors = [row._asdict() | {"pixels": self._photograph(row.id, 224)} for row in wrong.itertuples()]
+        # From one fold, so that one model is loaded; diseased eyes first, since they have something to show.
+        right = table.assign(rank=labels)[(table.label == table.prediction) & (table.fold == table.fold.min())]
+        maps = []
+        for row in right.assign(rank=right["rank"] > 0).nlargest(_MAPS, ["rank", "of_truth"]).itertuples():
+            if found := report_example(self.model_for(row), self.data.samples.sources[self._row(row.id)]):
+                maps.append({"id": row.id, "label": row.label, "method": found[0], "pixels": found[1]})
+        return {"errors": errors, "maps": maps}
 
     def _of_masks(self, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
         """Evenly spaced from the best F1 to the worst, so that the choice flatters nothing."""

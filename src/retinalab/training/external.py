@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from retinalab.settings import settings
 from retinalab.tasks.segmenting import lesion_logits, marked_areas, pixel_counts
 from retinalab.training.description import describe
 from retinalab.training.examples import Examples
-from retinalab.training.folder import SEEN, RunFolder
+from retinalab.training.folder import SEEN, Invocation, RunFolder
 from retinalab.training.results import announce, publish
 from retinalab.training.tracking import Tracker
 
@@ -43,14 +43,13 @@ class Evaluation:
     tracker: Tracker
     cache_dir: Path
     report_images: bool
-    label: str
-    record: dict[str, Any]
+    invocation: Invocation
 
 
 def evaluate(evaluation: Evaluation, path: Path) -> None:
     data, folder = evaluation.data, RunFolder(path)
     with folder.held():
-        folder.check_free(evaluation.record, resume=False)
+        folder.check_free(evaluation.invocation.config, resume=False)
         model = Ensemble.load(evaluation.run, evaluation.fold)
         if not RunFolder(evaluation.run).finished:
             raise InputError(f"{evaluation.run} is unfinished. Finish it with `retinalab resume` first.")
@@ -59,7 +58,7 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
         samples = data.load(evaluation.cache_dir)
         matched = None if data.reads_masks else _match(model, samples.scale, evaluation.meanings)
         rows = _unseen_rows(evaluation, recipe, notes)
-        folder.begin(evaluation.record, samples.fingerprint, evaluation.label, None)
+        folder.begin(evaluation.invocation, samples.fingerprint)
         nobody = rows[:0]
         write_table(path / "splits.csv", Plan([Fold(0, 0, 0, nobody, nobody, rows)], "", []).table(samples))
         table = _predictions(model, data, rows, matched)
@@ -72,7 +71,9 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
         metrics = describe(trained["model"], data, recipe, protocol, [*samples.notes, *notes], folder.origin)
         metrics = plain(metrics | summarise(table, matched.scale.ordered if matched else True))
         examples = Examples(data, lambda row: model) if evaluation.report_images else None
-        with evaluation.tracker.channel(path, folder.origin["group"], "summary", evaluation.record) as channel:
+        with evaluation.tracker.channel(
+            path, folder.origin["group"], "summary", evaluation.invocation.config
+        ) as channel:
             publish(path, metrics, table, [], examples, channel)
     announce(path)
 

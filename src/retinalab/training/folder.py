@@ -21,6 +21,7 @@ from retinalab.data.splits import Fold
 from retinalab.data.tables import write_table
 from retinalab.errors import InputError, listing
 from retinalab.evaluation.predictions import read_predictions
+from retinalab.evaluation.runs import INCIDENTAL
 from retinalab.files import flattened, read_json, write_json, write_text
 from retinalab.inference.saved import FORMAT, save_model
 from retinalab.tasks.base import FoldResult
@@ -37,8 +38,16 @@ _PACKAGES = (
     "albumentations",
 )
 _RESULTS = ("config.yaml", "splits.csv", "predictions.csv", "metrics.json", "report.html", "fold_0")
-# These may change when a run is resumed, since no result depends on them.
-_FREE = ("resume", "cache_dir", "data.root", "data.labels", "data.workers", "logger.", "report.")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """How a run was asked for."""
+
+    config: dict[str, Any]
+    label: str  # names the model and the data in words of ours, which are safe to send
+    overrides: list[str]  # this job's own
+    command: dict[str, Any] | None  # what `retinalab resume` runs again
 
 
 @dataclass(frozen=True)
@@ -66,7 +75,7 @@ class RunFolder:
                 flattened(yaml.safe_load((self.path / "config.yaml").read_text("utf-8"))),
                 flattened(config),
             )
-            changed = sorted(k for k in then | now if then.get(k) != now.get(k) and not k.startswith(_FREE))
+            changed = sorted(k for k in then | now if then.get(k) != now.get(k) and not k.startswith(INCIDENTAL))
             if changed:
                 changes = listing(f"{key} was {then.get(key)}, now {now.get(key)}" for key in changed)
                 raise InputError(f"{self.path} was started with other settings ({changes}). Start a new run for these.")
@@ -82,21 +91,22 @@ class RunFolder:
                 f"The images, labels or folds have changed since {self.path} was started. Start a new run for these."
             )
 
-    def begin(self, config: dict[str, Any], fingerprint: str, label: str, command: dict[str, Any] | None) -> None:
+    def begin(self, invocation: Invocation, fingerprint: str) -> None:
         for leftover in self.path.rglob(".partial-*"):
             leftover.unlink()
         if (self.path / "config.yaml").exists():
             return
         origin = {
             "format": FORMAT,
-            "group": f"{label}-{uuid.uuid4().hex[:8]}",
+            "group": f"{invocation.label}-{uuid.uuid4().hex[:8]}",
             "data_fingerprint": fingerprint,
             "git_commit": _git_commit(),
             "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES},
-            "command": command,
+            "overrides": invocation.overrides,
+            "command": invocation.command,
         }
         write_json(self.path / "run.json", origin)
-        write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        write_text(self.path / "config.yaml", yaml.safe_dump(invocation.config, sort_keys=False, allow_unicode=True))
 
     @property
     def origin(self) -> dict[str, Any]:

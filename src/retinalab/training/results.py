@@ -11,6 +11,8 @@ from retinalab.files import read_json, write_json
 from retinalab.training.examples import Examples
 from retinalab.training.tracking import Channel
 
+_FEW_PATIENTS = 15
+
 
 def publish(
     run: Path,
@@ -20,6 +22,10 @@ def publish(
     examples: Examples | None,
     channel: Channel,
 ) -> None:
+    if metrics["patients"] < _FEW_PATIENTS:
+        metrics["notes"].append(
+            f"With only {metrics['patients']} test patients, the intervals are too narrow to trust."
+        )
     write_report(run / "report.html", metrics, table, histories, examples.of(table) if examples else {})
     channel.result(metrics, table, run / "report.html")
     write_json(run / "metrics.json", metrics)  # last: it marks the run as finished

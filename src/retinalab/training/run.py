@@ -29,7 +29,7 @@ from retinalab.tasks.base import FoldJob, Row, Task
 from retinalab.training.description import describe
 from retinalab.training.devices import Trainers
 from retinalab.training.examples import Examples
-from retinalab.training.folder import RunFolder
+from retinalab.training.folder import Invocation, RunFolder
 from retinalab.training.results import announce, publish
 from retinalab.training.team import Team, in_new_team
 from retinalab.training.tracking import Channel, Tracker
@@ -50,9 +50,7 @@ class Experiment:
     cache_dir: Path
     report_images: bool
     resume: bool
-    label: str  # names the model and the data in words of ours, which are safe to send
-    record: dict[str, Any]  # the whole config, to be written down
-    command: dict[str, Any] | None = None  # what `retinalab resume` runs again
+    invocation: Invocation
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,7 @@ def train(experiment: Experiment, path: Path) -> None:
 def _start(experiment: Experiment, folder: RunFolder, stack: ExitStack) -> Run:
     """Whatever can be refused is refused here, before the folder is written to."""
     stack.enter_context(folder.held())
-    folder.check_free(experiment.record, experiment.resume)
+    folder.check_free(experiment.invocation.config, experiment.resume)
     data = experiment.data
     data.choose_task(experiment.task.needs_masks)
     samples = data.load(experiment.cache_dir)
@@ -99,7 +97,7 @@ def _start(experiment: Experiment, folder: RunFolder, stack: ExitStack) -> Run:
         experiment.task.check(data, experiment.recipe)
     if not folder.finished:
         data.prepare_images(experiment.recipe, experiment.cache_dir, plan.rows)
-    folder.begin(experiment.record, fingerprint, experiment.label, experiment.command)
+    folder.begin(experiment.invocation, fingerprint)
     write_table(folder.path / "splits.csv", splits)
     log.info("Run folder: %s", folder.path)
     return Run(experiment, folder, plan, pending)
@@ -181,4 +179,6 @@ def _finish(run: Run) -> None:
 
 
 def _channel(run: Run, name: str) -> Any:
-    return run.experiment.tracker.channel(run.folder.path, run.folder.origin["group"], name, run.experiment.record)
+    return run.experiment.tracker.channel(
+        run.folder.path, run.folder.origin["group"], name, run.experiment.invocation.config
+    )

@@ -165,7 +165,7 @@ def _classifier_charts(metrics: dict[str, Any], table: pd.DataFrame) -> dict[str
         for p, n in zip(classes, row, strict=True)
     ]
     points = [[name, x, y] for name, xs, ys, _ in class_curves(table) for x, y in zip(xs, ys, strict=True)]
-    columns = ["Actual", "Predicted", "nPredictions"]
+    columns: list[Any] = ["Actual", "Predicted", "nPredictions"]
     return {
         "confusion_matrix": wandb.plot_table(
             "wandb/confusion_matrix/v1",

@@ -1,4 +1,0 @@
-model:
-  head:
-    hidden: 32  # the paper gives no size
-    ridge: 0.0

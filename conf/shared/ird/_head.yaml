@@ -1,3 +1,0 @@
-model:
-  inner_folds: 3
-  calibrate: false

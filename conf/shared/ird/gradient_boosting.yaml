@@ -1,7 +1,0 @@
-defaults:
-  - _head
-  - _self_
-
-model:
-  head:
-    balanced: false

@@ -1,7 +1,0 @@
-defaults:
-  - _head
-  - _self_
-
-model:
-  head:
-    c: 1.0

@@ -1,0 +1,4 @@
+# @package _global_
+model:
+  inner_folds: 3
+  calibrate: false

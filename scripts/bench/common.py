@@ -1,0 +1,54 @@
+"""Inputs and clocks that the benchmarks share."""
+
+import os
+import shutil
+import subprocess
+import sys
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from retinalab.data.phantoms.fundus import draw_fundus
+
+Row = tuple[str, float, str, float]  # what, our seconds, the peer, its seconds
+
+
+def best_of(work: Callable[[], object], repeats: int = 5) -> float:
+    return min(timeit.repeat(work, number=1, repeat=repeats))
+
+
+def photographs(folder: Path, count: int, size: tuple[int, int] = (4288, 2848)) -> list[Path]:
+    """Distinct JPEGs in two class folders. Full-size ones are the user's, if `--images` named some."""
+    own = sorted(Path(os.environ["BENCH_IMAGES"]).rglob("*.jpg")) if "BENCH_IMAGES" in os.environ else []
+    paths = [folder / "ab"[n % 2] / f"{n}.jpg" for n in range(count)]
+    drawn: dict[int, bytes] = {}
+    for n, path in enumerate(paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if own and size[0] > 4000:
+            shutil.copyfile(own[n % len(own)], path)
+        else:
+            if (seed := n % 16) not in drawn:
+                image = cv2.resize(draw_fundus(seed, "left", grade=seed % 5, size=min(size[1], 712)).image, size)
+                drawn[seed] = np.asarray(
+                    cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])[1]
+                ).tobytes()
+            path.write_bytes(drawn[seed])
+        with path.open("ab") as file:
+            file.write(str(n).encode())  # past the picture's end: no file is then a copy of another
+    return paths
+
+
+def train_command(folder: Path, run: Path, *overrides: str) -> list[str]:
+    places = (f"data.root={folder}", f"cache_dir={folder.parent}/cache", f"hydra.run.dir={run}")
+    fixed = ("data=folder", "split=holdout", "logger=csv", "report.images=false")
+    return [sys.executable, "-m", "retinalab", "train", *fixed, *places, *overrides]
+
+
+def output_of(command: list[str]) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout

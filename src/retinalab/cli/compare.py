@@ -1,0 +1,29 @@
+"""`retinalab compare`."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="retinalab compare",
+        description="Rank runs by their validation score, and test how each differs from the best on the test images.",
+    )
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN_OR_SWEEP")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="also write comparison.csv, .tex and .html here")
+    parser.add_argument("--metric", help="a name in metrics.json (auroc; for segmenters, aupr)")
+    parser.add_argument("--unpaired", action="store_true", help="list runs whose folds differ, with no differences")
+    options = parser.parse_intermixed_args(arguments)
+
+    from retinalab.evaluation.comparison import compare
+    from retinalab.evaluation.comparison_output import print_comparison, write_comparison
+    from retinalab.evaluation.runs import read_runs
+
+    runs, notes = read_runs(options.runs)
+    comparison = compare(runs, options.metric, paired=not options.unpaired)
+    comparison = replace(comparison, notes=notes + comparison.notes)
+    print_comparison(comparison)
+    if options.out:
+        write_comparison(comparison, options.out)
+        print(f"Page: {options.out / 'comparison.html'}")

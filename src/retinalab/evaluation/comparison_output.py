@@ -1,0 +1,84 @@
+"""A comparison in the terminal, and as CSV, LaTeX and HTML."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from retinalab.data.tables import write_table
+from retinalab.evaluation import charts
+from retinalab.evaluation.comparison import Comparison
+from retinalab.evaluation.pages import write_page
+from retinalab.evaluation.pixels import is_pixel_table
+from retinalab.evaluation.terminal import print_table
+from retinalab.evaluation.wording import SCORE_NAMES, number
+from retinalab.files import write_text
+
+
+def print_comparison(comparison: Comparison) -> None:
+    table = _worded(comparison)
+    print_table(_title(comparison), "", list(table), table.to_numpy().tolist(), _method(comparison), comparison.notes)
+
+
+def write_comparison(comparison: Comparison, out: Path) -> None:
+    table = _worded(comparison)
+    names = pd.DataFrame({"run": [run.name for run in comparison.runs], "metric": comparison.metric})
+    write_table(out / "comparison.csv", pd.concat([names, comparison.settings, comparison.scores], axis=1))
+    latex = table.style.hide().format(escape="latex").format_index(escape="latex", axis=1).to_latex(hrules=True)
+    write_text(out / "comparison.tex", latex)
+    shown = comparison.runs[: len(charts.COLOURS)]
+    labels = [f"{run.name}: " + ", ".join(row) for run, row in zip(shown, comparison.settings.to_numpy(), strict=False)]
+    if is_pixel_table(shown[0].test):
+        title, draw, curves = (
+            "Precision and recall",
+            charts.precision_recall,
+            [charts.pixel_curve(r.test) for r in shown],
+        )
+    else:
+        title, draw, curves = "ROC", charts.roc, [_mean_roc(run.test) for run in shown]
+    write_page(
+        out / "comparison.html",
+        "comparison.html",
+        title=_title(comparison),
+        table=table,
+        method=_method(comparison),
+        notes=comparison.notes,
+        curves={title: draw([(label, *curve) for label, curve in zip(labels, curves, strict=True)])},
+    )
+
+
+def _title(comparison: Comparison) -> str:
+    data = dict.fromkeys(run.metrics["data"] for run in comparison.runs)
+    return f"{SCORE_NAMES[comparison.metric]} on {' and '.join(data)}"
+
+
+def _method(comparison: Comparison) -> str:
+    paired = " Differences are from the first run, on the same resamples." * ("p" in comparison.scores)
+    return f"Ranked by validation score. 95% intervals come from resampling patients.{paired}"
+
+
+def _worded(comparison: Comparison) -> pd.DataFrame:
+    scores = comparison.scores.astype(object).where(comparison.scores.notna(), None)
+
+    def with_interval(name: str) -> list[str]:
+        rows = scores[[name, f"{name}_low", f"{name}_high"]].to_numpy()
+        return ["" if row[0] is None else "{} ({} to {})".format(*map(number, row)) for row in rows]
+
+    table = pd.concat([pd.Series([run.name for run in comparison.runs], name="Run"), comparison.settings], axis=1)
+    table["Validation"] = [number(value) for value in scores.validation]
+    table["Test"] = with_interval("test")
+    if comparison.scores.fold_sd.notna().any():
+        table["Folds: mean (SD)"] = [f"{number(row.fold_mean)} ({number(row.fold_sd)})" for row in scores.itertuples()]
+    if "p" in scores:
+        table["Difference"] = with_interval("difference")
+        table["p (Holm)"] = ["" if p is None else f"{p:.2g}" for p in scores.p_holm]
+    return table
+
+
+def _mean_roc(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The one curve of two classes; the mean over more."""
+    curves = [(mistaken, recall) for _, mistaken, recall, _ in charts.class_curves(table)]
+    if len(curves) < 2:
+        return curves[0] if curves else (np.empty(0), np.empty(0))
+    grid = np.linspace(0, 1, 201)
+    return np.r_[0, grid], np.r_[0, np.mean([np.interp(grid, *curve) for curve in curves], axis=0)]

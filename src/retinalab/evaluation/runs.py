@@ -1,0 +1,97 @@
+"""Finished runs, read back for comparison."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from retinalab.errors import InputError, listing
+from retinalab.evaluation.predictions import read_predictions
+from retinalab.files import flattened, read_json
+
+# Settings that change no result.
+INCIDENTAL = ("resume", "cache_dir", "data.root", "data.labels", "data.workers", "logger", "report.", "hydra")
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    name: str
+    metrics: dict[str, Any]
+    config: dict[str, Any]  # flattened
+    typed: dict[str, str]  # the overrides on its command line
+    splits: pd.DataFrame
+    test: pd.DataFrame
+    validation: pd.DataFrame | None
+
+
+def read_runs(paths: list[Path]) -> tuple[list[FinishedRun], list[str]]:
+    """The runs in or directly below these folders, and notes on what was left out."""
+    folders = []
+    for path in paths:
+        found = [path / "config.yaml"] if (path / "config.yaml").exists() else list(path.glob("*/config.yaml"))
+        if not found:
+            raise InputError(f"{path} is neither a run nor a sweep: it has no config.yaml, nor folders that have one.")
+        folders += sorted((file.parent for file in found), key=lambda folder: (len(folder.name), folder.name))
+    folders = list({folder.resolve(): folder for folder in folders}.values())
+    unfinished = [folder for folder in folders if not (folder / "metrics.json").exists()]
+    notes = [f"Left out, as unfinished: {listing(unfinished)}."] if unfinished else []
+    if len(unfinished) == len(folders):
+        raise InputError(f"No run in {listing(paths)} is finished. Finish them with `retinalab resume`.")
+    short = len({folder.resolve().name for folder in folders}) == len(folders)
+    runs = [
+        _read(folder, folder.resolve().name if short else str(folder)) for folder in folders if folder not in unfinished
+    ]
+    return _with_folds_joined(runs), notes
+
+
+def differing_settings(runs: list[FinishedRun]) -> pd.DataFrame:
+    """A row per run: what was typed differently, and any other setting that it takes to tell the runs apart."""
+    typed = {key for run in runs for key in run.typed} - {"model"}
+    table = pd.DataFrame({"model": [run.metrics["model"] for run in runs]})
+    for key in sorted(typed):
+        table[key] = [run.typed.get(key, str(run.config.get(key, "default"))) for run in runs]
+    for rows in table.groupby(list(table)).indices.values():
+        for key in sorted({key for row in rows for key in runs[row].config}):
+            if len({str(runs[row].config.get(key)) for row in rows}) > 1:
+                table[key] = [str(run.config.get(key, "")) for run in runs]
+    return table[[key for key in table if key == "model" or table[key].nunique() > 1]]
+
+
+def _read(folder: Path, name: str) -> FinishedRun:
+    config = flattened(yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8")))
+    overrides = read_json(folder / "run.json")["overrides"]
+    typed = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
+    validation = folder / "val_predictions.csv"
+    return FinishedRun(
+        name,
+        read_json(folder / "metrics.json"),
+        {key: value for key, value in config.items() if not key.startswith(INCIDENTAL)},
+        {key: value for key, value in typed.items() if not key.startswith(INCIDENTAL)},
+        read_predictions(folder / "splits.csv"),
+        read_predictions(folder / "predictions.csv"),
+        read_predictions(validation) if validation.exists() else None,
+    )
+
+
+def _with_folds_joined(runs: list[FinishedRun]) -> list[FinishedRun]:
+    """Jobs that each ran other folds of one experiment become one run."""
+    alike = defaultdict(list)
+    for run in runs:
+        alike[str(_without_folds(run.config))].append(run)
+    joined = []
+    for group in alike.values():
+        folds = [fold for run in group for fold in run.test.fold.unique()]
+        if len(group) == 1 or len(set(folds)) < len(folds):
+            joined += group
+            continue
+        tables = {name: pd.concat([getattr(run, name) for run in group]) for name in ("splits", "test", "validation")}
+        settings = {name: _without_folds(getattr(group[0], name)) for name in ("config", "typed")}
+        joined.append(replace(group[0], name="+".join(run.name for run in group), **tables, **settings))
+    return joined
+
+
+def _without_folds(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key != "split.folds"}

@@ -1,0 +1,149 @@
+import shutil
+
+import pytest
+
+import layouts
+from retinalab.data.datasets.diaretdb import Diaretdb
+from retinalab.data.datasets.glaucoma import G1020, Acrima, Origa, RimOne
+from retinalab.data.datasets.idrid import Idrid
+from retinalab.data.datasets.lesions import EOphtha, Tjdr
+from retinalab.data.datasets.odir import Odir
+from retinalab.data.datasets.retinopathy import Aptos, Ddr, Messidor, Messidor2
+from retinalab.data.splits import CrossValidation, Official
+from retinalab.errors import InputError
+from retinalab.imaging.recipe import Recipe, Transforms
+
+
+@pytest.fixture
+def load(tmp_path):
+    def loaded(module, write=None, masks=False, root="above/data", **settings):
+        if write:
+            write(tmp_path / "above/data")
+        data = module(root=tmp_path / root, **settings)
+        data.choose_task(masks)
+        data.load(tmp_path / "cache")
+        return data
+
+    return loaded
+
+
+def counts(data, column="label"):
+    return data.samples.table[column].value_counts().to_dict()
+
+
+@pytest.mark.parametrize(
+    ("module", "write", "task", "masks", "expected", "patients"),
+    [
+        (Diaretdb, layouts.diaretdb, None, False, {"lesions": 7, "no_lesions": 5}, 12),
+        (Diaretdb, layouts.diaretdb, "exudates", False, {"exudates": 6, "no_exudates": 6}, 12),
+        (Diaretdb, layouts.diaretdb, None, True, {"exudates": 6, "no_exudates": 6}, 12),
+        (Diaretdb, layouts.diaretdb0, None, False, {"lesions": 8, "no_lesions": 4}, 12),
+        (Idrid, layouts.idrid, "referable", False, {"referable": 12, "not_referable": 8}, 19),
+        (Idrid, layouts.idrid, "severity", False, {"no_dr": 4, "mild": 4, "moderate": 4, "severe_or_worse": 8}, 19),
+        (Idrid, layouts.idrid, "edema", False, {"no_exudates": 6, "exudates_far": 7, "exudates_near_macula": 7}, 19),
+        (Idrid, layouts.idrid, "soft_exudates", True, {"soft_exudates": 6, "no_soft_exudates": 6}, 12),
+        (Origa, layouts.origa, None, False, {"normal": 8, "glaucoma": 4}, 12),
+        (Origa, layouts.origa_kaggle, None, False, {"normal": 8, "glaucoma": 4}, 12),
+        (G1020, layouts.g1020, None, False, {"normal": 6, "glaucoma": 6}, 6),
+        (Acrima, layouts.acrima, None, False, {"normal": 7, "glaucoma": 5}, 12),
+        (RimOne, layouts.rimone, None, False, {"normal": 6, "glaucoma": 6}, 12),
+        (Odir, layouts.odir, None, False, {"normal": 6, "diabetes": 6}, 6),
+        (Odir, layouts.odir, "referable", False, {"not_referable": 7, "referable": 3}, 6),
+        (Aptos, layouts.aptos, None, False, {"no_dr": 6, "proliferative": 6}, 12),
+        (Ddr, layouts.ddr, None, False, {"no_dr": 6, "moderate": 6}, 12),
+        (Ddr, layouts.ddr, None, True, {"exudates": 9, "no_exudates": 3}, 12),
+        (Messidor, layouts.messidor, None, False, {"grade_0": 7, "grade_3": 5}, 12),  # one by the errata
+        (Messidor2, layouts.messidor2, None, False, {"no_dr": 6, "moderate": 6}, 6),
+        (EOphtha, layouts.eophtha, None, True, {"exudates": 8, "no_exudates": 4}, 8),
+        (Tjdr, layouts.tjdr, "haemorrhages", True, {"haemorrhages": 4, "no_haemorrhages": 8}, 12),
+    ],
+)
+def test_each_layout_is_read_from_its_folder_or_above(load, module, write, task, masks, expected, patients):
+    data = load(module, write, masks, task=task)
+    assert counts(data) == expected
+    assert data.samples.table.patient.nunique() == patients
+    assert load(module, None, masks, "above", task=task).samples.fingerprint == data.samples.fingerprint
+
+
+def test_odir_stages_come_from_each_eyes_own_keywords(load):
+    data = load(Odir, layouts.odir, task="stage")
+    right = data.samples.table.query("eye == 'right'")
+    assert list(right.label) == ["mild", "moderate", "proliferative", "amd", "severe"]
+    assert any("4_right" in note for note in data.samples.notes)
+
+
+def test_official_splits(load):
+    assert counts(load(Origa, layouts.origa), "split") == {"train": 8, "test": 4}
+    assert counts(load(Diaretdb, layouts.diaretdb), "split") == {"train": 8, "test": 4}
+    assert counts(load(Ddr, layouts.ddr), "split") == {"train": 4, "val": 4, "test": 4}
+    assert counts(load(RimOne, layouts.rimone), "split")["test"] == 4
+    assert counts(load(RimOne, partition="randomly"), "split")["test"] == 6
+
+
+def test_the_training_copy_of_an_official_test_image_goes(load):
+    samples = load(Idrid, layouts.idrid, task="referable").samples
+    plan = Official().plan(samples)
+    used = set(plan.table(samples).id)
+    assert set(samples.table.id) - used == {"train/IDRiD_001"}
+    assert "train/IDRiD_001" in plan.notes[0]
+
+
+def test_disc_centres_come_from_the_annotations(load):
+    assert load(Idrid, layouts.idrid).samples.sources[0].disc == pytest.approx((32, 20))
+    origa = load(Origa, layouts.origa_kaggle).samples
+    assert (origa.sources[0].disc, origa.table.image[0]) == ((32, 23), "ORIGA/Images/000.jpg")
+    assert [source.disc for source in load(G1020, layouts.g1020).samples.sources[:3]] == [(40, 20), None, (25, 23)]
+
+
+def test_palette_and_rgba_masks_mark_the_same_pixels(load, tmp_path):
+    data = load(Idrid, layouts.idrid, masks=True)
+    data.prepare_images(Recipe(transforms=Transforms(192, crop="none")), tmp_path / "cache", [0, 11])
+    assert data.masks[0].sum() == data.masks[11].sum() == pytest.approx(24 * 24, abs=20)
+    assert data.masks[0][92, 96] and data.masks.disc(0)[92, 96]
+
+
+def test_the_area_threshold_never_sees_a_graded_test_image(load, tmp_path):
+    data = load(Idrid, layouts.idrid, masks=True)
+    data.prepare_images(Recipe(transforms=Transforms(32)), tmp_path / "cache", [])
+    graded, rows = data.with_and_without_lesion(Official().plan(data.samples).folds[0], 100)
+    assert set(graded.samples.table.id[rows]) == {f"train/IDRiD_{n:03}" for n in range(2, 16)}
+
+
+def test_letter_case_does_not_matter(load, tmp_path):
+    expected = load(Origa, layouts.origa).samples.fingerprint
+    for path in sorted((tmp_path / "above/data").rglob("*"), reverse=True):
+        path.rename(path.with_name(path.name.upper()))
+    assert load(Origa).samples.fingerprint == expected
+
+
+def test_missing_images_are_counted_or_skipped_on_request(load, tmp_path):
+    layouts.aptos(tmp_path / "above/data")
+    (tmp_path / "above/data/train_images/00e000000003.png").unlink()
+    with pytest.raises(InputError, match=r"1 of the 12 listed images.*00e000000003.*skip_missing"):
+        load(Aptos)
+    samples = load(Aptos, skip_missing=True).samples
+    assert len(samples) == 11
+    assert "00e000000003" in samples.notes[0]
+
+
+def test_two_copies_of_a_dataset_are_not_mixed(load, tmp_path):
+    layouts.acrima(tmp_path / "above/data")
+    shutil.copytree(tmp_path / "above/data", tmp_path / "above/backup")
+    with pytest.raises(InputError, match="more than one copy"):
+        load(Acrima, root="above")
+
+
+def test_diaretdb_2_is_recognised(load):
+    with pytest.raises(InputError, match=r"v2\.1.*1\.1"):
+        load(Diaretdb, lambda root: layouts.picture(root / "ddb1_v02_01/images/diaretdb1_image001.png"))
+
+
+def test_a_limit_takes_whole_patients_of_every_class(load):
+    table = load(G1020, layouts.g1020, limit=8).samples.table
+    assert table.groupby("patient").size().tolist() == [2] * 4
+    assert table.label.value_counts().tolist() == [4, 4]
+
+
+def test_a_class_with_too_few_patients_is_named(load):
+    with pytest.raises(InputError, match=r"class glaucoma \(4\)"):
+        CrossValidation().plan(load(Origa, layouts.origa).samples)

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from retinalab.data.datasets.retinopathy import Messidor
+from retinalab.data.matching import match
+from retinalab.data.scales import GLAUCOMA, RETINOPATHY, Scale
+from retinalab.errors import InputError
+
+GRADE, REFERABLE = RETINOPATHY["grade"], RETINOPATHY["referable"]
+
+
+def test_a_grader_is_scored_as_referable_by_summing_its_grades():
+    pooled = match(GRADE, REFERABLE).pooled(np.array([[0.1, 0.2, 0.3, 0.15, 0.25]]))
+    np.testing.assert_allclose(pooled, [[0.3, 0.7]])
+
+
+def test_grades_are_merged_for_a_coarser_model():
+    assert list(match(REFERABLE, GRADE).of_data.values()) == ["not_referable"] * 2 + ["referable"] * 3
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "reason"),
+    [
+        (REFERABLE, RETINOPATHY["any"], "different places"),
+        (GRADE, Messidor.tasks["grade"], "four-level"),
+        (GLAUCOMA, REFERABLE, "gives glaucoma"),
+        (GLAUCOMA, Scale.of("", "0", "1"), "names differ"),
+    ],
+)
+def test_scales_that_do_not_match_are_refused_with_the_reason(model, data, reason):
+    with pytest.raises(InputError, match=reason):
+        match(model, data)
+
+
+def test_own_classes_match_by_name_or_by_the_users_word():
+    assert match(GLAUCOMA, Scale.of("", "Glaucoma", "Normal")).of_data == {"Glaucoma": "glaucoma", "Normal": "normal"}
+    assert match(GLAUCOMA, Scale.of("", "0", "1"), ["glaucoma", "normal"]).of_data == {"0": "glaucoma", "1": "normal"}

@@ -1,0 +1,171 @@
+import pandas as pd
+import pytest
+
+import layouts
+from retinalab.data.datasets.own_folders import OwnFolders
+from retinalab.data.datasets.own_table import OwnTable, WidefieldTable
+from retinalab.data.tables import unguard, write_table
+from retinalab.errors import InputError
+from retinalab.imaging.widefield import Widefield
+
+
+def load(root, module=OwnTable, **settings):
+    data = module(root=root, **settings)
+    data.choose_task(masks=False)
+    return data.load(root.parent / "cache")
+
+
+@pytest.fixture
+def root(tmp_path):
+    layouts.csv(root := tmp_path / "Clinic [é], 2024")
+    return root
+
+
+def rewrite(root, change, encoding="utf-8"):
+    path = root / "labels.csv"
+    path.write_bytes(change(path.read_text()).encode(encoding))
+
+
+FORMS = {
+    "semicolons": lambda text: text.replace(",", ";"),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "windows lines": lambda text: text.replace("\n", "\r\n"),
+    "old mac lines": lambda text: text.replace("\n", "\r"),
+    "title": lambda text: "Export of 2 January, by image\n\n" + text,
+    "title over semicolons": lambda text: "Eye clinic export;;;;\n" + text.replace(",", ";"),
+    "empty rows": lambda text: text.replace("\n", "\n,,,,\n\n"),
+    "spaces": lambda text: text.replace(",", " , "),
+    "quotes": lambda text: "\n".join('"' + line.replace(",", '","') + '"' for line in text.splitlines()),
+    "usual headings": lambda text: text.replace("image,label,patient,eye", "File Name,DIAGNOSIS,Patient_ID,Laterality"),
+    "a label in another case": lambda text: text.replace("glaucoma", "Glaucoma", 1),
+    "other eye words": lambda text: text.replace("OD", "R").replace("OS", "left"),
+    "no extensions": lambda text: text.replace(".png", ""),
+    "upper-case names": lambda text: text.replace("img", "IMG").replace(".png", ".PNG"),
+    "backslashes": lambda text: text.replace("img", "images\\img"),
+    "another machine's paths": lambda text: text.replace("img", "D:\\study\\images\\img"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_table_as_people_save_it_reads_like_the_clean_one(root, form):
+    clean = load(root)
+    rewrite(root, FORMS[form])
+    pd.testing.assert_frame_equal(load(root).table, clean.table)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_encodings(root, encoding):
+    rewrite(root, lambda text: text.replace("glaucoma", "dégénérescence"), encoding)
+    assert load(root).scale.classes == ["normal", "dégénérescence"]
+
+
+def test_excel_with_a_title_row(root):
+    clean = load(root)
+    table = pd.read_csv(root / "labels.csv")
+    with pd.ExcelWriter(root / "labels.xlsx") as writer:
+        table.to_excel(writer, startrow=2, index=False)
+        writer.sheets["Sheet1"]["A1"] = "Study 4"
+    pd.testing.assert_frame_equal(load(root, labels="labels.xlsx").table, clean.table)
+    with pytest.raises(InputError, match="several tables"):
+        load(root)
+
+
+@pytest.mark.parametrize(
+    ("names", "given", "classes", "ordered"),
+    [
+        (("glaucoma", "normal"), None, ["normal", "glaucoma"], False),
+        (("abnormal", "normal"), None, ["normal", "abnormal"], False),
+        (("dr", "no_dr"), None, ["no_dr", "dr"], False),
+        (("nodule", "healthy"), None, ["healthy", "nodule"], False),
+        (("10.0", "2"), None, ["2", "10"], True),
+        (("NA", "None"), None, ["None", "NA"], False),
+        (("b", "a"), ["B", "A"], ["B", "A"], True),
+    ],
+)
+def test_class_order(root, names, given, classes, ordered):
+    rewrite(root, lambda text: text.replace("normal", names[1]).replace("glaucoma", names[0]))
+    samples = load(root, classes=given)
+    assert (samples.scale.classes, samples.scale.ordered) == (classes, ordered)
+    assert set(samples.table.label) == set(classes)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text.replace("P0", "007").replace("P1", "7"), r"'007' \(row 2\).*'7' \(row 4\)"),
+        (lambda text: text.replace("OD", "both", 1), "row 3: eye is 'both'"),
+        (lambda text: text.replace("img1.png", "img0.png"), "rows 2, 3 all name"),
+        (lambda text: text.replace("img1.png", "lost.png"), r"lost.png \(row 3\)"),
+        (lambda text: text.replace("img1.png", ""), "row 3 names no image"),
+        (lambda text: text.replace("label", "finding"), "no label column.*data.columns.label"),
+        (lambda text: text.replace("patient", "Patienten-Nr"), "may identify patients"),
+        (lambda text: text.replace("mask", "label"), "two columns headed"),
+        (lambda text: text.partition("\n")[0], "no rows"),
+        (lambda text: "", "is empty"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(root, change, message):
+    rewrite(root, change)
+    with pytest.raises(InputError, match=message):
+        load(root)
+
+
+def test_one_name_in_two_folders_is_not_guessed(root):
+    layouts.picture(root / "old/img3.png")
+    with pytest.raises(InputError, match=r"images/img3\.png, old/img3\.png"):
+        load(root)
+
+
+def test_columns_can_be_named_or_ignored(root):
+    rewrite(root, lambda text: text.replace("label,patient", "Befund,Wer"))
+    assert load(root, columns={"label": "Befund", "patient": "Wer"}).table.patient.nunique() == 6
+    samples = load(root, columns={"label": "Befund", "patient": "none"})
+    assert any("folds are by image" in note for note in samples.notes)
+
+
+def test_whatever_is_left_out_is_noted(root):
+    layouts.picture(root / "images/extra.png")
+    rewrite(root, lambda text: text.replace("img0.png,glaucoma", "img0.png,"))
+    samples = load(root)
+    assert len(samples) == 11
+    assert "extra.png" in samples.notes[0] and "img0" in samples.notes[1]
+
+
+def test_class_folders(tmp_path):
+    layouts.folder(root := tmp_path / "data")
+    layouts.text(root / "normal/._P1_0.png", "junk")
+    layouts.text(root / "__MACOSX/normal/P1_0.png", "junk")
+    samples = load(root, OwnFolders, patient_pattern=r"^(P\d+)_")
+    assert (len(samples), samples.table.patient.nunique(), samples.scale.classes) == (12, 6, ["normal", "glaucoma"])
+    with pytest.raises(InputError, match="finds no patient"):
+        load(root, OwnFolders, patient_pattern=r"^(\d+)_")
+    layouts.picture(root / "loose.png")
+    with pytest.raises(InputError, match=r"loose\.png"):
+        load(root, OwnFolders)
+
+
+def test_class_folders_under_train_val_and_test(tmp_path):
+    for part in ("train", "Val", "test"):
+        for name in ("anoDR", "bmildDR"):
+            layouts.picture(tmp_path / "data/set" / part / name / "1.png")
+    samples = load(tmp_path / "data", OwnFolders)
+    assert sorted(samples.table.split) == ["test", "test", "train", "train", "val", "val"]
+    assert samples.scale.classes == ["anoDR", "bmildDR"]
+
+
+def test_a_widefield_eye_may_lack_either_file(tmp_path):
+    layouts.uwa_ird(root := tmp_path / "data")
+    sources = load(root, WidefieldTable, widefield=Widefield()).sources
+    assert sorted((bool(s.image), bool(s.faf)) for s in sources) == [(False, True), (True, False)] + [(True, True)] * 10
+    (root / "faf5.png").unlink()
+    with pytest.raises(InputError, match=r"faf5\.png"):
+        load(root, WidefieldTable, widefield=Widefield())
+
+
+def test_written_text_cannot_run_in_a_spreadsheet_and_reads_back(tmp_path):
+    names = ["=1+1", "@x", "+a", "-1+2", "'=b", "-1", "plain", "'quoted"]
+    write_table(tmp_path / "t.csv", pd.DataFrame({"name": names, "number": -1.5}))
+    table = pd.read_csv(tmp_path / "t.csv", dtype=str)
+    assert list(table.name) == ["'=1+1", "'@x", "'+a", "'-1+2", "''=b", "-1", "plain", "'quoted"]
+    assert list(unguard(table.name)) == names
+    assert set(table.number) == {"-1.5"}

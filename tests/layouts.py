@@ -1,0 +1,228 @@
+"""Tiny stand-ins for the public datasets, with their real names, folders and quirks."""
+
+import json
+import zlib
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+COUNT = 12
+
+
+def picture(path, seed=None):
+    """A small round field of noise; a different one for each path."""
+    random = np.random.default_rng(zlib.crc32("/".join(path.parts[-4:]).encode()) if seed is None else seed)
+    y, x = np.mgrid[:48, :64]
+    pixels = random.integers([120, 40, 10], [220, 120, 50], (48, 64, 3)) * (np.hypot(x - 32, y - 24) < 23)[..., None]
+    save(path, pixels)
+
+
+def mask(path, value, mode=None):
+    values = np.zeros((48, 64), np.uint8)
+    values[20:26, 28:36] = value
+    image = Image.fromarray(values)
+    if mode == "P":
+        image.putpalette([0, 0, 0, 255, 0, 0, 0, 255, 0, 0, 0, 255, 255, 255, 0])
+    elif mode:
+        image = Image.fromarray(np.dstack([values * 255, values * 0, values * 0])).convert(mode)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path)
+
+
+def save(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.asarray(pixels, np.uint8)).save(path)
+
+
+def text(path, *lines, end="\n"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(end.join([*lines, ""]).encode())
+
+
+def diaretdb(root):
+    """Even images have exudates at the official level, odd ones just under it; image 1 has a haemorrhage."""
+    top = root / "diaretdb1_v_1_1/resources"
+    names = [f"image{n:03}.png" for n in range(1, COUNT + 1)]
+    for n, name in enumerate(names, 1):
+        picture(top / "images/ddb1_fundusimages" / name)
+        levels = {"hardexudates": 189 - n % 2, "hemorrhages": 252 * (n == 1), "softexudates": 0, "redsmalldots": 63}
+        for lesion, level in levels.items():
+            mask(top / "images/ddb1_groundtruth" / lesion / name, level)
+    text(top / "traindatasets/trainset.txt", *names[:8], end="\r\n")
+    text(top / "testdatasets/testset.txt", *names[8:], end="\r\n")
+
+
+def diaretdb0(root):
+    top = root / "diaretdb0_v_1_1/resources/images"
+    for n in range(1, COUNT + 1):
+        picture(top / f"diaretdb0_fundus_images/image{n:03}.png")
+        words = ["n/a n/a n/a n/a n/a", "n/a n/a hardexudates n/a n/a", "n/a n/a n/a n/a neovascularisation"]
+        text(top / f"diaretdb0_groundtruths/image{n:03}.dot", words[n % 3])
+
+
+def idrid(root):
+    """Training image 1 is test image 2, byte for byte."""
+    for letter, part, count in (("a", "Training", 15), ("b", "Testing", 5)):
+        folder, rows = f"{letter}. {part} Set", []
+        for n in range(1, count + 1):
+            copy = (part, n) in (("Training", 1), ("Testing", 2))
+            picture(root / f"B. Disease Grading/1. Original Images/{folder}/IDRiD_{n:03}.jpg", 0 if copy else None)
+            picture(root / f"C. Localization/1. Original Images/{folder}/IDRiD_{n:03}.jpg")
+            rows.append(f"IDRiD_{n:03},{n % 5},{n % 3},,,")
+        labels = root / f"B. Disease Grading/2. Groundtruths/{letter}. IDRiD_Disease Grading_{part} Labels.csv"
+        text(labels, "Image name,Retinopathy grade,Risk of macular edema ,,,", *rows, end="\r\n")
+        centres = f"1. Optic Disc Center Location/{letter}. IDRiD_OD_Center_{part} Set_Markups.csv"
+        rows = [f"IDRiD_{n:03},2144,1340,," for n in range(1, count + 1)]
+        text(
+            root / "C. Localization/2. Groundtruths" / centres, "Image No,X- Coordinate,Y - Coordinate,,", *rows, ",,,,"
+        )
+    for n in range(1, COUNT + 1):
+        folder = "a. Training Set" if n <= 8 else "b. Testing Set"
+        picture(root / f"A. Segmentation/1. Original Images/{folder}/IDRiD_{n:02}.jpg")
+        truth = root / "A. Segmentation/2. All Segmentation Groundtruths" / folder
+        mask(truth / f"3. Hard Exudates/IDRiD_{n:02}_EX.tif", 1, "RGBA" if n == COUNT else "P")
+        mask(truth / f"5. Optic Disc/IDRiD_{n:02}_OD.tif", 1, "P")
+        if n % 2:
+            mask(truth / f"4. Soft Exudates/IDRiD_{n:02}_SE.tif", 1, "P")
+
+
+def origa(root):
+    rows = [f"{n:03}.jpg,0.5,{'OD' if n % 2 else 'OS'},{'A' if n < 8 else 'B'},{int(n % 3 == 0)}" for n in range(COUNT)]
+    text(root / "glaucoma.csv", "Filename,ExpCDR,Eye,Set,Glaucoma", *rows)
+    for n in range(COUNT):
+        kind = "Negative" if n % 3 else "Positive"
+        picture(root / f"Fundus_Scanes_Sorted/{'Train' if n % 4 else 'Validation'}/Glaucoma_{kind}/{n:03}.jpg")
+
+
+def origa_kaggle(root):
+    rows = [f"OD,{n:03}.jpg,0.5,A,{int(n % 3 == 0)}" for n in range(COUNT)]
+    text(root / "ORIGA/OrigaList.csv", "Eye,Filename,ExpCDR,Set,Glaucoma", *rows)
+    for n in range(COUNT):
+        mask(root / f"ORIGA/Masks/{n:03}.png", 2)
+        for folder in ("Images", "Images_Cropped", "Images_Square"):
+            picture(root / f"ORIGA/{folder}/{n:03}.jpg")
+
+
+def g1020(root):
+    """Image 0 has two discs and a box; image 1 has no outline at all."""
+    rows = [f"image_{n}.jpg,{n // 2 % 2},{n // 2},{'LR'[n % 2]}" for n in range(COUNT)]
+    text(root / "G1020/G1020.csv", "imageID,binaryLabels,patientID,Left/Right", *rows)
+    disc = {"label": "disc", "points": [[20, 20], [30, 18], [26, 28]]}
+    box = {"label": "discLoc", "points": [[30, 10], [50, 10], [50, 30], [30, 30]]}
+    for n in range(COUNT):
+        shapes = {0: [disc, disc, box], 1: []}.get(n, [disc, box])
+        text(root / f"G1020/Images/image_{n}.json", json.dumps({"shapes": shapes}))
+        for folder in ("Images", "Images_Square", "Images_Cropped/img", "NerveRemoved_Images"):
+            picture(root / f"G1020/{folder}/image_{n}.jpg")
+
+
+def acrima(root):
+    for n in range(COUNT):
+        picture(root / f"Database/Images/Im{n:03}{'_g' * (n >= 7)}_ACRIMA.{'JPG' if n == 3 else 'jpg'}")
+
+
+def rimone(root):
+    for tree, tested in (("by_hospital", 4), ("randomly", 6)):
+        for n in range(COUNT):
+            folder = f"partitioned_{tree}/{'test' if n < tested else 'training'}_set/{('normal', 'glaucoma')[n % 2]}"
+            picture(root / f"RIM-ONE_DL_images/{folder}/r1_Im{n:03}.png", n)
+
+
+def odir(root):
+    """Left eyes are normal. The patient-level columns, which say D for all, must not be used."""
+    right = [
+        "mild nonproliferative retinopathy",
+        "laser spot\N{FULLWIDTH COMMA}moderate non proliferative retinopathy",
+        "severe proliferative diabetic retinopathy?drusen",
+        "wet age-related macular degeneration",
+        "cataract",
+        "severe nonproliferative retinopathy",
+    ]
+    rows = [
+        f"{n},normal fundus,{words},1,['{'N' if eye == 'left' else 'D'}'],{n}_{eye}.jpg"
+        for n, words in enumerate(right)
+        for eye in ("left", "right")
+    ]
+    text(root / "full_df.csv", "ID,Left-Diagnostic Keywords,Right-Diagnostic Keywords,D,labels,filename", *rows)
+    for row in rows:
+        picture(root / "preprocessed_images" / row.rpartition(",")[2])
+
+
+def aptos(root):
+    text(root / "train.csv", "id_code,diagnosis", *(f"00e{n:09},{n % 2 * 4}" for n in range(COUNT)))
+    for n in range(COUNT):
+        picture(root / f"train_images/00e{n:09}.png")
+
+
+def ddr(root):
+    for part in ("train", "valid", "test"):
+        text(root / f"DR_grading/{part}.txt", *(f"{part}-{n}.jpg {grade}" for n, grade in enumerate((0, 2, 0, 2, 5))))
+        for n in range(5):
+            picture(root / f"DR_grading/{part}/{part}-{n}.jpg")
+        for n in range(4):
+            picture(root / f"lesion_segmentation/{part}/image/{n}.jpg")
+            labels = "segmentation label" if part == "valid" else "label"
+            mask(root / f"lesion_segmentation/{part}/{labels}/EX/{n}.tif", 255 * (n > 0))
+
+
+def messidor(root):
+    names = ["20051020_63045_0100_PP.tif", *(f"20051021_{n:05}_0100_PP.tif" for n in range(1, COUNT))]
+    for base, rows in ((11, range(6)), (12, range(6, COUNT))):
+        for n in rows:
+            picture(root / f"Base{base}" / names[n])
+        sheet = [(names[n], "Brest", 3 * (n % 2 == 0), n % 3) for n in rows]
+        columns = ["Image name", "Ophthalmologic department", "Retinopathy grade", "Risk of macular edema "]
+        folder = root if base == 11 else root / f"Base{base}"
+        pd.DataFrame(sheet, columns=columns).to_excel(folder / f"Annotation_Base{base}.xlsx", index=False)
+
+
+def messidor2(root):
+    rows = [f"IM{n:06}.jpg,{n // 2 % 2 * 2}.0,0.0,1" for n in range(COUNT)] + ["IM000099.jpg,,,0"]
+    text(root / "messidor_data.csv", "image_id,adjudicated_dr_grade,adjudicated_dme,adjudicated_gradable", *rows)
+    text(root / "messidor-2.csv", "left;right ", *(f"IM{n:06}.JPG;IM{n + 1:06}.JPG " for n in range(0, COUNT, 2)))
+    for n in [*range(COUNT), 99]:
+        picture(root / f"IMAGES/IM{n:06}.JPG")
+
+
+def eophtha(root):
+    for n in range(8):
+        picture(root / f"e_optha_EX/EX/E{n // 2:07}/C{n:07}.jpg")
+        mask(root / f"e_optha_EX/Annotation_EX/E{n // 2:07}/C{n:07}_EX.png", 255)
+    for n in range(4):
+        picture(root / f"e_optha_EX/healthy/E{n + 50:07}/DS{n}.JPG")
+        picture(root / f"e_optha_MA/healthy/E{n + 90:07}/DS{n}.JPG")
+
+
+def tjdr(root):
+    for n in range(COUNT):
+        part = "train" if n < 8 else "test"
+        picture(root / f"{part}/image/TJDR_{part}_{n:03}.png")
+        mask(root / f"{part}/annotation/TJDR_{part}_{n:03}.png", 1 if n % 3 else 2, "P")
+
+
+def csv(root):
+    rows = [
+        f"img{n}.png,{('glaucoma', 'normal')[n // 2 % 2]},P{n // 2},{'OD' if n % 2 else 'OS'},m{n}.png"
+        for n in range(COUNT)
+    ]
+    text(root / "labels.csv", "image,label,patient,eye,mask", *rows)
+    for n in range(COUNT):
+        picture(root / f"images/img{n}.png", n)
+        mask(root / f"masks/m{n}.png", 255)
+
+
+def folder(root):
+    for n in range(COUNT):
+        picture(root / ("glaucoma", "normal")[n // 2 % 2] / f"P{n // 2}_{n % 2}.png", n)
+
+
+def uwa_ird(root):
+    """Eye 0 has no FAF and eye 1 no colour image."""
+    rows = []
+    for n in range(COUNT):
+        rg, faf = f"rg{n}.png" * (n != 1), f"faf{n}.png" * (n != 0)
+        rows.append(f"{n // 2},{('left', 'right')[n % 2]},{('normal', 'Best')[n // 2 % 2]},{rg},{faf},30,24")
+        for name in filter(None, (rg, faf)):
+            picture(root / name)
+    text(root / "eyes.csv", "patient,eye,label,rg,faf,disc_x,disc_y", *rows)

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.datasets import make_classification
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
+
+from retinalab.inference.scoring import applied, probabilities
+from retinalab.models import heads
+from retinalab.models.calibration import fit_calibration
+from retinalab.models.fitted import Examples
+
+ORACLES = [
+    (heads.LogisticHead(), LogisticRegression(class_weight="balanced", max_iter=500), 1e-3),
+    (heads.KnnHead(7), KNeighborsClassifier(7), None),
+    (heads.ForestHead(20, balanced=False), RandomForestClassifier(20, random_state=0), None),
+    (heads.MlpHead(epochs=30), MLPClassifier((64,), alpha=1.0, max_iter=30, random_state=0), 1e-5),
+    (
+        heads.BoostingHead(15, balanced=False),
+        GradientBoostingClassifier(n_estimators=15, max_features="sqrt", init="zero", random_state=0),
+        1e-5,
+    ),
+]
+
+
+def problem(classes):
+    x, y = make_classification(160, 8, n_informative=5, n_classes=classes, random_state=0)
+    x = x.astype(np.float32)
+    return Examples(x[:120], y[:120], np.arange(120), classes), x[120:]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(("head", "oracle", "tolerance"), ORACLES)
+def test_a_head_in_torch_predicts_as_scikit_learn_does(head, oracle, tolerance, classes):
+    examples, unseen = problem(classes)
+    ours = probabilities(applied(head.fit(examples, 0).module, unseen))
+    expected = oracle.fit(examples.features, examples.labels).predict_proba(unseen)
+    if tolerance is None:  # half a vote is added to each class
+        votes = getattr(oracle, "n_neighbors", 20)
+        expected = (expected * votes + 0.5) / (votes + classes / 2)
+    np.testing.assert_allclose(ours, expected, atol=tolerance or 1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_svm_gives_libsvms_decision_values(classes):
+    examples, unseen = problem(classes)
+    ours = applied(heads.SvmHead(balanced=False).fit(examples, 0).module, unseen)
+    oracle = OneVsRestClassifier(SVC(gamma=1 / float(examples.features.var(axis=0).sum())))
+    expected = oracle.fit(examples.features, examples.labels).decision_function(unseen)
+    np.testing.assert_allclose(ours[:, 1] - ours[:, 0] if classes == 2 else ours, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("head", [heads.SvmHead(), *(head for head, _, _ in ORACLES)])
+def test_classes_keep_their_places_when_one_is_absent(head):
+    examples, unseen = problem(2)
+    usual = probabilities(applied(head.fit(examples, 0).module, unseen))
+    spread = Examples(examples.features, examples.labels * 2, examples.patients, 3)
+    np.testing.assert_allclose(probabilities(applied(head.fit(spread, 0).module, unseen))[:, [0, 2]], usual, atol=1e-5)
+
+
+def test_calibration_recovers_the_true_probabilities_or_is_skipped():
+    true = np.random.default_rng(0).normal(size=(6000, 3)).astype(np.float32)
+    labels = (
+        torch.distributions.Categorical(logits=torch.tensor(true))
+        .probs.multinomial(1, generator=torch.Generator().manual_seed(0))[:, 0]
+        .numpy()
+    )
+    distorted = 4 * true + np.float32([2, 0, -1])
+    calibrated = applied(fit_calibration(distorted, labels), distorted)
+    assert np.abs(probabilities(calibrated) - probabilities(true)).mean() < 0.015
+    assert fit_calibration(distorted[:20], labels[:20]) is None
