@@ -45,8 +45,9 @@ def test_a_retina_has_five_modes_each_coarser_than_the_last(retina):
 
 @pytest.mark.parametrize(("fine", "coarse"), [(6, 40), (8, 48), (14, 64)])
 def test_plane_waves_come_apart_as_in_emd_signal(fine, coarse):
-    image = wave(fine) + wave(coarse)
-    ours, theirs = decompose(image), EMD()(image[0])
+    signal = sum(np.sin(2 * np.pi * np.arange(-192, 384) / period + 0.3) for period in (fine, coarse))
+    # The oracle gets a longer line, so that its own end effects lie outside the image.
+    ours, theirs = decompose(wave(fine) + wave(coarse)), EMD()(signal)[:, 192:384]
     for mode in (0, 1):
         assert correlation(ours[mode, 96, 40:-40], theirs[mode, 40:-40]) > 0.97
     assert np.abs(ours[0, 96] - theirs[0])[40:-40].mean() < 0.08

@@ -16,7 +16,7 @@ Engine = Callable[[np.ndarray, np.ndarray, int], list[np.ndarray]]
 
 _MAX_SIFTS = 3
 _SETTLED = 0.05  # sifting stops when the envelopes' mean is this share of the mode, in RMS
-_LINES = 48  # rows and columns on which the spacing is measured
+_LINES = 28  # rows and columns on which the spacing is measured
 # The mean spacing more than doubles with each mode and leaves only illumination by the third.
 # The least spacing grows slowly; a low quantile is the same without hanging on a single pair of extrema.
 _SPACING_QUANTILE = 0.02
@@ -55,9 +55,10 @@ def decompose(
     inside = without_rim(inside_dark_surround(work) if inside is None else inside)
     found = engine(fill_surround(work, inside), inside, modes)
     layers = np.empty((len(found) + 1, *image.shape), image.dtype)
-    for layer, mode in zip(layers, found, strict=False):
-        np.multiply(mode, inside, out=layer)
-    layers[-1] = image - layers[:-1].sum(axis=0)
+    weight, layers[-1] = inside.astype(np.float32), image
+    for index, mode in enumerate(found):
+        layers[index] = mode * weight
+        layers[-1] -= layers[index]
     return layers
 
 
@@ -81,19 +82,26 @@ def _short_period(image: np.ndarray, inside: np.ndarray, tolerance: float) -> in
     periods, swings = (np.concatenate(parts) for parts in zip(*along, strict=True))
     if not len(periods):
         return None
-    strong = swings >= _RIPPLE * np.sqrt(np.mean(np.square(swings, dtype=np.float64)))
-    return int(np.quantile(periods[strong], _SPACING_QUANTILE, method="nearest"))
+    periods = periods[swings >= _RIPPLE * cv2.norm(swings) / len(swings) ** 0.5]
+    rank = round(_SPACING_QUANTILE * (len(periods) - 1))
+    return int(np.partition(periods, rank)[rank])
 
 
 def _oscillations(image: np.ndarray, inside: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
     """The length and the smaller swing of each full oscillation on a sample of the rows."""
     step = max(len(image) // _LINES, 1)
-    lines, real = image[step // 2 :: step], inside[step // 2 :: step]
-    slopes = np.diff(lines, axis=1)
-    row, column = np.nonzero((np.abs(slopes) > tolerance) & real[:, 1:] & real[:, :-1])
-    rising = slopes[row, column] > 0
+    lines, real = (np.ascontiguousarray(each[step // 2 :: step]) for each in (image, inside))
+    if lines.size == 0:
+        return np.empty(0, np.int64), np.empty(0, np.float32)
+    # The lines are laid end to end; oscillations that span two of them are dropped at the end.
+    values, known = lines.ravel(), real.ravel()
+    slopes = values[1:] - values[:-1]
+    counted = (np.abs(slopes) > tolerance) & known[1:] & known[:-1]
+    counted[lines.shape[1] - 1 :: lines.shape[1]] = False
+    places = np.flatnonzero(counted)
+    rising, row = slopes[places] > 0, places // lines.shape[1]
     turns = np.flatnonzero((rising[1:] != rising[:-1]) & (row[1:] == row[:-1])) + 1
-    row, column = row[turns], column[turns]
-    swings = np.abs(np.diff(lines[row, column]))
+    places, row = places[turns], row[turns]
+    swings = np.abs(np.diff(values[places]))
     same_line = row[2:] == row[:-2]
-    return (column[2:] - column[:-2])[same_line], np.minimum(swings[1:], swings[:-1])[same_line]
+    return (places[2:] - places[:-2])[same_line], np.minimum(swings[1:], swings[:-1])[same_line]

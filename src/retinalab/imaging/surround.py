@@ -16,9 +16,12 @@ def inside_dark_surround(image: np.ndarray) -> np.ndarray:
     ends = (slice(None, patch), slice(-patch, None))
     if max(image[rows, columns].max() for rows in ends for columns in ends) >= low + _DARK * (high - low):
         return np.ones(image.shape, bool)
-    levels = ((image - low) * (255 / (high - low))).round().astype(np.uint8)
-    # Both ways round, so that transposing the image transposes the mask to the pixel.
-    return field_of_view(levels) & field_of_view(np.ascontiguousarray(levels.T)).T
+    levels = cv2.convertScaleAbs(image - low, alpha=255 / (high - low))
+    # An image and its transpose are outlined the same way round, so that their masks agree to the pixel.
+    turned = cv2.transpose(levels)
+    this, other = ((each.shape, each.tobytes()) for each in (levels, turned))
+    inside = field_of_view(levels) if this <= other else np.ascontiguousarray(field_of_view(turned).T)
+    return inside & inside.T if this == other else inside
 
 
 def without_rim(inside: np.ndarray) -> np.ndarray:
