@@ -11,7 +11,7 @@ from retinalab.imaging.surround import fill_surround
 RGB_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.212, -0.523, 0.311]])
 _LUMINANCE = 110  # the grey level to which the retina is brought
 _RIM = 3  # the aperture's edge is soft and often fringed
-_LEAST_DEPTH = 0.02  # keeps the noise of a picture without vessels from being blown up
+_LEAST_DEPTH = 0.04  # keeps the noise of a picture without vessels from being blown up
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,6 @@ class Enhanced:
     green: np.ndarray
     blue: np.ndarray
     broad: np.ndarray  # green's excess over a far wider surround, which keeps the inside of large plaques
-    light: np.ndarray  # the local exposure, over the picture's
 
     def brightness(self) -> np.ndarray:
         """How far a pixel stands out, in 64 levels. It saturates, lest a plaque lift a threshold over faint spots."""
@@ -61,7 +60,7 @@ def enhance(pixels: np.ndarray, clahe_clip: float) -> Enhanced:
     red, green, blue = (
         (plane - shade) / (base * depth) for plane, shade, base in zip(planes, shades, bases, strict=True)
     )
-    return Enhanced(field, adjusted, equalised, cleaned, red, green, blue, broad, shades[1] / level)
+    return Enhanced(field, adjusted, equalised, cleaned, red, green, blue, broad)
 
 
 def field_mask(pixels: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ def keep_regions(mask: np.ndarray, least_area: float, most_elongation: float | N
     """`mask` without its small regions and its long ones. Elongation is length over width, at any angle."""
     count, labels = cv2.connectedComponents(mask.view(np.uint8))
     rows, columns = np.nonzero(mask)
-    region = labels[rows, columns]
+    region = labels[rows, columns].astype(np.intp)
     area = np.bincount(region, minlength=count)
     keep = area >= least_area
     if most_elongation is not None:

@@ -30,7 +30,7 @@ class ExudateSvm(Architecture):
     """Lengths and areas are in the pixels of a 512 px picture, and follow the size."""
 
     clahe_clip: PositiveFloat = 2.0
-    disc_epochs: NonNegativeInt = 60  # with 0, the classical locator's circle is used
+    disc_epochs: NonNegativeInt = 100  # with 0, the classical locator's circle is used
     disc_margin: NonNegativeFloat = 4.0
     vessel_threshold: Share = 0.3
     vessel_least_area: NonNegativeFloat = 40.0
@@ -38,14 +38,16 @@ class ExudateSvm(Architecture):
     clusters: Annotated[int, Field(ge=2, le=16)] = 3
     window: Annotated[int, Field(ge=16)] = 64
     alpha: Share = 0.5  # the local threshold's share; the global one has the rest
-    c_grid: Grid = (1.0, 4.0)
-    gamma_grid: Grid = (0.25, 0.5)  # over the number of features
+    class_balance: Share = 0.35  # 1 weighs the classes equally, 0 as they occur
+    c_grid: Grid = (1.5, 5.0)
+    gamma_grid: Grid = (0.3, 0.6)  # over the number of features
     folds: Annotated[int, Field(ge=2)] = 3
     variants: NonNegativeInt = 2  # altered copies of each training picture; the paper has none
-    max_images: PositiveInt = 120
+    variant_weight: Annotated[float, Field(gt=0, le=1)] = 0.25  # of a copy, beside its original
+    max_images: PositiveInt = 120  # this and the next three bound the memory and time of a fit
     pixels_per_image: Annotated[int, Field(ge=10)] = 3000
     search_samples: Annotated[int, Field(ge=20)] = 6000
-    max_samples: Annotated[int, Field(ge=20)] = 16000
+    max_samples: Annotated[int, Field(ge=20)] = 8000
     least_area: NonNegativeFloat = 2.0
     most_elongation: Annotated[float, Field(ge=1)] = 8.0
 
@@ -63,7 +65,11 @@ class Findings:
     disc: np.ndarray
     vessels: np.ndarray
     candidates: np.ndarray
-    features: np.ndarray  # (candidates, features), in row-major order of the pixels
+    features: dict[str, np.ndarray]  # of the candidates, in row-major order
+
+    @property
+    def table(self) -> np.ndarray:
+        return np.stack(list(self.features.values()), axis=1)
 
 
 class ExudateDetector(nn.Module):
@@ -86,13 +92,12 @@ class ExudateDetector(nn.Module):
         picture = enhance(pixels, chosen.clahe_clip)
         disc = self.disc.outline(pixels) if disc is None else disc
         vesselness, vessels = find_vessels(picture.green, chosen.vessel_threshold, chosen.vessel_least_area)
-        valid = picture.field & ~vessels & (distance_to(disc) > chosen.disc_margin)
+        disc_distance = distance_to(disc)
+        valid = picture.field & ~vessels & (disc_distance > chosen.disc_margin)
         levels = picture.cleaned if chosen.cluster_on == "clahe" else picture.brightness()
         window = max(round(chosen.window * zoom(pixels)), 4)
         candidates = valid & (levels > mixed_threshold(levels, valid, window, chosen.clusters, chosen.alpha))
-        features = describe(picture, vesselness, vessels, disc, candidates)
-        self.names = list(features)
-        return Findings(picture, disc, vessels, candidates, np.stack(list(features.values()), axis=1))
+        return Findings(picture, disc, vessels, candidates, describe(picture, vesselness, disc_distance, candidates))
 
     def stages(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         """Each stage of a uint8 RGB view as a uint8 picture, by title."""
@@ -116,9 +121,9 @@ class ExudateDetector(nn.Module):
             raise RuntimeError("The exudate detector is not fitted: call fit_detector or load_state_dict first.")
         device = self.svm.support.device
         with torch.autocast(device.type, enabled=False):  # the sum cancels too much for 16 bits
-            values = self.svm(torch.from_numpy(found.features).to(device)).cpu().numpy()
+            values = self.svm(torch.from_numpy(found.table).to(device)).cpu().numpy()
         logits = np.full(found.candidates.shape, LOWEST, np.float32)
-        # About the slope of a logistic fit near the threshold, and squeezed so that no candidates tie.
+        # Doubled, a margin is roughly a logit. The tanh bounds it and keeps the order.
         logits[found.candidates] = -LOWEST * np.tanh(2 * values / -LOWEST)
         return logits
 

@@ -1,15 +1,16 @@
 """Fitting the exudate detector to pictures and their masks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
 from retinalab.errors import InputError
 from retinalab.imaging.exudates.variation import vary
-from retinalab.models.exudates.detector import ExudateDetector
+from retinalab.models.exudates.detector import ExudateDetector, Findings
 from retinalab.models.exudates.disc import train_disc_net
-from retinalab.models.exudates.tuning import Pool, tune
+from retinalab.models.exudates.sampling import Pool
+from retinalab.models.exudates.tuning import tune
 
 _HEALTHY_SHARE = 0.25  # of `max_images`, where there are more pictures than that
 
@@ -23,7 +24,11 @@ def fit_detector(
     seed: int,
     progress: Callable[[str], None],
 ) -> dict[str, float]:
-    """Fit in place to uint8 RGB views and their masks, which are read one at a time. Returns figures for the report."""
+    """Fit in place to uint8 RGB views and their masks, which are read one at a time.
+
+    Returns figures for the report. They count the altered copies too, and the F1 is the best of the search:
+    it is no estimate of the test score.
+    """
     chosen, rng = detector.settings, np.random.default_rng(seed)
     order = rng.permutation(len(images)).tolist()
     used = _choose_images(masks, order, chosen.max_images)
@@ -37,13 +42,12 @@ def fit_detector(
 
     progress(f"Describing the candidate pixels of {len(used)} images")
     groups = np.unique(patients, return_inverse=True)[1]
-    parts, exudates = [], 0
+    parts, exudates = [], 0.0
     for n in used:
-        pixels = images[n]
-        truth = (masks[n] > 0) & (pixels[..., 0] > 0)
-        parts += _sample(detector, pixels, truth, groups[n], rng)
-        exudates += int(truth.sum()) * (1 + chosen.variants)
-    pool = Pool(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        for findings, truth, weight in _variants(detector, images[n], masks[n], rng):
+            parts.append(Pool.of(findings, truth, groups[n], weight, chosen.pixels_per_image, rng))
+            exudates += weight * int(truth.sum())
+    pool = Pool.joined(parts)
     _check(pool)
 
     found = float(pool.counts @ pool.labels)
@@ -74,20 +78,16 @@ def _choose_images(masks: Sequence[np.ndarray], order: list[int], most: int) -> 
     return sorted(diseased[: most - len(healthy)] + healthy)
 
 
-def _sample(
-    detector: ExudateDetector, pixels: np.ndarray, truth: np.ndarray, group: int, rng: np.random.Generator
-) -> list[tuple[np.ndarray, ...]]:
-    """The columns of a pool, for each class of the picture and of its altered copies."""
-    chosen, parts = detector.settings, []
-    disc = detector.disc.outline(pixels)
-    for variant in range(1 + chosen.variants):
-        found = detector.examine(vary(pixels, truth, rng) if variant else pixels, disc)
-        labels = truth[found.candidates]
-        for members, most in ((labels, chosen.pixels_per_image // 3), (~labels, 2 * chosen.pixels_per_image // 3)):
-            rows = rng.permutation(np.flatnonzero(members))[:most]
-            counts = np.full(len(rows), members.sum() / max(len(rows), 1))
-            parts.append((found.features[rows], labels[rows], counts, np.full(len(rows), group)))
-    return parts
+def _variants(
+    detector: ExudateDetector, pixels: np.ndarray, mask: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[Findings, np.ndarray, float]]:
+    """The findings, truth and weight of a picture, then of its altered copies."""
+    truth = (mask > 0) & (pixels[..., 0] > 0)
+    original = detector.examine(pixels)
+    yield original, truth, 1.0
+    for _ in range(detector.settings.variants):
+        altered, altered_truth = vary(pixels, truth, original.vessels, rng)
+        yield detector.examine(altered, original.disc), altered_truth, detector.settings.variant_weight
 
 
 def _check(pool: Pool) -> None:

@@ -1,19 +1,39 @@
 """An RBF support vector machine's decision function as blocked matrix products."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+_CLIPPED = 0.03  # the share of values at each end
 _BLOCK = 2**18  # kernel values at a time: they stay in the processor's cache
 _LEAST_EXPONENT = -60.0  # far below this, results are denormal and slow
+
+
+class Scaling(NamedTuple):
+    """Features are clipped, then standardised. Unclipped, the brightest exudates resemble no support vector."""
+
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, features: np.ndarray) -> "Scaling":
+        low, high = np.quantile(features, [_CLIPPED, 1 - _CLIPPED], axis=0).astype(np.float32)
+        return cls(low, high, features.mean(axis=0), features.std(axis=0) + 1e-3)
+
+    def apply(self, features: np.ndarray) -> np.ndarray:
+        return (features.clip(self.low, self.high) - self.mean) / self.scale
 
 
 class PixelSvm(nn.Module):
     """Unscaled features (pixels, features) to decision values. The scaling and the threshold are part of it."""
 
+    low: Tensor
+    high: Tensor
     mean: Tensor
     scale: Tensor
     support: Tensor  # scaled
@@ -23,13 +43,13 @@ class PixelSvm(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        for name in ("mean", "scale", "support", "weights", "gamma", "bias"):
+        for name in (*Scaling._fields, "support", "weights", "gamma", "bias"):
             self.register_buffer(name, torch.zeros(0))
 
     @classmethod
-    def of(cls, svc: Any, mean: np.ndarray, scale: np.ndarray) -> "PixelSvm":
-        """From a scikit-learn SVC that was fitted to `(features - mean) / scale`."""
-        arrays = {"mean": mean, "scale": scale, "support": svc.support_vectors_, "weights": svc.dual_coef_[0]}
+    def of(cls, svc: Any, scaling: Scaling) -> "PixelSvm":
+        """From a scikit-learn SVC that was fitted to features under `scaling`."""
+        arrays = scaling._asdict() | {"support": svc.support_vectors_, "weights": svc.dual_coef_[0]}
         arrays |= {"gamma": np.array([svc.gamma]), "bias": svc.intercept_}
         svm = cls()
         svm.load_state_dict({name: torch.tensor(array, dtype=torch.float32) for name, array in arrays.items()})
@@ -40,7 +60,7 @@ class PixelSvm(nn.Module):
         return len(self.support) > 0
 
     def forward(self, features: Tensor) -> Tensor:
-        x = (features - self.mean) / self.scale
+        x = (features.clamp(self.low, self.high) - self.mean) / self.scale
         # With two more columns, one product gives the whole exponent, in base 2.
         x = torch.cat([x, x.square().sum(1, keepdim=True), x.new_ones(len(x), 1)], dim=1)
         ones = x.new_ones(len(self.support), 1)
