@@ -9,6 +9,13 @@ from retinalab.data.phantoms.cohort import FundusCohort
 SAME = ("data=demo", "data.patients=12", "data.size=128", "logger=csv")
 GRADER = ("model=knn", "data.task=grade", "data.patients=18", "split=official")
 UNET = ("model=unet", "model.network.encoder.pretrained=false", "model.patch=32", "model.patches=8")
+SVM = tuple(
+    ["model=exudate_svm", "transforms.size=128"]
+    + [
+        f"model.detector.{s}"
+        for s in ("disc_epochs=2", "variants=0", "folds=2", "search_samples=300", "max_samples=600")
+    ]
+)
 
 
 def evaluated(tmp_path, run, *settings):
@@ -16,7 +23,7 @@ def evaluated(tmp_path, run, *settings):
     return pd.read_csv(tmp_path / "out/predictions.csv"), metrics_of(tmp_path / "out")
 
 
-@pytest.mark.parametrize("settings", [(), ("model=knn",), UNET])
+@pytest.mark.parametrize("settings", [(), ("model=knn",), UNET, SVM])
 def test_on_its_own_data_a_run_meets_only_its_test_images_and_scores_as_it_did(trained, tmp_path, settings):
     run = trained(*settings)
     predictions, metrics = evaluated(tmp_path, run, *SAME)
