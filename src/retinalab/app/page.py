@@ -38,7 +38,7 @@ class Page:
             uploads = gr.State({}, time_to_live=_FORGET_AFTER)
             with gr.Row():
                 boxes = {role: gr.File(label=label, height=170, elem_id=role) for role, label in self._roles().items()}
-                with gr.Column(visible=bool(possible or widefield)):
+                with gr.Column(scale=2, visible=bool(possible or widefield)):
                     methods = gr.CheckboxGroup(
                         [(METHODS[method], method) for method in possible],
                         value=[method for method in _QUICK if method in possible][:1],

@@ -19,6 +19,7 @@ from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.pictures import write_png
 from retinalab.inference.scoring import outputs
 from retinalab.inference.sight import Sight
+from retinalab.models.exudates.detector import ExudateSvm
 
 TOLERANCE = 1e-4
 INPUT, OUTPUT = "images", "probabilities"
@@ -26,6 +27,8 @@ INPUT, OUTPUT = "images", "probabilities"
 
 def export_onnx(ensemble: Ensemble, path: Path) -> float:
     """Write `path`, and its description at `path`.json. Returns the largest difference from torch."""
+    if any(isinstance(getattr(module, "blueprint", None), ExudateSvm) for module in ensemble.modules()):
+        raise InputError("The exudate SVM cannot be exported: it runs in NumPy and OpenCV, which ONNX cannot express.")
     check_file(path, ".onnx")
     images = _examples(ensemble.recipe)
     expected = outputs(ensemble, images.split(1))
@@ -79,8 +82,6 @@ def _reason(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
     first = str(error).strip().partition("\n")[0][:300]
-    if "numpy" in first.lower():
-        return "part of it runs in NumPy and OpenCV, which ONNX cannot express. Use `retinalab predict`."
     return f"{type(error).__name__}: {first}"
 
 

@@ -10,7 +10,6 @@ import pandas as pd
 import torch
 
 from retinalab.errors import InputError
-from retinalab.imaging.window import Window
 from retinalab.inference.destinations import picture_paths
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.inputs import Item, Named, as_source, gather
@@ -69,7 +68,7 @@ class Predictor:
         if not np.isfinite(output).all():
             raise InputError(f"The model's output for {sight.photograph.path} is not finite.")
         if self.ensemble.segments:
-            inside = Window().cut_mask(sight.view.inside, output.shape[-1])
+            inside = sight.levels[..., 0] > 0
             lesions = (output[0] > 0.5) & inside
             share = float(lesions.sum() / max(inside.sum(), 1))
             return Prediction(self.classes[share > self.ensemble.least_area], sight, {}, lesions, share)

@@ -1,7 +1,7 @@
 """Telling what is plainly no retina. A model gives any picture a confident diagnosis, so we ask first.
 
-A retina is smooth but for its vessels, and is never blue. Within a camera's dark surround that must do, since a
-cataract can hide all else; a picture without a surround must also have a retina's colour and show vessels.
+A retina is smooth but for its vessels, and is never blue. Within a camera's round field that must do, since a
+cataract can hide all else; a picture without one must also have a retina's colour and show vessels.
 This is no judge of quality: in doubt, the image passes.
 """
 
@@ -25,7 +25,10 @@ def why_no_retina(photograph: Photograph) -> str | None:
     left, top, width, height = cv2.boundingRect(inside.view(np.uint8))
     field = cv2.resize(image[top : top + height, left : left + width], (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     surround = image[::4, ::4][~inside[::4, ::4]]
-    return _objection(field, framed=bool(surround.size and np.median(surround) < 2 * _DARK))
+    dark = bool(surround.size) and np.median(surround) < 2 * _DARK
+    # Some exports have a white surround. So has a page, but what is on that is neither round nor so coloured.
+    rounded = inside.sum() < 0.93 * width * height and np.ptp(field[_MIDDLE], axis=1).mean() > 15
+    return _objection(field, framed=bool(dark or rounded))
 
 
 def is_grey(photograph: Photograph) -> bool:
@@ -37,8 +40,6 @@ def _objection(field: np.ndarray, framed: bool) -> str | None:
     red, green, blue = field[_MIDDLE].astype(int).T
     if field[_MIDDLE].std(axis=0).max() < 1.2:
         return "it is blank"
-    if (_local_range(field).max(axis=2) == 0)[_MIDDLE].mean() > 0.3:
-        return "it has the flat areas of a document, drawing or screenshot"
     if (blue > np.maximum(red, green) + 25).mean() > 0.1:
         return "it is blue"
 
@@ -46,31 +47,39 @@ def _objection(field: np.ndarray, framed: bool) -> str | None:
     level = smooth[_MIDDLE] + float(_DARK)
     outlines = np.quantile(_local_range(smooth)[_MIDDLE] / level, 0.97)
     grain = (cv2.absdiff(grey, smooth)[_MIDDLE] / level).mean()
+    # A dense cataract can be as flat as a drawing, but has no outlines.
+    if (_local_range(field).max(axis=2) == 0)[_MIDDLE].mean() > 0.3 and (outlines > 0.15 or not framed):
+        return "it has the flat areas of a document, drawing or screenshot"
     # Ultra-widefield cameras have no blue laser, and their small scale makes vessels look like grain.
-    lenient = framed or blue.mean() < 0.1 * green.mean()
-    if outlines > (0.7 if lenient else 0.45):
+    lasers = blue.mean() < 0.1 * green.mean() and 0.6 < red.mean() / green.mean() < 1.6
+    if outlines > (0.7 if framed else 0.45):
         return "it has the hard outlines of objects or print"
-    if grain > (0.15 if lenient else 0.05):
+    if grain > (0.15 if framed or lasers else 0.05):
         return "it has the grain of noise, print or a rough surface"
     if framed:
         return None
 
-    if (np.minimum(red, blue) > 190).mean() > 0.6:
+    if (np.minimum(red, blue) > 200).mean() > 0.6:
         return "it is as pale as paper"
-    colourless = np.abs(red - blue).mean() + np.abs(red - green).mean() < 6
-    if not (colourless or lenient or ((red > green) & (red > blue + 15)).mean() > 0.6):
+    warm = not lasers and ((red > green) & (red > blue + 15)).mean() > 0.6
+    if not (warm or lasers or np.ptp(field[_MIDDLE], axis=1).mean() < 4):
         return "it lacks a retina's colours"
-    return None if _shows_vessels(field[..., 1]) else "it shows neither vessels nor a camera's round field"
+    return None if _shows_vessels(field, warm) else "it shows neither vessels nor a camera's round field"
 
 
 def _local_range(image: np.ndarray) -> np.ndarray:
     return cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
 
 
-def _shows_vessels(green: np.ndarray) -> bool:
-    """Whether the deepest narrow valleys join into something long."""
-    smooth = cv2.GaussianBlur(green.astype(np.float32), (0, 0), 1)
-    depth = cv2.morphologyEx(smooth, cv2.MORPH_BLACKHAT, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (13, 13)))
-    valleys = depth > max(float(np.quantile(depth, 0.88)), 1.0)
+def _shows_vessels(field: np.ndarray, in_colour: bool) -> bool:
+    """Whether the deepest narrow valleys join into something long, and absorb green as blood does."""
+    smooth = cv2.GaussianBlur(field[..., :2].astype(np.float32), (0, 0), 1)
+    filled = cv2.morphologyEx(smooth, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (13, 13)))
+    inner = np.s_[7:-7, 7:-7]  # at the frame, any slope looks like a valley
+    depth, filled = (filled - smooth)[inner], filled[inner]
+    valleys = depth[..., 1] > max(float(np.quantile(depth[..., 1], 0.85)), 1.0)
     boxes = cv2.connectedComponentsWithStats(valleys.view(np.uint8))[2][1:]
-    return bool(np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]).max(initial=0) > 0.3 * _SIDE)
+    if np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]).max(initial=0) < 0.3 * _SIDE:
+        return False
+    red, green = (depth / (filled + 1))[valleys].mean(axis=0)
+    return not in_colour or green > 1.15 * red  # a shadow darkens both alike

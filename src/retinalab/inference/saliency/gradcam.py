@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -28,19 +29,23 @@ class _Tap:
 
 
 def gradcam(score: Score, image: Tensor) -> Tensor:
-    """(1, 1, size, size). The folds' maps are summed before the negative part is dropped."""
+    """(1, 1, size, size). The folds' maps are summed before the negative part is dropped.
+
+    Each curvelet subband counts as a layer with a map of its own. Magnitudes are never negative, so one subband
+    that speaks against the class would otherwise blank the whole image.
+    """
     members: list[Any] = list(score.ensemble.members)
     taps = [_tap(member.network, image) for member in (members[:1] if score.ensemble.frozen else members)]
     logits = torch.stack([member.steps(taps[n % len(taps)].output) for n, member in enumerate(members)])
     tapped = [(tap, activation) for tap in taps for activation in tap.activations]
     gradients = torch.autograd.grad(score.of_logits(logits).sum(), [activation for _, activation in tapped])
-    total = torch.zeros_like(image[:, :1])
+    maps = []
     for (tap, activation), gradient in zip(tapped, gradients, strict=True):
         # The sum, not the mean, puts subbands of different sizes on one scale.
         weights = tap.as_maps(gradient).sum(dim=(2, 3), keepdim=True)
         weighted = (weights * tap.as_maps(activation.detach())).sum(dim=1, keepdim=True)
-        total += _enlarged(weighted, image.shape[-1], tap.periodic)
-    return total.relu()
+        maps.append(_enlarged(weighted, image.shape[-1], tap.periodic))
+    return torch.stack(maps).unflatten(0, (len(taps), -1)).sum(dim=0).relu().sum(dim=0)
 
 
 def _tap(network: Network, image: Tensor) -> _Tap:
@@ -50,27 +55,29 @@ def _tap(network: Network, image: Tensor) -> _Tap:
         subbands = [maps.requires_grad_() for maps in body.subbands(image)]
         return _Tap(body.flatten(subbands), subbands, periodic=True)
     if isinstance(body, nn.Sequential):
-        pools = [layer for layer in body if isinstance(layer, nn.AdaptiveAvgPool2d)]
-        if pools:
-            return _Tap(*_entering(pools[-1], body, image))
+        for layer, following in pairwise(body):
+            if isinstance(following, nn.AdaptiveAvgPool2d):
+                return _Tap(*_leaving(layer, body, image))
     inner: Any = body.network if isinstance(body, PooledFeatures) else body
-    if (prefix := getattr(inner, "num_prefix_tokens", 0)) and hasattr(inner, "blocks"):
-        # What leaves the last block for a patch never reaches the class token; what enters it does.
-        return _Tap(*_entering(inner.blocks[-1], body, image), lambda tokens: _grid(tokens[:, prefix:]))
-    if not hasattr(inner, "forward_head"):
+    prefix = getattr(inner, "num_prefix_tokens", 0)
+    if prefix and (inner is not body or inner.global_pool != "avg"):
+        # What leaves the last block for a patch never reaches the class token; what enters its attention does.
+        norm = getattr(getattr(inner, "blocks", [None])[-1], "norm1", None)
+        if norm is None:
+            raise NoMeaning("Grad-CAM is not defined here: the model has a class token, but not a ViT's blocks.")
+        return _Tap(*_leaving(norm, body, image), lambda tokens: _grid(tokens[:, prefix:]))
+    features = inner.forward_features(image) if hasattr(inner, "forward_head") else None
+    if not isinstance(features, Tensor) or features.ndim < 3:
         raise NoMeaning(f"Grad-CAM has no meaning here: {NO_MAPS}.")
-    features = inner.forward_features(image)
-    if prefix or not isinstance(features, Tensor) or features.ndim < 3:
-        raise NoMeaning(f"Grad-CAM has no meaning here: {NO_MAPS} that is known to us.")
     output = inner.forward_head(features.requires_grad_().clone())
     if features.ndim == 3 or getattr(inner, "output_fmt", "") == "NHWC":
-        return _Tap(output, [features], lambda tokens: _grid(tokens.flatten(1, -2)))
+        return _Tap(output, [features], lambda tokens: _grid(tokens.flatten(1, -2)[:, prefix:]))
     return _Tap(output, [features])
 
 
-def _entering(layer: nn.Module, body: nn.Module, image: Tensor) -> tuple[Tensor, list[Tensor]]:
+def _leaving(layer: nn.Module, body: nn.Module, image: Tensor) -> tuple[Tensor, list[Tensor]]:
     seen: list[Tensor] = []
-    with layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].requires_grad_())):
+    with layer.register_forward_hook(lambda _, inputs, output: seen.append(output.requires_grad_())):
         return body(image), seen
 
 

@@ -100,8 +100,6 @@ def _note(score: Score, image: Tensor, method: str, values: Tensor) -> str:
         raise NoMeaning(f"{METHODS[method]} has no meaning here: the model's gradient is not finite.")
     if not values.any():
         return "The map is empty: by this method, no part of the image speaks for the class."
-    if method in ("integrated_gradients", "guided_ig"):
-        missed = paths.shortfall(score, image, values)
-        if missed > 5 * paths.TOLERANCE:
-            return f"The map's sum misses the change in output by {missed:.0%}. More steps would bring it closer."
+    if method == "integrated_gradients" and (missed := paths.shortfall(score, image, values)) > paths.TOLERANCE:
+        return f"The map's sum misses the change in output by {missed:.0%}. More steps would bring it closer."
     return ""

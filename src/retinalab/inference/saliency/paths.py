@@ -1,4 +1,4 @@
-"""The methods that take many gradients: along a path from the empty input, or round the image."""
+"""The methods that take many gradients: along a path from a featureless image, or round the image."""
 
 import torch
 from torch import Tensor
@@ -6,15 +6,24 @@ from torch import Tensor
 from retinalab.inference.saliency.score import Score
 
 TOLERANCE = 0.02  # of the change in score, for the sum of integrated gradients
-_LEAST_CHANGE = 0.5  # in log-odds: where the score hardly changes, a share of that change is out of reach
+_LEAST_CHANGE = 0.1  # in log-odds: where the score hardly changes, a share of that change is out of reach
 _STEPS = (32, 128, 512)
 _NOISE = 0.15  # of the input's range, as Smilkov et al. (2017) advise
+
+
+def baseline(image: Tensor) -> Tensor:
+    """The field of view filled with its mean colour.
+
+    The usual black image would credit each pixel by its brightness: much to the disc, and little to a haemorrhage.
+    """
+    inside = (image != 0).any(dim=1, keepdim=True)
+    return inside * image.sum(dim=(2, 3), keepdim=True) / inside.sum().clamp(min=1)
 
 
 def shortfall(score: Score, image: Tensor, values: Tensor) -> float:
     """How far the values' sum lies from the change in score, as a share of that change."""
     with torch.no_grad():
-        change = float(score(image) - score(torch.zeros_like(image)))
+        change = float(score(image) - score(baseline(image)))
     return abs(float(values.sum()) - change) / max(abs(change), _LEAST_CHANGE)
 
 
@@ -23,7 +32,9 @@ def integrated_gradients(score: Score, image: Tensor, steps: int | None = None) 
     from captum.attr import IntegratedGradients
 
     for count in (steps,) if steps else _STEPS:
-        values = IntegratedGradients(score).attribute(image, n_steps=count, internal_batch_size=score.batch_size)
+        values = IntegratedGradients(score).attribute(
+            image, baseline(image), n_steps=count, internal_batch_size=score.batch_size
+        )
         if shortfall(score, image, values) <= TOLERANCE:
             break
     return values
@@ -53,22 +64,25 @@ def guided_ig(
     (0.2.1) does not run on NumPy 2.4.
     """
     steps = steps or 128
-    goal = image.flatten()
-    length = goal.abs()
-    done, values = torch.zeros_like(goal), torch.zeros_like(goal)  # `done` is each pixel's share of its way
+    start = baseline(image)
+    way = (image - start).flatten()
+    length = way.abs()
+    done, values = torch.zeros_like(way), torch.zeros_like(way)  # `done` is each pixel's share of its way
+    gradient = score.gradient(start).flatten()
     for step in range(1, steps + 1):
-        gradient = score.gradient((done * goal).view_as(image)).flatten()
         due = step / steps
         moved, limit = done.clamp(min=due - leeway), min(due + leeway, 1.0)
         owed = float(((due - moved) * length).sum())
         order = gradient.abs().argsort(stable=True)
-        for group in order[((moved < limit) & (length > 0))[order]].split(max(round(fraction * len(goal)), 1)):
+        for group in order[((moved < limit) & (length > 0))[order]].split(max(round(fraction * len(way)), 1)):
             if owed <= 0 or not len(group):
                 break
             room = limit - moved[group]
             distance = float((room * length[group]).sum())
             moved[group] = limit if owed >= distance else moved[group] + room * (owed / distance)
             owed -= distance
-        values += (moved - done) * goal * gradient
-        done = moved
+        # The gradient that chose the pixels is biased towards zero on them, so the next one counts as much.
+        arrived = score.gradient(start + (moved * way).view_as(image)).flatten()
+        values += (moved - done) * way * (gradient + arrived) / 2
+        done, gradient = moved, arrived
     return values.view_as(image)
