@@ -1,5 +1,6 @@
 """The page's controls, and what happens when they are used."""
 
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -7,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
+from PIL import Image
 
 from retinalab.app.results import first_figures, map_figures, part
 from retinalab.app.uploads import Upload, on_disk, taken
+from retinalab.data.phantoms.fundus import draw_fundus
 from retinalab.errors import InputError
 from retinalab.imaging.capture import Source
 from retinalab.inference.predictor import Predictor
@@ -62,6 +65,13 @@ class Page:
             gr.on(changes, self.show, [uploads, *settings], result, trigger_mode="always_last", **event)
             clear.click(lambda: ({}, self._waiting()), None, [uploads, result], **event)
         return blocks
+
+    def warm_up(self) -> None:
+        """torch and the decoders load much on first use, which the first visitor should not wait for."""
+        encoded = io.BytesIO()
+        Image.fromarray(draw_fundus(0, "right", size=256).image).save(encoded, "JPEG")
+        methods = [method for method in meaningful_methods(self.predictor.ensemble) if method == "gradcam"]
+        list(self.show({role: Upload("", encoded.getvalue()) for role in self._roles()}, methods, "", ""))
 
     def receive(
         self, role: str, path: str, uploads: Uploads, methods: list[str], label: str, eye: str

@@ -27,7 +27,9 @@ def serving(
 
         from retinalab.app.page import Page
 
-        blocks = Page(predictor, threshold, Path(scratch), max_upload_mb).build()
+        page = Page(predictor, threshold, Path(scratch), max_upload_mb)
+        page.warm_up()
+        blocks = page.build()
         blocks.launch(
             server_name=HOST,
             server_port=port,

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from contextlib import suppress
 
 from retinalab.cli.predict import add_predictor_options, load_predictor, require_extra, run_parser
 
@@ -17,6 +18,6 @@ def main(arguments: list[str]) -> None:
     from retinalab.app.server import serving
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the scratch folder is removed then too
-    with serving(predictor, options.port, threshold) as address:
+    with serving(predictor, options.port, threshold) as address, suppress(KeyboardInterrupt):
         print(f"Open {address} in a browser. Ctrl-C stops it.", flush=True)
         threading.Event().wait()
