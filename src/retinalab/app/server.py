@@ -22,6 +22,7 @@ def serving(
     port = _free(port)
     with tempfile.TemporaryDirectory(prefix="retinalab-") as scratch, _environment(scratch):
         import gradio as gr
+        import matplotlib
         from starlette.middleware import Middleware
         from starlette.middleware.trustedhost import TrustedHostMiddleware
 
@@ -29,6 +30,7 @@ def serving(
 
         page = Page(predictor, threshold, Path(scratch), max_upload_mb)
         page.warm_up()
+        matplotlib.get_backend()  # Gradio asks for it on every request, and the first answer is slow
         blocks = page.build()
         blocks.launch(
             server_name=HOST,
