@@ -104,3 +104,10 @@ def test_box_survives_jpeg_scaling_and_mirroring():
         scaled = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         assert box(scaled) == pytest.approx(expected, abs=0.003)
     assert error(field_of_view(image[:, ::-1])[:, ::-1], field_of_view(image)) <= 2
+
+
+def test_a_black_ring_inside_a_white_surround_is_left_out():
+    y, x = np.mgrid[:300, :400]
+    radius = np.hypot(x - 200, y - 150)[..., None]
+    image = np.select([radius < 115, radius < 140], [(170, 90, 30), 0], 255).astype(np.uint8)
+    assert (field_of_view(image) != (radius[..., 0] < 115)).mean() < 0.01

@@ -3,12 +3,32 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
 from retinalab.data.scales import Scale
 from retinalab.errors import InputError, listing
 
+# Letter case, spaces and punctuation are ignored. The first heading that the table has is used.
+HEADINGS = {
+    "image": "image, image path, image file, image name, filename, file path, file, path, image id, img, photo, "
+    "id code",
+    "label": "label, class, diagnosis, grade, dr grade, level, target, category, disease, labels, glaucoma",
+    "patient": "patient, patient id, subject, subject id, participant, participant id, person, person id, pid, "
+    "mrn, patient number, patient no, pat id, pt id, patient code, case id, case, study id, patient name",
+    "eye": "eye, laterality, side, left/right",
+    "split": "split, set, subset, partition",
+    "mask": "mask, mask path, mask file, segmentation, annotation",
+    "disc_x": "disc x",
+    "disc_y": "disc y",
+}
+WIDEFIELD_HEADINGS = HEADINGS | {
+    "image": "rg, pseudocolour, pseudocolor, colour, color, image",
+    "faf": "faf, autofluorescence, af",
+    "faf_disc_x": "faf disc x",
+    "faf_disc_y": "faf disc y",
+}
 _EYES = dict.fromkeys(["left", "l", "os", "le", "left eye"], "left") | dict.fromkeys(
     ["right", "r", "od", "re", "right eye"], "right"
 )
@@ -30,8 +50,8 @@ def whole_numbers(column: pd.Series) -> pd.Series:
 
 def translate(column: pd.Series, meanings: Mapping[str, str], path: Path) -> pd.Series:
     """Each cell's meaning, whatever its letter case. Empty cells stay empty; any other is an error."""
-    known = {"": ""} | {word.casefold(): meaning for word, meaning in meanings.items()}
-    values = whole_numbers(column).str.casefold().map(known)
+    known = {"": ""} | {normalize("NFKC", word).casefold().rstrip("."): meaning for word, meaning in meanings.items()}
+    values = whole_numbers(column.str.normalize("NFKC")).str.casefold().str.rstrip(".").map(known)
     if len(bad := column[values.isna()]):
         raise InputError(
             f"{path}, row {bad.index[0]}: {column.name} is '{bad.iloc[0]}'. Expected one of: {listing(meanings, 20)}."

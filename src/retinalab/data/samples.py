@@ -16,6 +16,10 @@ from retinalab.imaging.capture import Point, Source
 # Text is empty where unknown. Files are relative to the root; `split` is the official role.
 TEXT_COLUMNS = ("id", "image", "faf", "mask", "disc_mask", "label", "patient", "eye", "split")
 POINT_COLUMNS = ("disc_x", "disc_y", "faf_disc_x", "faf_disc_y")
+BY_IMAGE = (
+    "There are no patient ids, so the folds are by image: if a patient has several images, they can fall on both "
+    "sides and the scores are then too good."
+)
 ANY_MARK = (1, 2**16)
 
 
@@ -88,10 +92,7 @@ class Samples:
             digest=["+".join(files) for files in digests], patient=patients.groupby(groups).transform("min")
         )
         if (unknown := int((table.patient == "").sum())) == len(table):
-            merged = merged.noting(
-                "There are no patient ids, so the folds are by image: if a patient has several images, "
-                "they can fall on both sides and the scores are then too good."
-            )
+            merged = merged.noting(BY_IMAGE)
         elif unknown:
             merged = merged.noting(f"{unknown} images have no patient id; each counts as a patient of its own.")
         if copies := len(contents) - len(distinct):

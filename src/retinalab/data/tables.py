@@ -66,6 +66,7 @@ class MissingColumn(InputError):
 
 def numbers(column: pd.Series, path: Path) -> pd.Series:
     """A text column as floats, with a decimal point or comma; empty cells become NaN."""
+    column = column.str.normalize("NFKC").str.replace(r"(?i)^(#?n/?a|nan|null)$", "", regex=True)
     values = pd.to_numeric(column.str.replace(",", "."), errors="coerce")
     if (bad := column[values.isna() & (column != "")]).size:
         raise InputError(f"{path}, row {bad.index[0]}: {column.name} is '{bad.iloc[0]}', not a number.")

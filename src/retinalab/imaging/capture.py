@@ -1,5 +1,6 @@
 """One eye's files, and what can be found in a photograph before it is cropped."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -63,3 +64,6 @@ class Photograph(ImageFile):
 
     def view(self, window: Window, size: int) -> View:
         return View(window.read(self, size), window.cut_mask(self.inside, size), window)
+
+
+Opener = Callable[[Path], Photograph]  # lets a caller that has decoded a file share it

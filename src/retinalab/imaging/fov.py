@@ -12,6 +12,7 @@ import numpy as np
 _THUMBNAIL = 160  # long side, in pixels
 _NOISE = 4  # grey levels by which sensor noise and JPEG move a flat surround
 _BLACK = 12  # a surround up to this level cannot be mistaken for retina
+_WHITE = 200
 _ON_OUTLINE = 0.008  # how far an edge may lie from a fitted ellipse, as a share of its radius
 
 _CORNERS = list(product((slice(0, 3), slice(-3, None)), repeat=2))
@@ -32,7 +33,20 @@ def field_of_view(image: np.ndarray) -> np.ndarray:
         return np.ones(image.shape[:2], bool)
     mask = np.zeros(image.shape[:2], np.uint8)
     cv2.fillConvexPoly(mask, cv2.convexHull(np.rint(outline * 16).astype(np.int32)), (1,), shift=4)
-    return mask.view(bool)
+    inner = _inside_black_ring(image, mask)
+    return mask.view(bool) if inner is None else inner & mask.view(bool)
+
+
+def _inside_black_ring(image: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
+    """Where a white surround lies round the camera's own black one, return the field within that."""
+    if image[[0, 0, -1, -1], [0, -1, 0, -1]].reshape(4, -1).min(axis=1).sum() < 3 * _WHITE:
+        return None
+    step = np.ones((max(mask.shape) // 200 * 2 + 3,) * 2, np.uint8)
+    core = cv2.erode(mask, step)
+    rim = image[core > cv2.erode(core, step)]
+    if not len(rim) or (rim.reshape(len(rim), -1).max(axis=1) <= _BLACK).mean() < 0.2:
+        return None
+    return field_of_view(cv2.bitwise_and(image, image, mask=core))
 
 
 def _outline(image: np.ndarray) -> np.ndarray | None:

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat
 
 from retinalab.errors import InputError
 from retinalab.imaging.bands import STEPS_PER_LEVEL, ImfFilter, Side
-from retinalab.imaging.capture import Photograph, Source, View
+from retinalab.imaging.capture import Opener, Photograph, Source, View
 from retinalab.imaging.contrast import clahe, even_light, grey, stretch
 from retinalab.imaging.widefield import Widefield
 from retinalab.imaging.window import Window, resize
@@ -57,9 +57,9 @@ class Recipe:
     def prepare(self, source: Source) -> np.ndarray:
         return self.finish(self.view(source).pixels)
 
-    def view(self, source: Source) -> View:
+    def view(self, source: Source, opened: Opener = Photograph) -> View:
         """All that comes before the band, at the working size. Pixels are 0 outside the field of view only."""
-        view = self._frame(source)
+        view = self._frame(source, opened)
         transforms, pixels = self.transforms, view.pixels
         if transforms.even_light:
             pixels = even_light(pixels, view.inside)
@@ -79,13 +79,13 @@ class Recipe:
             return resize(pixels, self.transforms.size)
         return self.imf.keep_band(pixels, pixels[..., 0] > 0, self.transforms.size)
 
-    def _frame(self, source: Source) -> View:
+    def _frame(self, source: Source, opened: Opener) -> View:
         size = self.working_size
         if self.geometry.widefield:
-            return self.geometry.widefield.view(source, size)
+            return self.geometry.widefield.view(source, size, opened)
         if source.image is None:
             raise InputError(f"{source.faf} is an autofluorescence image; this model takes colour photographs.")
-        photograph = Photograph(source.image)
+        photograph = opened(source.image)
         if self.geometry.disc_crops:
             return View(Window().read(photograph, size), np.ones((size, size), bool), Window())
         window = Window() if self.transforms.crop == "none" else Window.around(photograph, photograph.inside)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from retinalab.errors import InputError
-from retinalab.imaging.capture import Photograph, Point, Source, View
+from retinalab.imaging.capture import Opener, Photograph, Point, Source, View
 from retinalab.imaging.contrast import clahe, grey
 from retinalab.imaging.window import Window, resize
 from retinalab.settings import settings
@@ -21,10 +21,10 @@ class Widefield:
     modalities: Literal["both", "colour", "faf"] = "both"
     faf_clahe: PositiveFloat | None = 2.0
 
-    def view(self, source: Source, size: int) -> View:
+    def view(self, source: Source, size: int, opened: Opener = Photograph) -> View:
         """Channels are red, green and FAF. Luminance stands in for a missing FAF; FAF alone fills all three."""
-        colour = Photograph(source.image) if source.image and self.modalities != "faf" else None
-        faf = Photograph(source.faf) if source.faf and self.modalities != "colour" else None
+        colour = opened(source.image) if source.image and self.modalities != "faf" else None
+        faf = opened(source.faf) if source.faf and self.modalities != "colour" else None
         main = colour or faf
         if main is None:
             raise InputError(f"{source.files[0]} has no {self.modalities} image beside it, which this model needs.")

@@ -15,26 +15,13 @@ from retinalab.errors import listing
 from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import Geometry
 
-HEADINGS = {
-    "image": "image, image path, image file, image name, filename, file path, file, path, image id, img, photo, "
-    "id code",
-    "eye": "eye, laterality, side, left/right",
-    "disc_x": "disc x",
-    "disc_y": "disc y",
-}
-WIDEFIELD_HEADINGS = HEADINGS | {
-    "image": "rg, pseudocolour, pseudocolor, colour, color, image",
-    "faf": "faf, autofluorescence, af",
-    "faf_disc_x": "faf disc x",
-    "faf_disc_y": "faf disc y",
-}
 _FILES = ("image", "faf")
 _COLUMNS = (*_FILES, "eye", *POINT_COLUMNS)
 
 
 def listed_sources(path: Path, root: Path, geometry: Geometry) -> Iterator[tuple[Source, str]]:
     """Each row's source, and what is wrong with the row, if anything."""
-    usual = WIDEFIELD_HEADINGS if geometry.widefield else HEADINGS
+    usual = cells.WIDEFIELD_HEADINGS if geometry.widefield else cells.HEADINGS
     wanted = {name: usual[name].split(", ") if name in usual else [] for name in _COLUMNS}
     table = read_table(path, {"file": wanted["image"] + wanted["faf"]}, wanted)
     table = table.assign(

@@ -1,6 +1,7 @@
 """What a model sees of one eye, and the way back from there to the photograph."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -27,10 +28,11 @@ class Sight:
 
     @classmethod
     def of(cls, source: Source, recipe: Recipe, check: bool = False) -> "Sight":
-        photographs = [Photograph(path) for path in _files_used(source, recipe)]
+        opened = cache(Photograph)
+        photographs = [opened(path) for path in _files_used(source, recipe)]
         if check:
             _check(photographs, colour=source.image if recipe.geometry.widefield else None)
-        view = recipe.view(source)
+        view = recipe.view(source, opened)
         try:
             return cls(photographs[0], view, grey_levels(recipe.finish(view.pixels)))
         except InputError as error:

@@ -37,7 +37,9 @@ class LightCnn(Architecture):
     def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         return (0.4,), (0.25,)
 
-    def _convolution(self, inputs: int, outputs: int, kernel: int, stride: int = 1, pool: bool = False) -> list[nn.Module]:
+    def _convolution(
+        self, inputs: int, outputs: int, kernel: int, stride: int = 1, pool: bool = False
+    ) -> list[nn.Module]:
         paired = self.activation == "mfm"
         convolution = nn.Conv2d(inputs, outputs * (1 + paired), kernel, stride, kernel // 2, bias=paired)
         # Maxima commute, so pooling comes first and leaves the rest a quarter of the work.

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from retinalab.data.likeness import Seen
 from retinalab.data.matching import Match, match
 from retinalab.data.module import RetinaData
+from retinalab.data.samples import BY_IMAGE
 from retinalab.data.scales import EDEMA, Scale, presence
 from retinalab.data.splits import Fold, Plan
 from retinalab.data.tables import write_table
@@ -57,6 +58,7 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
         notes = _choose_task(model, data, evaluation.meanings)
         samples = data.load(evaluation.cache_dir)
         matched = None if data.reads_masks else _match(model, samples.scale, evaluation.meanings)
+        notes += [note for note in samples.notes if note != BY_IMAGE]  # there are no folds here
         rows = _unseen_rows(evaluation, recipe, notes)
         folder.begin(evaluation.invocation, samples.fingerprint)
         nobody = rows[:0]
@@ -68,7 +70,7 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
             notes.append("The model was trained on generated images.")
         folds = f"the mean of {len(model.folds)} folds" if len(model.folds) > 1 else f"fold {model.folds[0]}"
         protocol = f"trained on {trained['data']} ({folds}), nothing refitted"
-        metrics = describe(trained["model"], data, recipe, protocol, [*samples.notes, *notes], folder.origin)
+        metrics = describe(trained["model"], data, recipe, protocol, notes, folder.origin)
         metrics = plain(metrics | summarise(table, matched.scale.ordered if matched else True))
         examples = Examples(data, lambda row: model) if evaluation.report_images else None
         with evaluation.tracker.channel(

@@ -19,19 +19,6 @@ from retinalab.imaging.recipe import Geometry
 from retinalab.imaging.widefield import Widefield
 from retinalab.settings import checked
 
-# Letter case, spaces and punctuation are ignored. The first heading that the table has is used.
-HEADINGS = {
-    "image": "image, image path, image file, image name, filename, file path, file, path, image id, img, photo, "
-    "id code",
-    "label": "label, class, diagnosis, grade, dr grade, level, target, category, disease, labels, glaucoma",
-    "patient": "patient, patient id, subject, subject id, participant, participant id, person, person id, pid, "
-    "mrn, patient number, patient no, pat id, pt id, patient code, case id, case, study id, patient name",
-    "eye": "eye, laterality, side, left/right",
-    "split": "split, set, subset, partition",
-    "mask": "mask, mask path, mask file, segmentation, annotation",
-    "disc_x": "disc x",
-    "disc_y": "disc y",
-}
 _MAYBE_PATIENT = re.compile(r"pati?en|subj|person|particip|^id$|mrn", re.IGNORECASE)
 _ABOUT_PATIENT = re.compile(r"age|sex|gender|birth|dob", re.IGNORECASE)
 
@@ -40,7 +27,7 @@ class OwnTable(RetinaData):
     title = "your table"
     expected = "a CSV or Excel file"
     origin = "Name the table with data.labels=FILE."
-    headings: ClassVar = HEADINGS
+    headings: ClassVar = cells.HEADINGS
     tasks: ClassVar = {"label": Scale.of("")}  # the table gives the classes
     mask_tasks: tuple[str, ...] = ("lesion", *LESIONS)
     file_columns: tuple[str, ...] = ("image",)
@@ -144,12 +131,7 @@ class WidefieldTable(OwnTable):
 
     title = "the ultra-widefield table"
     origin = "The study's data is private; list your own as patient,eye,label,rg,faf,disc_x,disc_y."
-    headings: ClassVar = HEADINGS | {
-        "image": "rg, pseudocolour, pseudocolor, colour, color, image",
-        "faf": "faf, autofluorescence, af",
-        "faf_disc_x": "faf disc x",
-        "faf_disc_y": "faf disc y",
-    }
+    headings: ClassVar = cells.WIDEFIELD_HEADINGS
     file_columns = ("image", "faf")
     mask_tasks = ()
 
