@@ -9,6 +9,7 @@ defaults:
 run: ???  # the folder of a finished training run
 fold: null  # one fold's model; null averages them all
 part: all  # or train, val or test of the data's official split
+same_patient_ids: true  # in your own data, an id that the run trained on is the same patient
 meanings: null  # the model's class for each of the data's, where they cannot be matched by themselves
 
 hydra:
@@ -25,3 +26,4 @@ hydra:
         fold=N          one fold's model, instead of the mean of all
         part=test       only that part of the data's official split
         meanings=[...]  the model's class for each of the data's, where they cannot be matched by themselves
+        same_patient_ids=false   if ids that the run trained on belong to other people here

@@ -13,5 +13,5 @@ model:
   mixup: 0.0  # the Beta distribution's alpha
   label_smoothing: 0.0
   monitor: null  # keep the epoch with the best validation loss, accuracy, f1_macro or auroc; null keeps the last
-  patience: null  # stop after this many epochs with no better one
+  patience: null  # stop after this many epochs with no better one (by the loss, if there is no monitor)
   calibrate: true

@@ -12,3 +12,4 @@ model:
     c: [0.3, 1.0, 3.0]
     width: 1.0
     balanced: true
+    max_samples: 6000  # of more training images than this, a subset is used

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+EXAMPLES = " They include: "
+
 
 class InputError(Exception):
     """A file or setting cannot be used. The message names it and says what to do."""
@@ -13,6 +15,11 @@ def listing(items: Iterable[object], most: int = 8, separator: str = ", ") -> st
     names = [str(item) for item in items]
     rest = [f"and {len(names) - most} more"] if len(names) > most else []
     return separator.join(names[:most] + rest)
+
+
+def examples(items: Iterable[object]) -> str:
+    """The end of a note that names samples. A report without images and ids leaves it off."""
+    return f"{EXAMPLES}{listing(items, 4)}."
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

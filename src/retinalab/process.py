@@ -1,4 +1,4 @@
-"""Settings of the whole process that make a CPU faster. Only commands apply them, never the library."""
+"""This process: its place among others, and settings that make a CPU faster, which only commands apply."""
 
 import ctypes
 import os
@@ -25,3 +25,13 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_MAX, 0)
         libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def slurm_tasks() -> int:
+    """How many processes srun started together. A batch script's own variables describe no such thing."""
+    return int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
+
+
+def is_follower() -> bool:
+    """Whether a launcher started this process as other than the first of several."""
+    return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0") if slurm_tasks() > 1 else "0") != "0"

@@ -35,3 +35,10 @@ def test_scales_that_do_not_match_are_refused_with_the_reason(model, data, reaso
 def test_own_classes_match_by_name_or_by_the_users_word():
     assert match(GLAUCOMA, Scale.of("", "Glaucoma", "Normal")).of_data == {"Glaucoma": "glaucoma", "Normal": "normal"}
     assert match(GLAUCOMA, Scale.of("", "0", "1"), ["glaucoma", "normal"]).of_data == {"0": "glaucoma", "1": "normal"}
+
+
+def test_numbers_of_a_shorter_scale_need_the_users_word():
+    grades, binary = Scale.of("", *"01234"), Scale.of("", "0", "1")
+    with pytest.raises(InputError, match="meanings"):
+        match(grades, binary)
+    np.testing.assert_allclose(match(grades, binary, ["0+1", "2+3+4"]).pooled(np.full((1, 5), 0.2)), [[0.4, 0.6]])

@@ -39,6 +39,10 @@ FORMS = {
     "usual headings": lambda text: text.replace("image,label,patient,eye", "File Name,DIAGNOSIS,Patient_ID,Laterality"),
     "a label in another case": lambda text: text.replace("glaucoma", "Glaucoma", 1),
     "other eye words": lambda text: text.replace("OD", "R").replace("OS", "left"),
+    "a comma in a heading": lambda text: text.replace(",", ";").replace("mask", "Mask, if any"),
+    "an exam's id beside the patient's": lambda text: text.replace("patient", "Patient MRN").replace(
+        "mask", "Study ID"
+    ),
     "no extensions": lambda text: text.replace(".png", ""),
     "upper-case names": lambda text: text.replace("img", "IMG").replace(".png", ".PNG"),
     "backslashes": lambda text: text.replace("img", "images\\img"),
@@ -93,6 +97,8 @@ def test_class_order(root, names, given, classes, ordered):
     ("change", "message"),
     [
         (lambda text: text.replace("P0", "007").replace("P1", "7"), r"'007' \(row 2\).*'7' \(row 4\)"),
+        (lambda text: text.replace("P0,OD", ",OD"), "row 3 has no patient id"),
+        (lambda text: text.replace("img1.png", "m1.jpg"), r"m1.jpg \(row 3\)"),
         (lambda text: text.replace("OD", "both", 1), "row 3: eye is 'both'"),
         (lambda text: text.replace("img1.png", "img0.png"), "rows 2, 3 all name"),
         (lambda text: text.replace("img1.png", "lost.png"), r"lost.png \(row 3\)"),
@@ -169,3 +175,33 @@ def test_written_text_cannot_run_in_a_spreadsheet_and_reads_back(tmp_path):
     assert list(table.name) == ["'=1+1", "'@x", "'+a", "'-1+2", "''=b", "-1", "plain", "'quoted"]
     assert list(unguard(table.name)) == names
     assert set(table.number) == {"-1.5"}
+
+
+@pytest.mark.parametrize("name", ["Muñoz", "Sørensen", "João"])
+def test_windows_1252_names_find_their_files(root, name):
+    (root / "images/img0.png").rename(root / f"images/{name}.png")
+    rewrite(root, lambda text: text.replace("img0", name), "cp1252")
+    assert name in set(load(root).table.id)
+
+
+def test_na_among_grades_is_no_grade(root):
+    rewrite(root, lambda text: text.replace("glaucoma", "NA", 2).replace("glaucoma", "1").replace("normal", "0"))
+    samples = load(root)
+    assert (samples.scale.classes, len(samples)) == (["0", "1"], 10)
+
+
+def test_absolute_paths_under_a_linked_root(root, tmp_path):
+    rewrite(root, lambda text: text.replace(",", ";").replace("img", f"{root}/images/img"))
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "deep/link").symlink_to(root)
+    assert len(load(tmp_path / "deep/link")) == 12
+
+
+def test_files_with_no_extension_and_split_folders_with_longer_names(tmp_path):
+    for part in ("train_data", "Test Set"):
+        for name in ("latest", "normal"):
+            layouts.picture(path := tmp_path / "data" / part / name / "1.png")
+            path.rename(path.with_name("IM0"))
+            layouts.text(path.with_name("Thumbs.db"), "junk")
+    samples = load(tmp_path / "data", OwnFolders)
+    assert (samples.scale.classes, sorted(samples.table.split)) == (["normal", "latest"], ["test"] * 2 + ["train"] * 2)

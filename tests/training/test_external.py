@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 import layouts
-from commands import metrics_of, refusal, retinalab
+from commands import metrics_of, refusal, retinalab, tiny
 from retinalab.data.phantoms.cohort import FundusCohort
 
 SAME = ("data=demo", "data.patients=12", "data.size=128", "logger=csv")
@@ -73,3 +73,15 @@ def test_what_does_not_match_is_refused(trained, tmp_path, settings, data, reaso
     )
     assert reason in refusal("evaluate", *arguments)
     assert not (tmp_path / "out").exists()
+
+
+def test_new_photographs_of_patients_that_the_run_knows_are_left_out(tmp_path):
+    for visit in ("first", "second"):
+        layouts.csv(tmp_path / visit)
+    for n in range(12):
+        layouts.picture(tmp_path / f"second/images/img{n}.png", 100 + n)
+    retinalab("train", *tiny("data=csv", f"data.root={tmp_path}/first"), f"hydra.run.dir={tmp_path}/run")
+    later = ("data=csv", f"data.root={tmp_path}/second")
+    predictions, _ = evaluated(tmp_path, tmp_path / "run", *later)
+    assert set(predictions.patient) == set(pd.read_csv(tmp_path / "run/predictions.csv").patient)
+    assert len(evaluated(tmp_path / "other", tmp_path / "run", *later, "same_patient_ids=false")[0]) == 12

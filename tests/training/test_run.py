@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 import yaml
+from PIL import Image
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 import layouts
@@ -135,3 +136,17 @@ def test_compiled_code_is_reused_by_later_folds(tmp_path, monkeypatch):
     settings = ("model.compile=true", "data.batch_size=4", "model.network.widths=[4,4]", "report.images=false")
     retinalab("train", *tiny(*CROSS_VALIDATED, "split.repeats=2", *settings), f"hydra.run.dir={tmp_path}")
     assert 1 <= len(graphs) <= 2  # six folds; a second graph takes any batch size
+
+
+def test_a_resized_copy_shares_its_fold_and_a_private_report_does_not_name_it(tmp_path):
+    layouts.folder(tmp_path / "data")
+    Image.open(tmp_path / "data/normal/P1_0.png").resize((128, 96)).save(tmp_path / "data/normal/Smith.jpg", quality=95)
+    settings = ("model=knn", "data=folder", f"data.root={tmp_path}/data", "split=cv5", "report.images=false")
+    (tmp_path / "cache").mkdir()
+    retinalab("train", *tiny(*settings), f"cache_dir={tmp_path}/cache", f"hydra.run.dir={tmp_path}/run")
+    roles = table(tmp_path / "run", "splits.csv").pivot(index="fold", columns="id", values="role")
+    assert roles["normal/Smith"].equals(roles["normal/P1_0"])
+    assert any("Smith" in note for note in metrics_of(tmp_path / "run")["notes"])
+    page = (tmp_path / "run/report.html").read_text()
+    assert "look like the same eye: 1" in page and "Smith" not in page
+    assert (tmp_path / "cache/views").stat().st_mode & 0o077 == 0

@@ -48,7 +48,7 @@ def test_a_sweep_of_two_jobs_with_two_folds_on_two_processes(tmp_path):
     assert pd.read_csv(sweep / "0/fold_0/history.csv").val_loss.iloc[-1] == pytest.approx(loss, rel=1e-4)
 
 
-def test_two_nodes_under_slurm_share_one_folder_and_train_a_segmenter(tmp_path):
+def test_two_nodes_under_slurm_sweep_a_segmenter_in_one_folder_past_a_failed_job(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -59,7 +59,7 @@ def test_two_nodes_under_slurm_share_one_folder_and_train_a_segmenter(tmp_path):
         "MASTER_PORT": str(port),
     }
     unet = ("model=unet", "model.network.encoder.pretrained=false", "model.patch=32", "model.patches=8")
-    command = [sys.executable, "-m", "retinalab", "train", *tiny(*unet)]
+    command = [sys.executable, "-m", "retinalab", "train", "-m", *tiny(*unet), "model.lr=1e30,1e-3"]
     nodes = [
         subprocess.Popen(
             command, cwd=tmp_path, env=os.environ | slurm | {"SLURM_PROCID": rank}, stdout=subprocess.PIPE, text=True
@@ -67,10 +67,10 @@ def test_two_nodes_under_slurm_share_one_folder_and_train_a_segmenter(tmp_path):
         for rank in "01"
     ]
     printed = [node.communicate(timeout=400)[0] for node in nodes]
-    assert [node.returncode for node in nodes] == [0, 0]
+    assert [node.returncode for node in nodes] == [1, 1]
     assert ["Report:" in text for text in printed] == [True, False]
-    (run,) = tmp_path.glob("outputs/*/*")
-    assert metrics_of(run)["images"] == 4
+    (sweep,) = tmp_path.glob("outputs/*/*")
+    assert metrics_of(sweep / "1")["images"] == 4
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])

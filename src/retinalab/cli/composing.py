@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import sys
+import tempfile
 import textwrap
 import traceback
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ from retinalab import conf  # type: ignore[attr-defined]
 from retinalab.cli.reporting import AlreadyReported, message
 from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.files import flattened
+from retinalab.process import is_follower
 from retinalab.training.quiet import quieten
 
 log = logging.getLogger(__name__)
@@ -40,7 +42,9 @@ def run_with_hydra(job: Job, config_name: str, arguments: list[str]) -> None:
     sweep = bool({"-m", "--multirun"} & set(arguments))
     sys.argv[1:] = _options_first([_quoted(argument, sweep) for argument in arguments])
     OmegaConf.register_new_resolver("choices", _choices, replace=True)
-    with explained_mistakes(config_name, arguments):
+    with explained_mistakes(config_name, arguments), tempfile.TemporaryDirectory() as scratch:
+        if is_follower():  # the leader's folder is the run's, but Hydra would make one for each process
+            sys.argv += [f"hydra.run.dir={_quote(scratch)}", f"hydra.sweep.dir={_quote(scratch)}"]
         hydra.main("pkg://retinalab.conf", config_name, "1.3")(update_wrapper(partial(_one_job, job), job))()
 
 

@@ -29,11 +29,17 @@ def main(arguments: list[str]) -> None:
         place = f"hydra.run.dir={folder}"
     else:
         raise InputError(f"{folder} holds several runs and is no sweep. Name one, such as {records[0].parent}.")
-    new = [*options.overrides, place, "resume=true"]
+    new = [*map(_from_here, options.overrides), place, "resume=true"]
     kept = [argument for argument in command["arguments"] if _key(argument) not in map(_key, new)]
     if Path(command["directory"]).is_dir():
         os.chdir(command["directory"])  # relative paths mean what they did
     train.main(kept + new)
+
+
+def _from_here(override: str) -> str:
+    key, _, value = override.partition("=")
+    is_place = key in ("data.root", "cache_dir") or (key == "data.labels" and Path(value).is_file())
+    return f"{key}={Path(value).expanduser().absolute()}" if is_place else override
 
 
 def _key(argument: str) -> str:

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,8 +19,10 @@ from retinalab.data.digests import code_digest, text_digest
 from retinalab.data.samples import Samples
 from retinalab.data.store import Store, megabytes, reserve
 from retinalab.errors import InputError, listing
-from retinalab.imaging.capture import Source
+from retinalab.files import read_json, write_json
+from retinalab.imaging.capture import Photograph, Source
 from retinalab.imaging.recipe import Recipe, grey_levels
+from retinalab.imaging.signature import SIDE, lookalikes, signature
 
 log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
@@ -37,6 +41,8 @@ class PreparedImages:
         working, size = recipe.working_size, recipe.transforms.size
         code = (code_digest(Path(imaging.__file__).parent, "*.py"), cv2.__version__, PIL.__version__)
         framing = (code, recipe.geometry, replace(recipe.transforms, size=working, input_size=None))
+        self._files = [digest[:32] for digest in samples.table.digest]  # of a pair, the first
+        self._signatures = Store(cache_dir / "signatures" / text_digest(repr(code)), (SIDE**2,), "int8")
         self.views = self.store = self._store("views", framing, working, "uint8")
         if recipe.imf.band:
             self.store = self._store("bands", (framing, size, recipe.imf), size, "int16")
@@ -48,20 +54,37 @@ class PreparedImages:
         return grey_levels(self.store.read(self.keys[row]))
 
     def fill(self, rows: Iterable[int]) -> None:
-        sources = {self.keys[row]: self._sources[row] for row in rows}
-        todo = self.store.missing(sources)
-        if not todo:
-            log.info("All %d images are in the cache at %s.", len(sources), self.cache_dir)
+        """Prepare these samples. The others get their signatures only."""
+        wanted = {self.keys[row] for row in rows}
+        todo, unsigned = self.store.missing(wanted), self._signatures.missing(self._files)
+        jobs = {
+            key: (self.recipe, self.views, self.store, key if key in todo else None, self._signatures, file, source)
+            for key, file, source in zip(self.keys, self._files, self._sources, strict=True)
+            if key in todo or file in unsigned
+        }
+        if not jobs:
+            log.info("All %d images are in the cache at %s.", len(wanted), self.cache_dir)
             return
-        needed = len(todo) * self.store.bytes_each
-        if self.views is not self.store:
-            needed += len(self.views.missing(todo)) * self.views.bytes_each
-        reserve(self.cache_dir, needed)
-        log.info("Preparing %d images; they need %s in %s.", len(todo), megabytes(needed), self.cache_dir)
-        jobs = [(self.recipe, self.views, self.store, key, sources[key]) for key in sources if key in todo]
+        counts = {self._signatures: len(unsigned), self.views: len(self.views.missing(todo)), self.store: len(todo)}
+        log.info("Preparing %d images; they need %s in %s.", len(jobs), megabytes(reserve(counts)), self.cache_dir)
         # Decoders and OpenCV release the interpreter's lock; EMD-signal does not.
         processes = self.recipe.imf.engine == "pyemd" and self.recipe.imf.band is not None
-        refuse_unusable(on_all_cores(_prepare, jobs, "Preparing", processes), len(sources), "images")
+        refuse_unusable(on_all_cores(_prepare, list(jobs.values()), "Preparing", processes), len(self.keys), "images")
+
+    def signatures(self, rows: Iterable[int]) -> np.ndarray:
+        signatures = np.empty((len(rows := list(rows)), SIDE**2), np.int8)
+        for place, row in enumerate(rows):
+            signatures[place] = self._signatures.read(self._files[row])
+        return signatures
+
+    def lookalikes(self) -> np.ndarray:
+        """(pairs, 2): samples that show the same eye."""
+        memory = self._signatures.folder / f"{text_digest(''.join(self._files))}.json"
+        with suppress(OSError, ValueError):
+            return np.array(read_json(memory), np.int64).reshape(-1, 2)
+        pairs = lookalikes(self.signatures(range(len(self._files))))
+        write_json(memory, pairs)
+        return pairs
 
     def _store(self, stage: str, recipe: object, size: int, dtype: str) -> Store:
         folder = self.cache_dir / stage / text_digest(repr(recipe))
@@ -90,15 +113,20 @@ def refuse_unusable(outcomes: Iterable[str | None], total: int, kind: str) -> No
         )
 
 
-def _prepare(recipe: Recipe, views: Store, finished: Store, key: str, source: Source) -> str | None:
-    """Store one sample's arrays; returns what is wrong with it, if anything."""
+def _prepare(
+    recipe: Recipe, views: Store, finished: Store, key: str | None, signatures: Store, file: str, source: Source
+) -> str | None:
+    """Store one sample's arrays, from one decoding; returns what is wrong with it, if anything."""
+    opened = cache(Photograph)
     try:
-        if not views.has(key):
-            views.write(key, recipe.view(source).pixels)
+        if not signatures.has(file):
+            signatures.write(file, signature(opened(source.files[0])))
+        if key and not views.has(key):
+            views.write(key, recipe.view(source, opened).pixels)
     except InputError as error:
         return str(error)
     try:
-        if finished != views:
+        if key and finished != views:
             finished.write(key, recipe.finish(views.read(key)))
     except InputError as error:
         return f"{source.files[0]}: {error}"

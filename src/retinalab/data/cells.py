@@ -16,7 +16,7 @@ HEADINGS = {
     "id code",
     "label": "label, class, diagnosis, grade, dr grade, level, target, category, disease, labels, glaucoma",
     "patient": "patient, patient id, subject, subject id, participant, participant id, person, person id, pid, "
-    "mrn, patient number, patient no, pat id, pt id, patient code, case id, case, study id, patient name",
+    "mrn, patient number, patient no, pat id, pt id, patient code, patient mrn, patient nr, patient name",
     "eye": "eye, laterality, side, left/right",
     "split": "split, set, subset, partition",
     "mask": "mask, mask path, mask file, segmentation, annotation",
@@ -39,7 +39,8 @@ ROLE_NAMES = {
 }
 _HEALTHY = re.compile(r"(a_?)?(normal|healthy|control|neg|benign|absent|false|no)|.*(negative|normal)$")
 _NOT_HEALTHY = re.compile(r".*abnormal|no[tn][ _-]?(normal|healthy)")
-_NO_PATIENT = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "?"}
+_NOT_GIVEN = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "?"}
+_NUMBER = r"-?\d+(?:\.\d+)?"
 MAX_CLASSES = 100
 
 
@@ -49,8 +50,10 @@ def whole_numbers(column: pd.Series) -> pd.Series:
 
 
 def translate(column: pd.Series, meanings: Mapping[str, str], path: Path) -> pd.Series:
-    """Each cell's meaning, whatever its letter case. Empty cells stay empty; any other is an error."""
-    known = {"": ""} | {normalize("NFKC", word).casefold().rstrip("."): meaning for word, meaning in meanings.items()}
+    """Each cell's meaning, whatever its letter case. Empty cells and NA stay empty; any other is an error."""
+    known = dict.fromkeys(_NOT_GIVEN - {"none"}, "") | {
+        normalize("NFKC", word).casefold().rstrip("."): meaning for word, meaning in meanings.items()
+    }
     values = whole_numbers(column.str.normalize("NFKC")).str.casefold().str.rstrip(".").map(known)
     if len(bad := column[values.isna()]):
         raise InputError(
@@ -72,7 +75,7 @@ def eyes(column: pd.Series, path: Path) -> pd.Series:
 def patients(column: pd.Series, path: Path) -> pd.Series:
     """Patient ids, with letter case and a spreadsheet's `.0` evened out."""
     ids = one_spelling(whole_numbers(column))
-    ids = ids.where(~ids.str.casefold().isin(_NO_PATIENT), "")
+    ids = ids.where(~ids.str.casefold().isin(_NOT_GIVEN), "")
     digits = ids[ids.str.fullmatch(r"\d+")].drop_duplicates()
     bare = digits.str.lstrip("0")
     if bare.duplicated().any():
@@ -93,6 +96,10 @@ def one_spelling(column: pd.Series) -> pd.Series:
 
 def class_names(column: pd.Series, classes: Sequence[str] | None, source: Path) -> pd.Series:
     labels = one_spelling(whole_numbers(column))
+    # Among grades, NA is R's word for no grade. Among names, it may be a class.
+    blank = labels.str.casefold().isin(_NOT_GIVEN - {"none"}) & ~labels.isin(classes or ())
+    if labels[~blank].str.fullmatch(_NUMBER).all():
+        labels = labels.where(~blank, "")
     return translate(labels, {name: name for name in classes}, source) if classes else labels
 
 
@@ -106,7 +113,7 @@ def own_scale(labels: pd.Series, classes: Sequence[str] | None, source: Path) ->
         )
     if classes:
         return Scale.of("", *classes)
-    if all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in found):
+    if all(re.fullmatch(_NUMBER, name) for name in found):
         return Scale.of("", *sorted(found, key=float))
     return Scale.of("", *sorted(found, key=lambda name: (not _is_healthy(name), name.casefold())), ordered=False)
 

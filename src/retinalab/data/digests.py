@@ -31,8 +31,9 @@ def code_digest(package: Path, *patterns: str) -> str:
     )
 
 
-def file_digests(paths: list[Path], memory: Path) -> list[str]:
-    """Each file's digest. `memory` remembers them by inode, size and both change times."""
+def file_digests(root: Path, names: list[str], cache_dir: Path) -> dict[str, str]:
+    """Each file's digest. The cache remembers them by path, inode, size and both change times."""
+    paths, memory = [root / name for name in names], cache_dir / "digests" / f"{text_digest(str(root))}.json"
     known: dict[str, str] = {}
     with suppress(OSError, ValueError):
         known = read_json(memory)
@@ -51,4 +52,4 @@ def file_digests(paths: list[Path], memory: Path) -> list[str]:
     if new:
         recent = {stamp for stamp, s in zip(stamps, stats, strict=True) if started - s.st_ctime_ns < _SETTLED_NS}
         write_json(memory, {stamp: digest for stamp, digest in digests.items() if stamp not in recent})
-    return [digests[stamp] for stamp in stamps]
+    return {name: digests[stamp] for name, stamp in zip(names, stamps, strict=True)}

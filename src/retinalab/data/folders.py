@@ -53,29 +53,30 @@ class FileTree:
     def resolve(self, written: str) -> list[str]:
         """The images that a table's cell may mean: a name or path, with or without its extension."""
         text = unicodedata.normalize("NFC", written).replace("\\", "/")
-        if Path(text).is_absolute() and Path(text).is_file():
-            return [Path(os.path.relpath(text, self.root)).as_posix()]
+        if Path(text).is_absolute() and os.path.isfile(text):  # noqa: PTH113
+            return [
+                Path(os.path.relpath(Path(text).parent.resolve() / Path(text).name, self.root.resolve())).as_posix()
+            ]
         parts = [part for part in text.split("/") if part not in ("", ".", "..")]
         # A path from another machine is right in its last parts only.
         for start in range(len(parts)):
             ending = "/".join(parts[start:])
-            found = self._by_ending.get(ending.casefold()) or self._by_ending.get(_stem(ending).casefold(), [])
+            found = self._by_ending.get(ending.casefold(), [])
             if start and len(parts) - start == 1 and not _is_foreign(text):
                 break
             if found:
-                exact = [p for p in found if ending in (p, _stem(p))]
-                return exact or [p for p in found if p.endswith(ending)] or found
+                return [path for path in found if ending in (path, _stem(path))] or found
         return []
 
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
         endings = defaultdict(list)
-        for path in self.find(f".*{IMAGE}"):
+        for path in self.paths:
             parts = unicodedata.normalize("NFC", path).casefold().split("/")
             for start in range(len(parts)):
                 ending = "/".join(parts[start:])
-                endings[ending].append(path)
-                endings[_stem(ending)].append(path)
+                for written in {ending, _stem(ending)}:
+                    endings[written].append(path)
         return endings
 
 

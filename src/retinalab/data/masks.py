@@ -1,13 +1,12 @@
 """Lesion masks, cut like their images and cached beside them."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from retinalab.data.cache import PreparedImages, on_all_cores, refuse_unusable
-from retinalab.data.digests import text_digest
+from retinalab.data.digests import file_digests, text_digest
 from retinalab.data.samples import ANY_MARK, Samples
 from retinalab.data.store import Store, reserve
 from retinalab.errors import InputError
@@ -25,9 +24,16 @@ def marks(path: Path, levels: tuple[int, int] = ANY_MARK) -> np.ndarray:
     return (values >= levels[0]) & (values <= levels[1])
 
 
-def has_marks(paths: pd.Series, root: Path, levels: tuple[int, int]) -> list[bool]:
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda path: bool(path) and bool(marks(root / path, levels).any()), paths))
+def has_marks(names: pd.Series, root: Path, levels: tuple[int, int], cache_dir: Path) -> list[bool]:
+    """Whether each mask marks anything. The answers are cached, since full-size masks are slow to read."""
+    digests = file_digests(root, [name for name in names if name], cache_dir)
+    store = Store(cache_dir / "marked" / text_digest(str(levels)), (1,), "bool")
+
+    def note(name: str) -> None:
+        store.write(digests[name], np.array([marks(root / name, levels).any()]))
+
+    list(on_all_cores(note, [(name,) for name in digests if not store.has(digests[name])], "Reading masks"))
+    return [bool(name and store.read(digests[name])[0]) for name in names]
 
 
 def paired(images: dict[str, str], masks: dict[str, str]) -> pd.DataFrame:
@@ -56,7 +62,7 @@ class PreparedMasks:
 
     def fill(self, rows: np.ndarray) -> None:
         todo = [(row,) for row in rows if not self.store.has(self.keys[row])]
-        reserve(self.images.cache_dir, len(todo) * self.store.bytes_each)
+        reserve({self.store: len(todo)})
         refuse_unusable(on_all_cores(self._prepare, todo, "Preparing masks"), len(rows), "masks")
 
     def _prepare(self, row: int) -> str | None:

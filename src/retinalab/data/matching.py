@@ -24,15 +24,12 @@ def match(model: Scale, data: Scale, meanings: list[str] | None = None) -> Match
     """Score on the coarser of two scales. `meanings` names the model's class for each of the data's."""
     same = {name: name for name in model.classes}
     if meanings is not None:
-        if len(meanings) != len(data.classes) or not set(meanings) <= set(model.classes):
-            raise InputError(
-                f"`meanings` must name one of the model's classes ({listing(model.classes, 20)}) for each of the "
-                f"data's, in this order: {listing(data.classes, 20)}."
-            )
-        return Match(model, same, dict(zip(data.classes, meanings, strict=True)))
+        return _as_told(model, data, meanings)
     if not (model.measure and data.measure):  # a user's own classes have only their names to go by
         by_name = {name.casefold(): name for name in model.classes}
-        if all(name.casefold() in by_name for name in data.classes):
+        # A name means the same in a shorter list. A number does not: 1 of 0-1 is not 1 of 0-4.
+        fewer_numbers = len(data.classes) < len(by_name) and any(name[:1].isdigit() for name in data.classes)
+        if all(name.casefold() in by_name for name in data.classes) and not fewer_numbers:
             return Match(model, same, {name: by_name[name.casefold()] for name in data.classes})
         reason = "their names differ"
     elif model.measure != data.measure:
@@ -47,6 +44,20 @@ def match(model: Scale, data: Scale, meanings: list[str] | None = None) -> Match
         f"The model's classes ({listing(model.classes)}) do not match the data's ({listing(data.classes)}): {reason}. "
         "Choose another data.task or, if they do correspond, give the model's class for each of the data's with "
         "meanings=[...]."
+    )
+
+
+def _as_told(model: Scale, data: Scale, meanings: list[str]) -> Match:
+    parts = [[meaning] if meaning in model.classes else meaning.split("+") for meaning in meanings]
+    named = [name for part in parts for name in part]
+    if len(parts) == len(data.classes) and sorted(named) == sorted(model.classes) and len(named) > len(parts):
+        owner = {name: theirs for theirs, part in zip(data.classes, parts, strict=True) for name in part}
+        return Match(data, {name: owner[name] for name in model.classes}, {name: name for name in data.classes})
+    if len(named) == len(parts) == len(data.classes) and set(named) <= set(model.classes):
+        return Match(model, {name: name for name in model.classes}, dict(zip(data.classes, named, strict=True)))
+    raise InputError(
+        f"`meanings` must name one of the model's classes ({listing(model.classes, 20)}) for each of the data's, in "
+        f"this order: {listing(data.classes, 20)}. Or share out all the model's classes, as in [0+1,2+3+4]."
     )
 
 

@@ -26,6 +26,7 @@ from retinalab.errors import InputError, listing
 from retinalab.imaging.recipe import Geometry, Recipe
 from retinalab.settings import checked
 
+OWN_PATIENTS = "own data"
 TrainingSet = Batches | Patches
 
 
@@ -37,6 +38,7 @@ class RetinaData(LightningDataModule):
     mask_tasks: tuple[str, ...] = ()  # the lesions that it has masks of
     geometry = Geometry()
     generated = False
+    registry = ""  # datasets with the same one share their patient ids; by default, each has its own
 
     samples: Samples
     images: PreparedImages
@@ -59,6 +61,7 @@ class RetinaData(LightningDataModule):
     ) -> None:
         super().__init__()
         self.root, self.task, self.reads_masks = root.expanduser().absolute(), task or "", False
+        self.registry = self.registry or self.title
         self.limit, self.skip_missing, self.shuffle_labels = limit, skip_missing, shuffle_labels
         self.batch_size, self.workers = batch_size, workers
         self.balanced_sampler, self.blended_pairs = balanced_sampler, blended_pairs
@@ -106,11 +109,11 @@ class RetinaData(LightningDataModule):
         )
 
     def load(self, cache_dir: Path) -> Samples:
-        cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold patients' images
         files = self.files()
         if self.reads_masks:
             rows, scale = self.read_masks(files), presence(self.task)
-            rows["label"] = np.take(scale.classes, has_marks(rows["mask"].fillna(""), files.root, self.mask_levels))
+            marked = has_marks(rows["mask"].fillna(""), files.root, self.mask_levels, cache_dir)
+            rows["label"] = np.take(scale.classes, marked)
         else:
             rows = self.read(files)
             scale = self.scale(rows)
@@ -129,8 +132,10 @@ class RetinaData(LightningDataModule):
         return plan.without(lacking, self.samples, note) if len(lacking) else plan
 
     def prepare_images(self, recipe: Recipe, cache_dir: Path, rows: np.ndarray) -> None:
+        """Fill the cache for these rows. Images that turn out to show the same eye become one patient."""
         self.images = PreparedImages(self.samples, recipe, cache_dir)
         self.images.fill(rows)
+        self.samples = self.samples.with_lookalikes(self.images.lookalikes())
         if self.reads_masks:
             self.masks = PreparedMasks(self.samples, self.images)
             self.masks.fill(rows)

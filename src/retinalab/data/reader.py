@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from retinalab.data.dealing import deal, shuffled_ranks
-from retinalab.data.digests import file_digests, text_digest
+from retinalab.data.digests import file_digests
 from retinalab.data.folders import IMAGE, FileTree
 from retinalab.data.samples import Samples
 from retinalab.data.scales import Scale
-from retinalab.errors import InputError, listing
+from retinalab.errors import InputError, examples, listing
 
 
 def checked_samples(rows: pd.DataFrame, scale: Scale, files: FileTree, skip_missing: bool) -> Samples:
@@ -21,23 +21,22 @@ def checked_samples(rows: pd.DataFrame, scale: Scale, files: FileTree, skip_miss
     if len(twice := table.id[table.id.duplicated()]):
         raise InputError(f"The data in {files.root} lists these images twice: {listing(twice)}. Keep one of each.")
     if unlisted := _unlisted(table, files):
-        samples = samples.noting(f"{len(unlisted)} images have no row in the labels: {listing(unlisted, 4)}.")
+        samples = samples.noting(f"{len(unlisted)} images have no row in the labels.{examples(unlisted)}")
     if (unlabelled := table.label == "").any():
         samples = samples.noting(
-            f"{unlabelled.sum()} images have no label for this task and were left out: "
-            f"{listing(table.id[unlabelled], 4)}."
+            f"{unlabelled.sum()} images have no label for this task and were left out.{examples(table.id[unlabelled])}"
         )
     absent = table.id.where((table.image == "") & (table.faf == ""), "")
     if "absent" in rows:
         absent = table.id.map(rows.set_index("id").absent).fillna("")
     if (missing := (absent != "") & ~unlabelled).any():
-        problem = f"{missing.sum()} of the {len(table)} listed images are not in {files.root}"
+        problem = f"{missing.sum()} of the {len(table)} listed images are not"
         if not skip_missing or (missing | unlabelled).all():
             raise InputError(
-                f"{problem}: {listing(absent[missing])}. "
+                f"{problem} in {files.root}: {listing(absent[missing])}. "
                 "Check data.root, or go on without them with data.skip_missing=true."
             )
-        samples = samples.noting(f"{problem} and were left out: {listing(absent[missing], 4)}.")
+        samples = samples.noting(f"{problem} on disk and were left out.{examples(absent[missing])}")
     if unlabelled.all():
         raise InputError(f"None of the images in {files.root} has a label for this task. Check the labels.")
     return samples.take(np.flatnonzero(~unlabelled & ~missing))
@@ -58,9 +57,7 @@ def identified(samples: Samples, cache_dir: Path) -> Samples:
     """With the digests of each sample's files."""
     table, root = samples.table, samples.root
     images, masks = table[["image", "faf"]].to_numpy().tolist(), table[["mask", "disc_mask"]].to_numpy().tolist()
-    names = [name for row in images + masks for name in row if name]
-    memory = cache_dir / "digests" / f"{text_digest(str(root))}.json"
-    digest = dict(zip(names, file_digests([root / name for name in names], memory), strict=True))
+    digest = file_digests(root, [name for row in images + masks for name in row if name], cache_dir)
     samples = samples.with_columns(mask_digest=["+".join(digest.get(name, "") for name in row) for row in masks])
     return samples.with_digests([[digest[name] for name in row if name] for row in images])
 

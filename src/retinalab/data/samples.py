@@ -11,6 +11,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from retinalab.data.scales import Scale
+from retinalab.errors import examples
 from retinalab.imaging.capture import Point, Source
 
 # Text is empty where unknown. Files are relative to the root; `split` is the official role.
@@ -25,7 +26,7 @@ ANY_MARK = (1, 2**16)
 
 @dataclass(frozen=True)
 class Samples:
-    """A row per sample, sorted by id. After `with_digests` it has `digest`, and a patient in every row."""
+    """A row per sample, sorted by id. `with_digests` adds `digest` and `given_patient`, and fills `patient`."""
 
     table: pd.DataFrame
     scale: Scale
@@ -81,27 +82,40 @@ class Samples:
     def with_digests(self, digests: list[list[str]]) -> "Samples":
         """Record each sample's files by content. Patients who share an image become one patient."""
         table = self.table
-        patients = table.patient.where(table.patient != "", table.id)
-        codes, names = pd.factorize(patients, sort=True)
-        owners = np.repeat(codes, [len(files) for files in digests])
-        contents, distinct = pd.factorize(np.array([digest for files in digests for digest in files]))
-        nodes = len(names) + len(distinct)
-        links = coo_array((np.ones(len(owners)), (owners, len(names) + contents)), shape=(nodes, nodes))
-        groups = connected_components(links, directed=False)[1][codes]
+        first_with: dict[str, int] = {}
+        pairs = [(first_with.setdefault(digest, row), row) for row, files in enumerate(digests) for digest in files]
+        pairs = [(first, row) for first, row in pairs if first != row]
         merged = self.with_columns(
-            digest=["+".join(files) for files in digests], patient=patients.groupby(groups).transform("min")
-        )
+            digest=["+".join(files) for files in digests],
+            given_patient=table.patient,
+            patient=table.patient.where(table.patient != "", table.id),
+        )._joined(np.array(pairs, np.int64).reshape(-1, 2))
         if (unknown := int((table.patient == "").sum())) == len(table):
             merged = merged.noting(BY_IMAGE)
         elif unknown:
             merged = merged.noting(f"{unknown} images have no patient id; each counts as a patient of its own.")
-        if copies := len(contents) - len(distinct):
+        if copies := len(pairs):
             conflicts = int((merged.table.groupby("digest").label.nunique() > 1).sum())
             merged = merged.noting(
                 f"Images that are exact copies of another: {copies}, of which {conflicts} disagree with it "
                 "on the label. Copies count as one patient."
             )
         return merged
+
+    def with_lookalikes(self, pairs: np.ndarray) -> "Samples":
+        """The patients of each pair of rows become one patient."""
+        if not len(pairs := pairs[self.patients[pairs[:, 0]] != self.patients[pairs[:, 1]]]):
+            return self
+        named = examples(" and ".join(self.table.id.iloc[pair]) for pair in pairs)
+        note = f"Pairs of images that look like the same eye: {len(pairs)}. Each counts as one patient.{named}"
+        return self._joined(pairs).noting(note)
+
+    def _joined(self, pairs: np.ndarray) -> "Samples":
+        links = coo_array((np.ones(len(pairs)), tuple(self.patients[pairs].T)), shape=(len(self),) * 2)
+        groups = connected_components(links, directed=False)[1][self.patients]
+        # Codes are in the order of the names, so each group takes its first name.
+        first = pd.Series(self.patients).groupby(groups).transform("min")
+        return self.with_columns(patient=np.sort(self.table.patient.unique().astype(object))[first])
 
 
 def sources_of(table: pd.DataFrame, root: Path) -> list[Source]:

@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from retinalab.data.dealing import deal, shuffled_ranks
 from retinalab.data.samples import Samples
 from retinalab.data.tables import numbers, read_table, unguard
-from retinalab.errors import InputError, listing
+from retinalab.errors import InputError, examples, listing
 from retinalab.settings import settings
 
 ROLES = ("train", "val", "test")
@@ -152,8 +152,8 @@ class Official(Split):
             leaking = earlier & np.isin(samples.patients, samples.patients[roles == kept])
             if leaking.any():
                 notes.append(
-                    f"Left out of training, because the same image or patient is in the official {side} set: "
-                    f"{listing(table.id[leaking])}."
+                    f"Images left out of training, because the same image or patient is in the official {side} set: "
+                    f"{leaking.sum()}.{examples(table.id[leaking])}"
                 )
             roles[leaking] = ""
         return {0: roles}

@@ -52,13 +52,17 @@ class Store:
         return f"{self.folder}/{key[:2]}/{key}"  # a plain string: this runs for every sample of every epoch
 
 
-def reserve(cache_dir: Path, needed: int) -> None:
-    cache_dir.mkdir(parents=True, exist_ok=True)
-    if needed > (free := shutil.disk_usage(cache_dir).free):
-        raise InputError(
-            f"The cache needs {megabytes(needed)} more, but {cache_dir} has {megabytes(free)} free. "
-            "Free some space, or set cache_dir to another disk."
-        )
+def reserve(counts: dict[Store, int]) -> int:
+    """Make sure that the disk has room for so many more arrays in each store; returns their bytes."""
+    needed = sum(count * store.bytes_each for store, count in counts.items())
+    for store in counts:
+        store.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold patients' images
+        if needed > (free := shutil.disk_usage(store.folder.parent).free):
+            raise InputError(
+                f"The cache needs {megabytes(needed)} more, but {store.folder.parents[1]} has {megabytes(free)} free. "
+                "Free some space, or set cache_dir to another disk."
+            )
+    return needed
 
 
 def megabytes(size: int) -> str:

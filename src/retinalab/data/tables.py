@@ -1,5 +1,6 @@
 """Label tables as people save them, and the tables that we write."""
 
+import csv
 import io
 import re
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,8 @@ from retinalab.errors import InputError, listing
 from retinalab.files import write_text
 
 MAX_TABLE_BYTES = 200 * 2**20
+# The other Latin code pages are left out: a few names cannot tell them from the Western one.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "gb18030", "cp932", "cp949"]
 _HEADER_SEARCH = 30  # rows of title and notes that may stand above the header
 _FORMULA = r"^(?='*[=+\-@\t\r])(?![+-]?\d+(?:\.\d+)?$)"  # how a cell starts that a spreadsheet would run
 
@@ -21,7 +24,7 @@ Columns = Mapping[str, Sequence[str]]  # our name for a column, and the headings
 def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"{path} is larger than the limit for a table, {MAX_TABLE_BYTES // 2**20} MB.")
-    match = charset_normalizer.from_path(path).best()
+    match = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS).best()
     if match is None:
         raise InputError(f"{path} is not a text file. Save the table as CSV or Excel.")
     return str(match)
@@ -106,16 +109,16 @@ def _read_cells(path: Path, headings: Sequence[str]) -> pd.DataFrame:
 
 def _parse(text: str, headings: Sequence[str]) -> pd.DataFrame:
     lines = io.StringIO(text, newline=None).readlines()
-    # pandas takes the separator from the first line that it sees, which must be the header and not a title.
+    # The separator is taken from the header and the rows below it, not from a title.
     wanted = {_plain(heading) for heading in headings}
     top = [[_plain(cell) for cell in re.split(r"[,;\t|]", line)] for line in lines[:_HEADER_SEARCH]]
     start = max(range(len(top)), key=lambda n: (len(wanted.intersection(top[n])), len(top[n]) > 1), default=0)
     if not top or not any(top[start]):
         return pd.DataFrame()
+    sample = "".join(line for line in lines[start : start + _HEADER_SEARCH] if line.strip())
     cells = pd.read_csv(
         io.StringIO("".join(lines[start:])),
-        sep=None if len(top[start]) > 1 else "\t",
-        engine="python",
+        sep=csv.Sniffer().sniff(sample, ",;\t|").delimiter if len(top[start]) > 1 else "\t",
         header=None,
         dtype=str,
         keep_default_na=False,

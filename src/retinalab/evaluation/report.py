@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from retinalab.errors import EXAMPLES
 from retinalab.evaluation import charts
 from retinalab.evaluation.pages import write_page
 from retinalab.evaluation.pixels import is_pixel_table
@@ -31,7 +32,7 @@ def write_report(
     write_page(
         path,
         "masks.html" if pixels else "classes.html",
-        m=metrics,
+        m=metrics if examples else metrics | {"notes": [note.partition(EXAMPLES)[0] for note in metrics["notes"]]},
         scores=shown_scores(metrics),
         averaging=averaging(metrics),
         curves=_pixel_curves(table) if pixels else _class_curves(table),

@@ -79,8 +79,8 @@ def _read(folder: Path, name: str) -> FinishedRun:
 def _with_folds_joined(runs: list[FinishedRun]) -> list[FinishedRun]:
     """Jobs that each ran other folds of one experiment become one run."""
     alike = defaultdict(list)
-    for run in runs:
-        alike[str(_without_folds(run.config))].append(run)
+    for run in runs:  # the description of the data includes its fingerprint
+        alike[run.metrics["method"]["Data"], str(_without_folds(run.config))].append(run)
     joined = []
     for group in alike.values():
         folds = [fold for run in group for fold in run.test.fold.unique()]

@@ -15,7 +15,7 @@ from retinalab.imaging.window import Window
 
 Point = tuple[float, float]  # x and y, in the upright file's pixels
 
-_OUTLINE_SIDE = 256  # enough to place the field's edge to a pixel of a 224 px crop
+OUTLINE_SIDE = 256  # enough to place the field's edge to a pixel of a 224 px crop
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,17 @@ class Photograph(ImageFile):
     @cached_property
     def inside(self) -> np.ndarray:
         """The field of view, at a reduced size."""
-        return field_of_view(self.overview(_OUTLINE_SIDE))
+        return field_of_view(self.overview(OUTLINE_SIDE))
 
     def disc(self, given: Point | None, *, widefield: bool = False, grey: bool = False) -> Point:
         """The given disc centre, checked, or else the one that the locator finds."""
         if given is not None:
-            if not (0 <= given[0] <= self.width and 0 <= given[1] <= self.height):
+            row, column = np.floor(np.multiply(given[::-1], self.inside.shape) / (self.height, self.width)).astype(int)
+            within = 0 <= row < self.inside.shape[0] and 0 <= column < self.inside.shape[1]
+            if not (within and self.inside[row, column]) or max(given) <= 1:
                 raise InputError(
-                    f"{self.path} is {self.width} x {self.height} pixels, but its disc centre is given as "
-                    f"({given[0]:g}, {given[1]:g}). Give it in this file's pixels, or leave it empty."
+                    f"{self.path} is {self.width} x {self.height} pixels, and its disc centre ({given[0]:g}, "
+                    f"{given[1]:g}) is not on the retina. Give it in this file's pixels, or leave it empty."
                 )
             return given
         image = self.overview(SEARCH_SIDE)

@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from retinalab.errors import InputError
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom"})
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom"})
 MAX_PIXELS = 150_000_000
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP")
 _REDUCTIONS = (8, 4, 2, 1)  # what a JPEG decoder can skip

@@ -41,8 +41,10 @@ class SvmHead:
     c: PositiveFloat = 1.0
     width: PositiveFloat = 1.0  # of the kernel, in units of the features' total variance
     balanced: bool = True
+    max_samples: PositiveInt = 6000  # the cost grows with their square
 
     def fit(self, examples: Examples, seed: int) -> HeadFit:
+        examples = examples.take(_at_most(examples.labels, self.max_samples, seed))
         x, present = examples.features, np.unique(examples.labels)
         gamma = 1 / (self.width * max(float(x.var(axis=0).sum()), 1e-12))
         targets = present[1:] if len(present) == 2 else present
@@ -112,6 +114,15 @@ class MlpHead:
         _fit(model, examples, balanced=False)
         first, last = (Affine(weight=w, bias=b) for w, b in zip(model.coefs_, model.intercepts_, strict=True))
         return _head(examples, first, Relu(), last)
+
+
+def _at_most(labels: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Rows of a random subset, to which the commonest classes give up their samples first."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    place_in_class = np.eye(labels.max() + 1, dtype=int)[labels[order]].cumsum(axis=0)[
+        np.arange(len(order)), labels[order]
+    ]
+    return np.sort(order[np.argsort(place_in_class, kind="stable")[:count]])
 
 
 def _fit(model: Any, examples: Examples, balanced: bool) -> Any:

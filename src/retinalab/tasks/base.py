@@ -10,8 +10,8 @@ import pandas as pd
 from pytorch_lightning import LightningModule, Trainer
 
 from retinalab.data.augment import Augment
-from retinalab.data.likeness import Seen
 from retinalab.data.module import RetinaData
+from retinalab.data.seen import Seen
 from retinalab.data.splits import Fold
 from retinalab.errors import InputError
 from retinalab.evaluation.predictions import prediction_table

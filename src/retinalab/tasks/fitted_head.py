@@ -71,7 +71,7 @@ class FittedHead(Task):
         todo = [row for row in rows if not self.store.has(self.keys[row])]
         if not (todo := trainer.strategy.broadcast(todo)):
             return
-        reserve(images.cache_dir, len(todo) * self.store.bytes_each)
+        reserve({self.store: len(todo)})
         log.info("Computing the features of %d images.", len(todo))
         self.bar = tqdm(None, "Features", len(todo), leave=False, disable=None if trainer.is_global_zero else True)
         with self.bar, full_precision():

@@ -13,6 +13,7 @@ from torchmetrics import MeanMetric
 from torchmetrics.utilities.distributed import gather_all_tensors
 
 from retinalab.data.module import RetinaData, TrainingSet
+from retinalab.errors import InputError
 from retinalab.files import atomic
 from retinalab.imaging.recipe import Recipe
 from retinalab.models.network import Architecture, Network
@@ -43,7 +44,7 @@ class GradientTask(Task):
     ) -> None:
         super().__init__(name)
         self.architecture, self.optimising = network, Optimising(**optimising)
-        self.monitor, self.patience, self.compile_wish = monitor, patience, compile
+        self.monitor, self.patience, self.compile_wish = monitor or ("loss" if patience else None), patience, compile
         self.training_loss = MeanMetric(nan_strategy="disable")  # checking would wait for the GPU at each step
 
     def loss(self, batch: Any) -> Tensor:
@@ -148,7 +149,9 @@ class GradientTask(Task):
             if self.patience and len(self.history) - self.best_epoch >= self.patience:
                 self.trainer.should_stop = True
         if not math.isfinite(row["train_loss"]):
-            self.trainer.should_stop = True
+            raise InputError(
+                f"Training diverged in epoch {row['epoch']} of fold {self.job.fold.index}. Lower model.lr."
+            )
         if not self.trainer.should_stop and len(self.history) != self.trainer.max_epochs:
             self._save_checkpoint()
 

@@ -7,9 +7,9 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-from retinalab.data.likeness import Seen
 from retinalab.data.masks import PreparedMasks
 from retinalab.data.module import RetinaData
+from retinalab.data.seen import Seen
 from retinalab.errors import InputError
 from retinalab.evaluation.pixels import best_threshold, histograms, pixel_table
 from retinalab.imaging.recipe import Recipe
@@ -69,7 +69,7 @@ def segmented(
     )
     details = details | {"least_area": float(decision.least_area)}
     details |= {"threshold": float(decision.threshold.sigmoid())} if tune else {}
-    return FoldResult(model.cpu(), test, val, history, details, notes, Seen.of(graded.samples, graded.images, rows))
+    return FoldResult(model.cpu(), test, val, history, details, notes, Seen.of(graded, rows))
 
 
 def _best_cut(areas: np.ndarray, positive: np.ndarray) -> float:

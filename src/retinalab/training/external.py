@@ -10,11 +10,11 @@ import pandas as pd
 import torch
 from tqdm import tqdm
 
-from retinalab.data.likeness import Seen
 from retinalab.data.matching import Match, match
 from retinalab.data.module import RetinaData
 from retinalab.data.samples import BY_IMAGE
 from retinalab.data.scales import EDEMA, Scale, presence
+from retinalab.data.seen import Seen
 from retinalab.data.splits import Fold, Plan
 from retinalab.data.tables import write_table
 from retinalab.errors import InputError
@@ -41,6 +41,7 @@ class Evaluation:
     data: RetinaData
     part: Literal["all", "train", "val", "test"]  # of the data's official split
     meanings: list[str] | None
+    same_patient_ids: bool
     tracker: Tracker
     cache_dir: Path
     report_images: bool
@@ -58,11 +59,11 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
         notes = _choose_task(model, data, evaluation.meanings)
         samples = data.load(evaluation.cache_dir)
         matched = None if data.reads_masks else _match(model, samples.scale, evaluation.meanings)
-        notes += [note for note in samples.notes if note != BY_IMAGE]  # there are no folds here
         rows = _unseen_rows(evaluation, recipe, notes)
-        folder.begin(evaluation.invocation, samples.fingerprint)
-        nobody = rows[:0]
-        write_table(path / "splits.csv", Plan([Fold(0, 0, 0, nobody, nobody, rows)], "", []).table(samples))
+        samples, nobody = data.samples, rows[:0]
+        notes += [note for note in samples.notes if note != BY_IMAGE]  # there are no folds here
+        splits = Plan([Fold(0, 0, 0, nobody, nobody, rows)], "", []).table(samples)
+        folder.begin(evaluation.invocation, samples.fingerprint, splits)
         table = _predictions(model, data, rows, matched)
         write_table(path / "predictions.csv", table)
         trained = read_json(evaluation.run / "metrics.json")
@@ -137,13 +138,17 @@ def _unseen_rows(evaluation: Evaluation, recipe: Recipe, notes: list[str]) -> np
     if not len(rows):
         raise InputError(f"{data.title} has no official {evaluation.part} set. Use part=all.")
     data.prepare_images(recipe, evaluation.cache_dir, rows)
-    seen = Seen.of(samples, data.images, rows).among(Seen.read(evaluation.run / SEEN))
-    related = np.isin(samples.patients[rows], samples.patients[rows[seen]])
+    ours, known = Seen.of(data, rows), Seen.read(evaluation.run / SEEN)
+    seen, patients = ours.images_among(known), data.samples.patients[rows]
+    related = np.isin(patients, patients[seen | (ours.patients_among(known) & evaluation.same_patient_ids)])
+    others = int(related.sum() - seen.sum())
+    hint = " If equal patient ids mean different people here, add same_patient_ids=false." * bool(others)
     if related.all():
-        raise InputError(f"The run learned from all these images of {data.title}, or their patients. Use other data.")
+        raise InputError(f"The run learned from all these images of {data.title}, or from their patients.{hint}")
     if seen.any():
-        others = f", with {related.sum() - seen.sum()} more of the same patients" if (related > seen).any() else ""
-        notes.append(f"{seen.sum()} images that the run learned from were left out{others}.")
+        notes.append(f"{seen.sum()} images that the run learned from were left out.")
+    if others:
+        notes.append(f"{others} other images of patients that the run learned from were left out.{hint}")
     return rows[~related]
 
 

@@ -15,8 +15,9 @@ import pandas as pd
 import yaml
 from filelock import FileLock, Timeout
 
-from retinalab.data.likeness import Seen
+from retinalab.data.digests import text_digest
 from retinalab.data.scales import Scale
+from retinalab.data.seen import Seen
 from retinalab.data.splits import Fold
 from retinalab.data.tables import write_table
 from retinalab.errors import InputError, listing
@@ -85,21 +86,26 @@ class RunFolder:
                 "go on with `retinalab resume`."
             )
 
-    def check_same_data(self, fingerprint: str) -> None:
-        if (self.path / "config.yaml").exists() and self.origin["data_fingerprint"] != fingerprint:
-            raise InputError(
-                f"The images, labels or folds have changed since {self.path} was started. Start a new run for these."
-            )
-
-    def begin(self, invocation: Invocation, fingerprint: str) -> None:
+    def begin(self, invocation: Invocation, fingerprint: str, splits: pd.DataFrame) -> None:
+        """Record how the run starts or, if it has begun before, make sure that it is still the same run."""
         for leftover in self.path.rglob(".partial-*"):
             leftover.unlink()
+        folds = text_digest(splits.to_csv(index=False, lineterminator="\n"))
         if (self.path / "config.yaml").exists():
-            return
+            if (self.origin["data_fingerprint"], self.origin["folds_fingerprint"]) != (fingerprint, folds):
+                raise InputError(
+                    f"The images, labels or folds have changed since {self.path} was started. Start a new run."
+                )
+        else:
+            self._record(invocation, fingerprint, folds)
+        write_table(self.path / "splits.csv", splits)
+
+    def _record(self, invocation: Invocation, fingerprint: str, folds: str) -> None:
         origin = {
             "format": FORMAT,
             "group": f"{invocation.label}-{uuid.uuid4().hex[:8]}",
             "data_fingerprint": fingerprint,
+            "folds_fingerprint": folds,
             "git_commit": _git_commit(),
             "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES},
             "overrides": invocation.overrides,

@@ -5,12 +5,14 @@ import os
 import sys
 import warnings
 
+from retinalab.process import is_follower
+
 
 def quieten() -> None:
     """Call this again after importing the libraries, which set their own levels. RETINALAB_DEBUG=1 undoes it."""
     ours = logging.getLogger("retinalab")
     ours.handlers, ours.propagate = [logging.StreamHandler(sys.stderr)], False
-    ours.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)
+    ours.setLevel(logging.WARNING if is_follower() else logging.INFO)
     if os.environ.get("RETINALAB_DEBUG"):
         return
     warnings.simplefilter("ignore")

@@ -14,11 +14,9 @@ from pydantic import NonNegativeInt
 from tqdm import tqdm
 
 from retinalab.data.augment import Augment
-from retinalab.data.digests import text_digest
-from retinalab.data.likeness import Seen
 from retinalab.data.module import RetinaData
+from retinalab.data.seen import Seen
 from retinalab.data.splits import Fold, Plan, Split
-from retinalab.data.tables import write_table
 from retinalab.errors import InputError
 from retinalab.evaluation.summary import summarise
 from retinalab.files import plain, read_json
@@ -64,18 +62,20 @@ class Run:
 def train(experiment: Experiment, path: Path) -> None:
     team = Team.join()
     processes = experiment.trainers.processes() if team.size == 1 else 1
-    with ExitStack() as stack:
+    with team.failing_as_one(), ExitStack() as stack:
         run = team.from_leader(partial(_start, experiment, RunFolder(path), stack))
-        if not (run.folder.path.exists() and run.experiment.cache_dir.exists()):
-            raise InputError("The run folder and cache_dir must be on a disk that all nodes share.")
+        with team.sharing_errors():
+            if not (run.folder.path.exists() and run.experiment.cache_dir.exists()):
+                raise InputError("The run folder and cache_dir must be on a disk that all nodes share.")
         if run.pending and processes > 1:
             in_new_team(processes, partial(_fit_folds, run))
         elif run.pending:
             _fit_folds(run, team)
-        if team.leads:
-            if not run.folder.finished:
-                _finish(run)
-            announce(path)
+        with team.sharing_errors():
+            if team.leads:
+                if not run.folder.finished:
+                    _finish(run)
+                announce(path)
 
 
 def _start(experiment: Experiment, folder: RunFolder, stack: ExitStack) -> Run:
@@ -86,21 +86,18 @@ def _start(experiment: Experiment, folder: RunFolder, stack: ExitStack) -> Run:
     data.choose_task(experiment.task.needs_masks)
     samples = data.load(experiment.cache_dir)
     plan = data.usable_part(experiment.split.plan(samples))
-    splits = plan.table(samples)
-    fingerprint = text_digest(samples.fingerprint + splits.to_csv(index=False, lineterminator="\n"))
-    folder.check_same_data(fingerprint)
     counts = samples.table.label.value_counts()
     classes = ", ".join(f"{name} {counts.get(name, 0)}" for name in samples.scale.classes)
     log.info("%s: %d images of %d patients (%s).", data.title, len(samples), samples.patients.max() + 1, classes)
-    if pending := [fold for fold in plan.folds if not folder.has_result(fold)]:
+    if not folder.finished:
         experiment.augment.check(experiment.recipe.transforms.size)
         experiment.task.check(data, experiment.recipe)
-    if not folder.finished:
-        data.prepare_images(experiment.recipe, experiment.cache_dir, plan.rows)
-    folder.begin(experiment.invocation, fingerprint)
-    write_table(folder.path / "splits.csv", splits)
+    data.prepare_images(experiment.recipe, experiment.cache_dir, plan.rows)
+    if data.samples is not samples:  # some patients turned out to be one
+        plan = data.usable_part(experiment.split.plan(data.samples))
+    folder.begin(experiment.invocation, data.samples.fingerprint, plan.table(data.samples))
     log.info("Run folder: %s", folder.path)
-    return Run(experiment, folder, plan, pending)
+    return Run(experiment, folder, plan, [fold for fold in plan.folds if not folder.has_result(fold)])
 
 
 def _fit_folds(run: Run, team: Team) -> None:
@@ -108,7 +105,8 @@ def _fit_folds(run: Run, team: Team) -> None:
     try:
         experiment.task.prepare(experiment.data, run.plan.rows, partial(experiment.trainers.new, team))
         for fold in run.pending:
-            with _channel(run, f"fold_{fold.number}") if team.leads else nullcontext(Channel()) as channel:
+            tracked = _channel(run, f"fold_{fold.number}") if team.leads else nullcontext(Channel())
+            with team.sharing_errors(), tracked as channel:
                 _fit_fold(run, fold, team, channel)
     except torch.OutOfMemoryError:
         raise InputError(
@@ -170,7 +168,7 @@ def _finish(run: Run) -> None:
     for scores, record in zip(metrics["folds"], records, strict=True):
         scores["details"] = record["details"]
     learned = np.unique(np.concatenate([rows for fold in folds for rows in (fold.train, fold.val)]))
-    folder.write_seen(folds, Seen.of(data.samples, data.images, learned))
+    folder.write_seen(folds, Seen.of(data, learned))
     numbers = {(fold.repeat, fold.index): fold.number for fold in folds}
     load = lru_cache(1)(partial(Ensemble.load, folder.path))
     examples = Examples(data, lambda row: load(numbers[row.repeat, row.fold])) if experiment.report_images else None

@@ -6,10 +6,13 @@ are started here, or by torchrun or srun, and Lightning's DDP joins them.
 
 import os
 import socket
-from collections.abc import Callable
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import joblib
 import torch
@@ -17,11 +20,15 @@ import torch.distributed as dist
 from pytorch_lightning.plugins.environments import SLURMEnvironment
 
 from retinalab.errors import InputError
-from retinalab.process import tune_process
+from retinalab.process import slurm_tasks, tune_process
 from retinalab.training.quiet import quieten
 
 _PATIENCE = timedelta(hours=24)  # the others wait while the leader fills the cache or fits a head
 _Result = TypeVar("_Result")
+
+
+class SharedError(InputError):
+    """Raised by every process of a team at the same point."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class Team:
     def join(cls) -> "Team":
         """The team that this process was started in; by default, one of its own."""
         env = os.environ
-        if "WORLD_SIZE" not in env and (tasks := int(env.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
+        if "WORLD_SIZE" not in env and (tasks := slurm_tasks()) > 1:
             slurm = SLURMEnvironment(auto_requeue=False)
             per_node = tasks // int(env.get("SLURM_STEP_NUM_NODES", 1))
             _describe(slurm.global_rank(), tasks, per_node, slurm.main_address, slurm.main_port)
@@ -52,16 +59,35 @@ class Team:
         """The leader does the work; all get its result, or its complaint."""
         if self.size == 1:
             return work()
-        message: list[Any] = [None]
-        if self.leads:
-            try:
-                message = [work()]
-            except InputError as error:
-                message = [InputError(str(error))]
-        dist.broadcast_object_list(message, device=torch.device("cpu"))
-        if isinstance(message[0], InputError):
-            raise message[0]
-        return message[0]
+        with self.sharing_errors():
+            result = [work() if self.leads else None]
+        dist.broadcast_object_list(result, device=torch.device("cpu"))
+        return cast(_Result, result[0])
+
+    @contextmanager
+    def sharing_errors(self) -> Iterator[None]:
+        """All wait at the end of the block. If any was refused something there, all are."""
+        if self.size == 1:
+            yield
+            return
+        complaint, complaints = "", [""] * self.size
+        try:
+            yield
+        except InputError as error:
+            complaint = str(error)
+        dist.all_gather_object(complaints, complaint)
+        if any(complaints):
+            raise SharedError(max(complaints))
+
+    @contextmanager
+    def failing_as_one(self) -> Iterator[None]:
+        """After a failure that the others know nothing of, going on to a sweep's next job would hang them all."""
+        try:
+            yield
+        except Exception as error:
+            if self.size == 1 or isinstance(error, SharedError):
+                raise
+            sys.exit(f"Error: {error}" if isinstance(error, InputError) else traceback.format_exc())
 
 
 def in_new_team(size: int, work: Callable[[Team], None]) -> None:

@@ -39,6 +39,7 @@ class Demo(Generated):
     def __init__(self, *, patients: PositiveInt, size: Size, seed: NonNegativeInt, **common: Any) -> None:
         super().__init__(**common)
         self.cohort = FundusCohort(patients, size, seed)
+        self.registry += f" {seed}"
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
         rows = self.cohort.rows()
@@ -61,4 +62,5 @@ class WidefieldDemo(Generated):
     ) -> None:
         super().__init__(**common)
         self.cohort = WidefieldCohort(patients, size, seed)
+        self.registry += f" {seed}"
         self.geometry = Geometry(widefield=widefield)

@@ -57,7 +57,9 @@ class Idrid(RetinaData):
             return super().with_and_without_lesion(fold, most)
         grading = Idrid(root=self.root, skip_missing=True)
         grading.choose_task(masks=False, preferred="edema")
-        table = grading.load(self.images.cache_dir).table
+        grading.load(self.images.cache_dir)
+        grading.prepare_images(self.images.recipe, self.images.cache_dir, np.empty(0, int))  # finds copies
+        table = grading.samples.table
         tested = table.patient[(table.split == "test") | table.digest.isin(self.samples.table.digest[fold.test])]
         rows = both_kinds(grading.samples, np.flatnonzero(~table.patient.isin(tested)), most)
         grading.prepare_images(self.images.recipe, self.images.cache_dir, rows)

@@ -7,17 +7,21 @@ import pandas as pd
 
 from retinalab.data import cells
 from retinalab.data.folders import IMAGE, FileTree, relative_ids
-from retinalab.data.module import RetinaData
+from retinalab.data.module import OWN_PATIENTS, RetinaData
 from retinalab.data.scales import Scale
 from retinalab.errors import InputError, listing
 from retinalab.imaging.recipe import Geometry
 from retinalab.settings import checked
+
+_NO_IMAGE = r"DICOMDIR$|README|LICEN[CS]E|[^/]*\.(csv|tsv|txt|md|xlsx?|json|xml|ya?ml|html|db|ini|log|zip|docx?)$"
+_ROLE = re.compile(rf"(?<![a-z])({'|'.join(cells.ROLE_NAMES)})(set|data)?(?![a-z])")
 
 
 class OwnFolders(RetinaData):
     title = "class folders"
     expected = "CLASS/image.jpg or train/CLASS/image.jpg"
     origin = "Put the images in a folder per class."
+    registry = OWN_PATIENTS
     tasks: ClassVar = {"label": Scale.of("")}  # the folders give the classes
 
     @checked
@@ -34,13 +38,14 @@ class OwnFolders(RetinaData):
         self.geometry = Geometry(disc_crops=disc_crops)
 
     def read(self, files: FileTree) -> pd.DataFrame:
-        if not (paths := files.find(f"[^/]+{IMAGE}")):
+        # Files with no extension are taken too, as a PACS exports them. What cannot be read is then named.
+        if not (paths := files.find(f"[^/]+{IMAGE}|[^/]+/(?!{_NO_IMAGE})[^/]+")):
             raise self.not_found()
         self.title = f"Own data ({self.root.name})"
         ids = relative_ids(paths)
         parts = [name.split("/") for name in ids]
         tops = {part[0] for part in parts if len(part) > 1}
-        roles = {top: cells.ROLE_NAMES.get(top.casefold().removesuffix("_set")) for top in tops}
+        roles = {top: (match := _ROLE.search(top.casefold())) and cells.ROLE_NAMES[match[1]] for top in tops}
         if any(roles.values()) and (strays := sorted(top for top in tops if not roles[top])):
             raise InputError(f"{self.root} has {listing(strays)} beside its train, val or test folder. Move it out.")
         depth = int(any(roles.values()))

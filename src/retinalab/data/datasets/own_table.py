@@ -1,5 +1,6 @@
 """A user's own table of images and labels."""
 
+import logging
 import posixpath
 import re
 from pathlib import Path
@@ -10,7 +11,7 @@ import pandas as pd
 from retinalab.data import cells
 from retinalab.data.folders import FileTree, relative_ids
 from retinalab.data.masks import LESIONS
-from retinalab.data.module import RetinaData
+from retinalab.data.module import OWN_PATIENTS, RetinaData
 from retinalab.data.samples import POINT_COLUMNS
 from retinalab.data.scales import Scale
 from retinalab.data.tables import MissingColumn, numbers, read_table
@@ -19,14 +20,16 @@ from retinalab.imaging.recipe import Geometry
 from retinalab.imaging.widefield import Widefield
 from retinalab.settings import checked
 
-_MAYBE_PATIENT = re.compile(r"pati?en|subj|person|particip|^id$|mrn", re.IGNORECASE)
-_ABOUT_PATIENT = re.compile(r"age|sex|gender|birth|dob", re.IGNORECASE)
+log = logging.getLogger(__name__)
+_MAYBE_PATIENT = re.compile(r"pati?en|subj|person|particip|^id$|mrn|^case|^study", re.IGNORECASE)
+_ABOUT_PATIENT = re.compile(r"age|sex|gender|birth|dob|date|time|desc", re.IGNORECASE)
 
 
 class OwnTable(RetinaData):
     title = "your table"
     expected = "a CSV or Excel file"
     origin = "Name the table with data.labels=FILE."
+    registry = OWN_PATIENTS
     headings: ClassVar = cells.HEADINGS
     tasks: ClassVar = {"label": Scale.of("")}  # the table gives the classes
     mask_tasks: tuple[str, ...] = ("lesion", *LESIONS)
@@ -58,6 +61,8 @@ class OwnTable(RetinaData):
         lost = written.where((written != "") & (rows == "")).bfill(axis=1).iloc[:, 0].fillna("")
         main = rows.where(rows != "").bfill(axis=1).iloc[:, 0].fillna("")
         self._refuse_repeats(main[main != ""])
+        if self.reads_masks and (itself := (rows["mask"] == main) & (main != "")).any():
+            raise InputError(f"{self.path}, row {itself.idxmax()}: the mask is the image itself. Give its folder too.")
         found = main[lost == ""]
         return rows.assign(
             id=pd.Series(relative_ids(list(found)), found.index, str)
@@ -65,7 +70,7 @@ class OwnTable(RetinaData):
             .fillna("row " + rows.index.to_series().astype(str)),
             absent=lost.where(lost == "", lost + " (row " + lost.index.astype(str) + ")"),
             label=cells.class_names(table.label, self.classes, self.path),
-            patient=cells.patients(table.patient, self.path),
+            patient=self._patients(table.patient),
             eye=cells.eyes(table.eye, self.path),
             split=cells.translate(table.split, cells.ROLE_NAMES, self.path),
             **{name: numbers(table[name], self.path) for name in POINT_COLUMNS if name in table},
@@ -109,16 +114,29 @@ class OwnTable(RetinaData):
                     f"{self.path} has a column '{maybe[0]}', which may identify patients. If it does, add "
                     f"data.columns.patient='{maybe[0]}'; if the table has no patient ids, data.columns.patient=none."
                 )
+        used = table.attrs["headings"]
+        log.info("Columns of %s: %s.", self.path.name, ", ".join(f"'{used[name]}' as {name}" for name in used))
         return table
 
-    def _find(self, files: FileTree, names: pd.Series) -> pd.Series:
-        found = cells.whole_numbers(names).map(lambda name: files.resolve(name) if name else [])
-        if len(unclear := found[found.map(len) > 1]):
+    def _patients(self, column: pd.Series) -> pd.Series:
+        ids = cells.patients(column, self.path)
+        if (blank := ids == "").any() and not blank.all():
             raise InputError(
-                f"{self.path}, row {unclear.index[0]}: '{names[unclear.index[0]]}' could be any of "
-                f"{listing(unclear.iloc[0])}. Give its folder and extension in the table, or a narrower data.root."
+                f"{self.path}, row {blank.idxmax()} has no patient id ({blank.sum()} rows in all), so its image could "
+                "leak across the folds. Fill in every row: unmerge merged cells, and give unknown patients new ids."
             )
-        return found.map("".join)
+        return ids
+
+    def _find(self, files: FileTree, names: pd.Series) -> pd.Series:
+        paths = []
+        for row, name in cells.whole_numbers(names).items():
+            if len(found := files.resolve(name) if name else []) > 1:
+                raise InputError(
+                    f"{self.path}, row {row}: '{name}' could be any of {listing(found)}. "
+                    "Give its folder and extension in the table, or a narrower data.root."
+                )
+            paths.append("".join(found))
+        return pd.Series(paths, names.index, str)
 
     def _refuse_repeats(self, paths: pd.Series) -> None:
         if paths.duplicated().any():
