@@ -50,5 +50,5 @@ def test_a_model_that_onnx_does_not_match_is_refused_and_replaces_nothing(tmp_pa
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr("retinalab.cli.predict.find_spec", lambda name: None)
-    assert "retinalab[onnx]" in refusal("export", "run")
-    assert "retinalab[serve]" in refusal("serve", "run")
+    assert ".[onnx]" in refusal("export", "run")
+    assert ".[serve]" in refusal("serve", "run")

@@ -106,4 +106,6 @@ def gather_items(options: argparse.Namespace, predictor: "Predictor", output: Pa
 
 def require_extra(extra: str, *packages: str) -> None:
     if missing := [package for package in packages if find_spec(package) is None]:
-        raise InputError(f"This command needs {listing(missing)}. Install the extra: pip install 'retinalab[{extra}]'.")
+        raise InputError(
+            f"This command needs {listing(missing)}. In retinalab's checkout, run: pip install '.[{extra}]'."
+        )

@@ -1,0 +1,27 @@
+"""Run folders written by released versions. Never regenerate these: a change that breaks one needs a migration."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import retinalab
+from commands import retinalab as command
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+RUNS = sorted(path.parent for path in FIXTURES.glob("format-*/*/metrics.json"))
+
+
+def test_there_are_runs_to_open():
+    assert len(RUNS) >= 4
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}/{run.name}")
+def test_a_released_run_opens_and_predicts_what_it_did(run, capsys):
+    expected = pd.read_csv(run.with_suffix(".csv"))
+    found = retinalab.load(run).predict([run.parent / name for name in expected.image])
+    scores = [name for name in expected if name.startswith("p_") or name == "lesion_share"]
+    # Decoders and CPUs differ a little; a changed recipe differs by far more.
+    pd.testing.assert_frame_equal(found[scores], expected[scores], atol=2e-3)
+    command("compare", run)
+    assert "Validation" in capsys.readouterr().out
