@@ -1,6 +1,7 @@
 """One image's way through the IMF filter, as a picture."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ def draw_bands(image: Path, recipe: Recipe, augment: Augment, out: Path) -> None
         panels[f"Mode {index + 1}{mark}"] = _visible(np.dstack([layers[index] for layers in channels]))
     panels["Residue"] = np.dstack([layers[-1] for layers in channels]).clip(0, 255).astype(np.uint8)
     panels[f"Model input: {'modes {}-{}'.format(*band) if band else 'no band'}"] = _visible(kept)
+    augment = replace(augment, probability=1.0)  # an unchanged copy would show nothing
     copies = 3 + -(len(panels) + 3) % _COLUMNS
     panels |= {f"Augmented copy {n + 1}": _visible(augment(kept, n), like=kept) for n in range(copies)}
 
