@@ -6,6 +6,7 @@ import subprocess
 import sys
 import timeit
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -24,20 +25,19 @@ def photographs(folder: Path, count: int, size: tuple[int, int] = (4288, 2848)) 
     """Distinct JPEGs in two class folders. Full-size ones are the user's, if `--images` named some."""
     own = sorted(Path(os.environ["BENCH_IMAGES"]).rglob("*.jpg")) if "BENCH_IMAGES" in os.environ else []
     paths = [folder / "ab"[n % 2] / f"{n}.jpg" for n in range(count)]
-    drawn: dict[int, bytes] = {}
-    for n, path in enumerate(paths):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if own and size[0] > 4000:
-            shutil.copyfile(own[n % len(own)], path)
-        else:
-            if (seed := n % 16) not in drawn:
-                image = cv2.resize(draw_fundus(seed, "left", grade=seed % 5, size=min(size[1], 712)).image, size)
-                drawn[seed] = np.asarray(
-                    cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])[1]
-                ).tobytes()
-            path.write_bytes(drawn[seed])
-        with path.open("ab") as file:
-            file.write(str(n).encode())  # past the picture's end: no file is then a copy of another
+    eyes = [draw_fundus(seed, "left", grade=seed % 5, size=min(size[1], 712)).image[..., ::-1] for seed in range(8)]
+
+    def write(n: int) -> None:
+        paths[n].parent.mkdir(parents=True, exist_ok=True)
+        if n < len(own) and size[0] > 4000:
+            shutil.copyfile(own[n], paths[n])
+        else:  # blotches of its own, or it would count as a copy of another
+            eye, blotches = eyes[n % len(eyes)], np.random.default_rng(n).uniform(0.4, 1, (40, 50))
+            image = (eye * cv2.resize(blotches, eye.shape[1::-1])[..., None]).astype(np.uint8)
+            cv2.imwrite(paths[n], cv2.resize(image, size), [cv2.IMWRITE_JPEG_QUALITY, 75])
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, range(count)))
     return paths
 
 

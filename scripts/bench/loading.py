@@ -44,7 +44,11 @@ def rows() -> Iterator[Row]:
             data.load(cache)
             data.prepare_images(Recipe(), cache, np.arange(COUNT))
 
-        yield "First pass over a 12-megapixel JPEG: hash, decode, crop, store", best_of(first_pass, 3) / COUNT, *peer
+        yield (
+            "First pass over a 12-megapixel JPEG: hash, decode, sign, crop, store",
+            best_of(first_pass, 3) / COUNT,
+            *peer,
+        )
         batches = Batches(data.images, data.samples.labels, np.arange(COUNT), STANDARD)
         draws = EpochDraws(batches.labels, 32, 0, lambda: 0)
         yield "Each later epoch, augmented", best_of(lambda: [batches[batch] for batch in draws], 10) / COUNT, *peer

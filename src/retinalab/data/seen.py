@@ -46,8 +46,8 @@ class Seen:
 
     def images_among(self, known: "Seen") -> np.ndarray:
         found = _among(self.files, known.files)
-        ours, theirs = lookalikes(np.concatenate([self.signatures, known.signatures])).T
-        found[ours[(ours < len(found)) & (theirs >= len(found))]] = True
+        first, again = (lookalikes(np.concatenate([known.signatures, self.signatures])) - len(known.files)).T
+        found[again[(first < 0) & (again >= 0)]] = True
         return found
 
     def patients_among(self, known: "Seen") -> np.ndarray:

@@ -39,7 +39,7 @@ def chart(draw: Callable[_Arguments, Axes]) -> Callable[_Arguments, bytes]:
             svg = io.BytesIO()
             figure = draw(*args, **kwargs).get_figure(root=True)
             assert figure is not None
-            figure.savefig(svg, format="svg", metadata={"Date": None})
+            figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None})
         return svg.getvalue()
 
     return as_svg
@@ -118,6 +118,10 @@ def _unit_square(axes: Axes, curves: list[Curve], diagonal: bool = False, **styl
         axes.plot([0, 1], [0, 1], ":", color="#999999")
     lines = [axes.plot(x, y, lw=1.6, **style)[0] for _, x, y in curves]
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    if 0 < len(lines) <= 12:
-        axes.legend(lines, [name[:40] for name, _, _ in curves], loc="lower right" if diagonal else "lower left")
+    names = [name[:50] for name, _, _ in curves]
+    if len(lines) == 1:
+        axes.legend(lines, names, loc="lower right" if diagonal else "lower left")
+    elif 1 < len(lines) <= len(COLOURS):  # below the chart, where it hides no curve
+        columns = 2 if max(map(len, names)) < 20 else 1
+        axes.legend(lines, names, loc="upper left", bbox_to_anchor=(-0.05, -0.16), ncols=columns)
     return axes

@@ -1,5 +1,6 @@
 """Finished runs, read back for comparison."""
 
+import os
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -40,10 +41,9 @@ def read_runs(paths: list[Path]) -> tuple[list[FinishedRun], list[str]]:
     notes = [f"Left out, as unfinished: {listing(unfinished)}."] if unfinished else []
     if len(unfinished) == len(folders):
         raise InputError(f"No run in {listing(paths)} is finished. Finish them with `retinalab resume`.")
-    short = len({folder.resolve().name for folder in folders}) == len(folders)
-    runs = [
-        _read(folder, folder.resolve().name if short else str(folder)) for folder in folders if folder not in unfinished
-    ]
+    finished = [folder.resolve() for folder in folders if folder not in unfinished]
+    above = os.path.commonpath([folder.parent for folder in finished])
+    runs = [_read(folder, folder.relative_to(above).as_posix()) for folder in finished]
     return _with_folds_joined(runs), notes
 
 

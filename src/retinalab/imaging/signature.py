@@ -26,15 +26,18 @@ def signature(photograph: Photograph) -> np.ndarray:
 
 
 def lookalikes(signatures: np.ndarray) -> np.ndarray:
-    """(pairs, 2): the rows that show the same eye."""
-    pairs = [np.empty((0, 2), np.int64)]
+    """(pairs, 2): each row that shows an eye again, after the first row that shows it."""
+    first = np.arange(len(signatures))
     for rows in _buckets(signatures):
         unit = signatures[rows].astype(np.float32)
         unit /= np.maximum(np.linalg.norm(unit, axis=1, keepdims=True), 1e-6)
         for start in range(0, len(rows), _ALL_PAIRS):
-            first, second = np.nonzero(unit[start : start + _ALL_PAIRS] @ unit.T > SAME)
-            pairs.append(np.column_stack([rows[first + start], rows[second]])[first + start < second])
-    return np.unique(np.concatenate(pairs), axis=0)
+            alike = unit[start : start + _ALL_PAIRS] @ unit.T > SAME
+            for matches in alike[alike.sum(axis=1) > 1]:
+                if len(groups := np.unique(first[rows[matches]])) > 1:
+                    first[np.isin(first, groups)] = groups[0]
+    again = np.flatnonzero(first != np.arange(len(first)))
+    return np.column_stack([first[again], again])
 
 
 def _buckets(signatures: np.ndarray) -> Iterator[np.ndarray]:
