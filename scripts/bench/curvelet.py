@@ -1,4 +1,4 @@
-"""Time the curvelet transform against its peers (pip install curvelets curvepy-fdct)."""
+"""Time the curvelet transform against its peers."""
 
 import time
 import timeit
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from retinalab.imaging.curvelet import Curvelet
+from retinalab.process import tune_process
 
 SIZE, SCALES, BATCH = 128, 4, 32
 
@@ -28,6 +29,8 @@ def rows() -> list[tuple[str, float, str, float]]:
     from curvelets.numpy import UDCT
     from curvepy.curvepy import CurveletFrequencyGrid
 
+    tune_process()  # as the commands do
+    torch.set_num_threads(1)  # the peers use one
     images = np.random.default_rng(0).random((BATCH, SIZE, SIZE), dtype=np.float32)
     peers = {
         # With a wavelet at the finest scale, like ours.
@@ -40,8 +43,3 @@ def rows() -> list[tuple[str, float, str, float]]:
         (what, ours, name, seconds_per_image(partial(one_by_one, transform, images), repeats=3))
         for name, transform in peers.items()
     ]
-
-
-if __name__ == "__main__":
-    for what, ours, peer, theirs in rows():
-        print(f"{what}: {ours * 1e3:.2f} ms; {peer} {theirs * 1e3:.2f} ms, {theirs / ours:.1f} times as long")

@@ -63,9 +63,3 @@ def rows() -> list[tuple[str, float, str, float]]:
             math.nan,
         ),
     ]
-
-
-if __name__ == "__main__":
-    for what, ours, peer, theirs in rows():
-        beside = f"; {peer} {theirs * 1e3:.0f} ms, {theirs / ours:.1f} times as long" if peer else ""
-        print(f"{what}: {ours * 1e3:.0f} ms{beside}")

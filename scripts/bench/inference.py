@@ -2,9 +2,6 @@
 
 import math
 import tempfile
-import time
-import timeit
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +9,7 @@ import cv2
 import numpy as np
 import torch
 from captum.attr import LayerGradCam
+from common import best_of
 from PIL import Image
 
 import retinalab
@@ -26,11 +24,6 @@ from retinalab.models.lightcnn import LightCnn
 from retinalab.models.network import Model, Network
 
 FOLDS = 5
-
-
-def seconds(work: Callable[[], object], repeats: int = 5) -> float:
-    """In CPU time over all threads."""
-    return min(timeit.repeat(work, timer=time.process_time, repeat=repeats, number=1))
 
 
 def write_run(folder: Path) -> Path:
@@ -61,25 +54,20 @@ def rows() -> list[tuple[str, float, str, float]]:
         return [
             (
                 f"LightCNN from a 12-megapixel JPEG to a prediction, mean of {FOLDS} folds",
-                seconds(partial(predictor.predict_one, path)),
+                best_of(partial(predictor.predict_one, path)),
                 "PIL, only decoding and resizing it",
-                seconds(lambda: Image.open(path).resize((224, 224))),
+                best_of(lambda: Image.open(path).resize((224, 224))),
             ),
             (
                 "Grad-CAM of one LightCNN at 224 px",
-                seconds(partial(gradcam, score, image)),
+                best_of(partial(gradcam, score, image)),
                 "captum",
-                seconds(partial(peer.attribute, image.clone().requires_grad_())),
+                best_of(partial(peer.attribute, image.clone().requires_grad_())),
             ),
             (
                 f"The same JPEG to a prediction and a Grad-CAM picture, {FOLDS} folds",
-                seconds(lambda: predictor.explain(path).overlay()),
+                best_of(lambda: predictor.explain(path).overlay()),
                 "",
                 math.nan,
             ),
         ]
-
-
-if __name__ == "__main__":
-    for what, ours, peer, theirs in rows():
-        print(f"{what}: {ours * 1e3:.1f} ms" + (f"; {peer} {theirs * 1e3:.1f} ms" if peer else ""))

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-EPOCHS = 3
+EPOCHS = 5
 
 
 def plain_transform() -> Any:
