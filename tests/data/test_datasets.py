@@ -92,7 +92,7 @@ def test_disc_centres_come_from_the_annotations(load):
     assert load(Idrid, layouts.idrid).samples.sources[0].disc == pytest.approx((32, 20))
     origa = load(Origa, layouts.origa_kaggle).samples
     assert (origa.sources[0].disc, origa.table.image[0]) == ((32, 23), "ORIGA/Images/000.jpg")
-    assert [source.disc for source in load(G1020, layouts.g1020).samples.sources[:3]] == [(40, 20), None, (25, 23)]
+    assert [source.disc for source in load(G1020, layouts.g1020).samples.sources][:3] == [(40, 20), None, (25, 23)]
 
 
 def test_palette_and_rgba_masks_mark_the_same_pixels(load, tmp_path):

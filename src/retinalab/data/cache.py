@@ -1,6 +1,7 @@
 """The cache of prepared arrays, keyed on each file's content and on the recipe."""
 
 import logging
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,11 +17,11 @@ from tqdm import tqdm
 
 from retinalab import imaging
 from retinalab.data.digests import code_digest, text_digest
-from retinalab.data.samples import Samples
+from retinalab.data.samples import POINT_COLUMNS, Samples
 from retinalab.data.store import Store, megabytes, reserve
 from retinalab.errors import InputError, listing
 from retinalab.files import read_json, write_json
-from retinalab.imaging.capture import Photograph, Source
+from retinalab.imaging.capture import Photograph
 from retinalab.imaging.recipe import Recipe, grey_levels
 from retinalab.imaging.signature import SIDE, lookalikes, signature
 
@@ -34,10 +35,8 @@ class PreparedImages:
     def __init__(self, samples: Samples, recipe: Recipe, cache_dir: Path) -> None:
         self.recipe, self.cache_dir = recipe, cache_dir
         self._sources = samples.sources
-        self.keys = [
-            text_digest(f"{digest}:{bool(source.image)}:{source.eye}:{source.disc}:{source.faf_disc}")
-            for digest, source in zip(samples.table.digest, samples.sources, strict=True)
-        ]
+        annotations = samples.table[["digest", "eye", *POINT_COLUMNS]].assign(colour=samples.table.image != "")
+        self.keys = [text_digest(repr(row)) for row in annotations.itertuples(index=False, name=None)]
         working, size = recipe.working_size, recipe.transforms.size
         code = (code_digest(Path(imaging.__file__).parent, "*.py"), cv2.__version__, PIL.__version__)
         framing = (code, recipe.geometry, replace(recipe.transforms, size=working, input_size=None))
@@ -58,8 +57,8 @@ class PreparedImages:
         wanted = {self.keys[row] for row in rows}
         todo, unsigned = self.store.missing(wanted), self._signatures.missing(self._files)
         jobs = {
-            key: (self.recipe, self.views, self.store, key if key in todo else None, self._signatures, file, source)
-            for key, file, source in zip(self.keys, self._files, self._sources, strict=True)
+            key: (row, key in todo)
+            for row, (key, file) in enumerate(zip(self.keys, self._files, strict=True))
             if key in todo or file in unsigned
         }
         if not jobs:
@@ -69,10 +68,14 @@ class PreparedImages:
         log.info("Preparing %d images; they need %s in %s.", len(jobs), megabytes(reserve(counts)), self.cache_dir)
         # Decoders and OpenCV release the interpreter's lock; EMD-signal does not.
         processes = self.recipe.imf.engine == "pyemd" and self.recipe.imf.band is not None
-        refuse_unusable(on_all_cores(_prepare, list(jobs.values()), "Preparing", processes), len(self.keys), "images")
+        outcomes = on_all_cores(self._prepare, list(jobs.values()), "Preparing", processes)
+        refuse_unusable(outcomes, len(self.keys), "images")
 
     def signatures(self, rows: Iterable[int]) -> np.ndarray:
-        signatures = np.empty((len(rows := list(rows)), SIDE**2), np.int8)
+        """(rows, SIDE * SIDE), mapped from a nameless file like the rest of the cache."""
+        rows = list(rows)
+        with tempfile.TemporaryFile(dir=self._signatures.folder.parent) as file:
+            signatures = np.memmap(file, np.int8, "w+", shape=(len(rows) + 1, SIDE**2))[1:]  # none cannot be mapped
         for place, row in enumerate(rows):
             signatures[place] = self._signatures.read(self._files[row])
         return signatures
@@ -85,6 +88,23 @@ class PreparedImages:
         pairs = lookalikes(self.signatures(range(len(self._files))))
         write_json(memory, pairs)
         return pairs
+
+    def _prepare(self, row: int, whole: bool) -> str | None:
+        """Store one sample's arrays, from one decoding; returns what is wrong with it, if anything."""
+        key, source, opened = self.keys[row], self._sources[row], cache(Photograph)
+        try:
+            if not self._signatures.has(self._files[row]):
+                self._signatures.write(self._files[row], signature(opened(source.files[0])))
+            if whole and not self.views.has(key):
+                self.views.write(key, self.recipe.view(source, opened).pixels)
+        except InputError as error:
+            return str(error)
+        try:
+            if whole and self.store != self.views:
+                self.store.write(key, self.recipe.finish(self.views.read(key)))
+        except InputError as error:
+            return f"{source.files[0]}: {error}"
+        return None
 
     def _store(self, stage: str, recipe: object, size: int, dtype: str) -> Store:
         folder = self.cache_dir / stage / text_digest(repr(recipe))
@@ -111,23 +131,3 @@ def refuse_unusable(outcomes: Iterable[str | None], total: int, kind: str) -> No
             f"{len(problems)} of {total} {kind} cannot be used. Replace them, or take them out of the data:\n  "
             + listing(problems, separator="\n  ")
         )
-
-
-def _prepare(
-    recipe: Recipe, views: Store, finished: Store, key: str | None, signatures: Store, file: str, source: Source
-) -> str | None:
-    """Store one sample's arrays, from one decoding; returns what is wrong with it, if anything."""
-    opened = cache(Photograph)
-    try:
-        if not signatures.has(file):
-            signatures.write(file, signature(opened(source.files[0])))
-        if key and not views.has(key):
-            views.write(key, recipe.view(source, opened).pixels)
-    except InputError as error:
-        return str(error)
-    try:
-        if key and finished != views:
-            finished.write(key, recipe.finish(views.read(key)))
-    except InputError as error:
-        return f"{source.files[0]}: {error}"
-    return None

@@ -2,10 +2,11 @@
 
 import hashlib
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+from joblib import Parallel, delayed
 
 from retinalab.errors import InputError
 from retinalab.files import read_json, write_json
@@ -33,23 +34,28 @@ def code_digest(package: Path, *patterns: str) -> str:
 
 def file_digests(root: Path, names: list[str], cache_dir: Path) -> dict[str, str]:
     """Each file's digest. The cache remembers them by path, inode, size and both change times."""
-    paths, memory = [root / name for name in names], cache_dir / "digests" / f"{text_digest(str(root))}.json"
+    memory = cache_dir / "digests" / f"{text_digest(str(root))}.json"
     known: dict[str, str] = {}
     with suppress(OSError, ValueError):
         known = read_json(memory)
-    started = time.time_ns()
+    started, digests, new = time.time_ns(), {}, []
     try:
-        stats = [path.stat() for path in paths]
-        stamps = [
-            text_digest(f"{path}:{s.st_ino}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}")
-            for path, s in zip(paths, stats, strict=True)
-        ]
-        new = {stamp: path for stamp, path in zip(stamps, paths, strict=True) if stamp not in known}
-        with ThreadPoolExecutor() as pool:
-            digests = known | dict(zip(new, pool.map(file_digest, new.values()), strict=True))
+        for name in names:
+            s = (root / name).stat()
+            stamp = text_digest(f"{name}:{s.st_ino}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}")
+            if stamp in known:
+                digests[name] = known[stamp]
+            else:
+                new.append((name, stamp if started - s.st_ctime_ns >= _SETTLED_NS else None))
+        found = Parallel(n_jobs=-1, prefer="threads", return_as="generator")(
+            delayed(file_digest)(root / name) for name, _ in new
+        )
+        for (name, settled), digest in zip(new, found, strict=True):
+            digests[name] = digest
+            if settled:
+                known[settled] = digest
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from error
     if new:
-        recent = {stamp for stamp, s in zip(stamps, stats, strict=True) if started - s.st_ctime_ns < _SETTLED_NS}
-        write_json(memory, {stamp: digest for stamp, digest in digests.items() if stamp not in recent})
-    return {name: digests[stamp] for name, stamp in zip(names, stamps, strict=True)}
+        write_json(memory, known)
+    return digests

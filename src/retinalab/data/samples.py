@@ -1,9 +1,11 @@
 """The sample table: all that the rest of the package knows of a dataset."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -59,8 +61,8 @@ class Samples:
         return pd.factorize(self.table.patient, sort=True)[0]
 
     @cached_property
-    def sources(self) -> list[Source]:
-        return sources_of(self.table, self.root)
+    def sources(self) -> "Sources":
+        return Sources(self.table, self.root)
 
     @property
     def fingerprint(self) -> str:
@@ -118,17 +120,20 @@ class Samples:
         return self.with_columns(patient=np.sort(self.table.patient.unique().astype(object))[first])
 
 
-def sources_of(table: pd.DataFrame, root: Path) -> list[Source]:
-    return [
-        Source(
-            root / row.image if row.image else None,
-            root / row.faf if row.faf else None,
-            row.eye or None,
-            _point(row.disc_x, row.disc_y),
-            _point(row.faf_disc_x, row.faf_disc_y),
-        )
-        for row in table.itertuples()
-    ]
+class Sources(Sequence):
+    """A table's rows as `Source`s. They are made when asked for, as 50,000 paths take time and memory."""
+
+    def __init__(self, table: pd.DataFrame, root: Path) -> None:
+        self.root, self.names = root, table[["image", "faf", "eye"]].to_numpy()
+        self.points = table[list(POINT_COLUMNS)].to_numpy(float)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, row: Any) -> Any:
+        (image, faf, eye), points = self.names[row], self.points[row].tolist()
+        files = (self.root / image if image else None, self.root / faf if faf else None)
+        return Source(*files, eye or None, _point(*points[:2]), _point(*points[2:]))
 
 
 def _point(x: float, y: float) -> Point | None:

@@ -1,7 +1,7 @@
 """What a run has learned from, in a form that lets it be recognised in other data."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,8 @@ class Seen:
 
     @classmethod
     def together(cls, parts: list["Seen"]) -> "Seen":
+        if len(parts) == 1:
+            return parts[0]
         joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in cls.__annotations__}
         first = np.unique(np.hstack([joined["files"], joined["patients"]]), axis=0, return_index=True)[1]
         return cls(**{name: rows[first] for name, rows in joined.items()})
@@ -42,7 +44,7 @@ class Seen:
 
     def write(self, path: Path) -> None:
         with atomic(path) as scratch:
-            scratch.write_bytes(save(asdict(self)))
+            scratch.write_bytes(save(vars(self)))
 
     def images_among(self, known: "Seen") -> np.ndarray:
         found = _among(self.files, known.files)

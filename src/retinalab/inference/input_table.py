@@ -9,7 +9,7 @@ import pandas as pd
 
 from retinalab.data import cells
 from retinalab.data.folders import FileTree
-from retinalab.data.samples import POINT_COLUMNS, sources_of
+from retinalab.data.samples import POINT_COLUMNS, Sources
 from retinalab.data.tables import numbers, read_table, unguard
 from retinalab.errors import listing
 from retinalab.imaging.capture import Source
@@ -38,7 +38,7 @@ def listed_sources(path: Path, root: Path, geometry: Geometry) -> Iterator[tuple
                 problems[row] = f"'{name}' could be any of {listing(found)}; give its folder and extension"
             else:
                 problems[row] = f"'{name}' is not in {root}; name the folder of the images with --root"
-    for source, (row, problem) in zip(sources_of(table, root), problems.items(), strict=True):
+    for source, (row, problem) in zip(Sources(table, root), problems.items(), strict=True):
         yield source, problem and f"{path}, row {row}: {problem}."
 
 
