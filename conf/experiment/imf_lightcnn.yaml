@@ -22,7 +22,7 @@ model:
   schedule: constant
   warmup: 0.0
   monitor: loss
-  patience: 10  # the paper gives none
+  patience: 25  # the paper gives none; with two steps an epoch, batch norm takes ten epochs to settle
   calibrate: false
 
 trainer:

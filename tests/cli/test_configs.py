@@ -21,7 +21,7 @@ WIDEFIELD = (
     "data=demo_widefield",
     "data.size=256",
     "data.widefield.crop=64",
-    "data.patients=18",
+    "data.patients=24",
 )
 
 
