@@ -24,21 +24,3 @@ imf:
   _target_: retinalab.imaging.bands.ImfFilter
   band: none  # the modes kept, such as 3-5
   working_size: null  # the size that is decomposed; null is twice transforms.size
-
-hydra:
-  help:
-    template: |
-      Train a model on retinal images, and score it on patients that it has not seen.
-
-        python train.py                                  generated images
-        python train.py model=lightcnn data=diaretdb     data under data/diaretdb, or data.root=...
-        python train.py model=resnet18 data=csv data.root=... data.labels=labels.xlsx
-        python train.py -m model=lightcnn,resnet18 imf.band=none,3-5
-
-      `retinalab train` is the same command. Choose with GROUP=OPTION:
-
-      ${choices:}
-
-      Change a setting with NAME=VALUE, such as model.lr=3e-4. These are the settings for the choices given:
-
-      $CONFIG

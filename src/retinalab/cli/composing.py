@@ -36,12 +36,14 @@ _TEXT = re.compile(
 )
 
 
-def run_with_hydra(job: Job, config_name: str, arguments: list[str]) -> None:
+def run_with_hydra(job: Job, config_name: str, usage: str, arguments: list[str]) -> None:
+    if {"-h", "--help"} & set(arguments):  # Hydra's own page takes over a second to make
+        print(usage.format(choices=_choices()), end="")
+        return
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises what it would print
     os.environ[COMMAND_VARIABLE] = json.dumps({"arguments": arguments, "directory": str(Path.cwd())})
     sweep = bool({"-m", "--multirun"} & set(arguments))
     sys.argv[1:] = _options_first([_quoted(argument, sweep) for argument in arguments])
-    OmegaConf.register_new_resolver("choices", _choices, replace=True)
     with explained_mistakes(config_name, arguments), tempfile.TemporaryDirectory() as scratch:
         if is_follower():  # the leader's folder is the run's, but Hydra would make one for each process
             sys.argv += [f"hydra.run.dir={_quote(scratch)}", f"hydra.sweep.dir={_quote(scratch)}"]
@@ -74,7 +76,7 @@ def _one_job(job: Job, config: DictConfig) -> None:
 
 
 def _choices() -> str:
-    """For the help page. Hydra's own list would show the parts that only other configs include."""
+    """Each group's options, without the parts that only other configs include."""
     groups = sorted(path for path in Path(conf.__file__).parent.glob("[a-z]*/") if path.name != "shared")
     lines = (f"{group.name:12}" + ", ".join(sorted(p.stem for p in group.glob("[a-z]*.yaml"))) for group in groups)
     return "\n".join(textwrap.fill(line, 110, initial_indent="  ", subsequent_indent=" " * 14) for line in lines)

@@ -8,9 +8,24 @@ from retinalab.cli.composing import run_with_hydra
 from retinalab.errors import InputError
 from retinalab.training.quiet import quieten
 
+HELP = """\
+Score a trained run on other data, with nothing refitted. Images that it learned from are left out.
+
+  retinalab evaluate run=RUN data=messidor2 data.root=...
+  retinalab evaluate run=RUN data=odir data.task=referable
+  retinalab evaluate -m run=RUN data=origa,acrima
+
+`data` takes the same choices and settings as in training. The other settings:
+
+  fold=N                  one fold's model, instead of the mean of all
+  part=test               only that part of the data's official split
+  meanings=[...]          the model's class for each of the data's, where they cannot be matched by themselves
+  same_patient_ids=false  if ids that the run trained on belong to other people here
+"""
+
 
 def main(arguments: list[str]) -> None:
-    run_with_hydra(_job, "evaluate", arguments)
+    run_with_hydra(_job, "evaluate", HELP, arguments)
 
 
 def _job(config: DictConfig, folder: Path) -> None:

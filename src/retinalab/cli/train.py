@@ -7,9 +7,25 @@ from omegaconf import DictConfig
 from retinalab.cli.composing import run_with_hydra
 from retinalab.training.quiet import quieten
 
+HELP = """\
+Train a model on retinal images, and score it on patients that it has not seen.
+
+  python train.py                                  generated images
+  python train.py model=lightcnn data=diaretdb     data under data/diaretdb, or data.root=...
+  python train.py model=resnet18 data=csv data.root=... data.labels=labels.xlsx
+  python train.py -m model=lightcnn,resnet18 imf.band=none,3-5
+
+`retinalab train` is the same command. Choose with GROUP=OPTION:
+
+{choices}
+
+Change a setting with NAME=VALUE, such as model.lr=3e-4.
+`--cfg job` prints every setting of a command, and `--hydra-help` explains Hydra's own options.
+"""
+
 
 def main(arguments: list[str]) -> None:
-    run_with_hydra(_job, "config", arguments)
+    run_with_hydra(_job, "config", HELP, arguments)
 
 
 def _job(config: DictConfig, folder: Path) -> None:

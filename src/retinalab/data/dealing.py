@@ -30,10 +30,11 @@ def deal(patients: np.ndarray, labels: np.ndarray, shares: Sequence[float], in_e
     counts = np.column_stack([counts, sizes])
     own = (weights * counts).sum(axis=1) / 2
     held = np.zeros((len(shares), counts.shape[1]))
-    wanted = np.asarray(shares, float)
+    wanted, present = np.asarray(shares, float), counts.any(axis=0)
     parts = np.empty(len(counts), np.int64)
     for patient in np.lexsort((rarest, -sizes)):
         behind = ((held * weights[patient]).sum(axis=1) + own[patient]) / wanted
+        in_each = in_each and not held[:, present].all()
         if in_each and (lacking := (held[:, counts[patient] > 0] == 0).any(axis=1)).any():
             behind[~lacking] = np.inf
         parts[patient] = part = behind.argmin()

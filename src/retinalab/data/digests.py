@@ -1,6 +1,7 @@
 """Files named by their content, without reading unchanged ones again on every run."""
 
 import hashlib
+import os
 import time
 from contextlib import suppress
 from functools import cache
@@ -41,7 +42,7 @@ def file_digests(root: Path, names: list[str], cache_dir: Path) -> dict[str, str
     started, digests, new = time.time_ns(), {}, []
     try:
         for name in names:
-            s = (root / name).stat()
+            s = os.stat(os.path.join(root, name))  # noqa: PTH116, PTH118 (pathlib takes three times as long)
             stamp = text_digest(f"{name}:{s.st_ino}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}")
             if stamp in known:
                 digests[name] = known[stamp]

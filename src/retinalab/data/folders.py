@@ -94,8 +94,8 @@ def relative_ids(paths: list[str]) -> list[str]:
     """Ids that do not depend on where the files lie: their paths below the folder that holds them all."""
     folders = posixpath.commonpath([posixpath.dirname(path) for path in paths] or [""])
     names = [unicodedata.normalize("NFC", path[len(folders) :].lstrip("/")) for path in paths]
-    stems = Counter(map(_stem, names))
-    return [_stem(name) if stems[_stem(name)] == 1 else name for name in names]
+    uses = Counter(stems := [_stem(name) for name in names])
+    return [stem if uses[stem] == 1 else name for name, stem in zip(names, stems, strict=True)]
 
 
 def _stem(path: str) -> str:

@@ -1,6 +1,6 @@
 """From the rows that a dataset lists to a checked sample table."""
 
-import posixpath
+import re
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +79,7 @@ def with_shuffled_labels(samples: Samples) -> Samples:
 
 def _unlisted(table: pd.DataFrame, files: FileTree) -> list[str]:
     """Images that lie beside the listed ones."""
-    listed = {*table.image, *table.faf, *table["mask"], *table.disc_mask} - {""}
-    folders = {posixpath.dirname(path) for path in table.image if path}
-    return [p for p in files.find(f"[^/]*{IMAGE}") if p not in listed and posixpath.dirname(p) in folders]
+    listed = set(table[["image", "faf", "mask", "disc_mask"]].to_numpy().ravel().tolist())
+    others = [path for path in files.paths if path not in listed and re.search(f"{IMAGE}$", path, re.IGNORECASE)]
+    folders = {path.rpartition("/")[0] for path in table.image.tolist() if path}
+    return [path for path in others if path.rpartition("/")[0] in folders]

@@ -38,7 +38,7 @@ class Examples:
         right = table.assign(rank=labels)[(table.label == table.prediction) & (table.fold == table.fold.min())]
         maps = []
         for row in right.assign(rank=right["rank"] > 0).nlargest(_MAPS, ["rank", "of_truth"]).itertuples():
-            if found := report_example(self.model_for(row), self.data.samples.sources[self._row(row.id)]):
+            if found := report_example(self.model_for(row), self.data.samples.sources[self._row(row.id)], row.label):
                 maps.append({"id": row.id, "label": row.label, "method": found[0], "pixels": found[1]})
         return {"errors": errors, "maps": maps}
 

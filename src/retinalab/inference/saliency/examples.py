@@ -1,28 +1,24 @@
 """A small map for the report."""
 
 import numpy as np
-import torch
 
 from retinalab.imaging.capture import Source
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.saliency.maps import meaningful_methods, saliency_map
 from retinalab.inference.saliency.names import METHODS
 from retinalab.inference.saliency.score import NoMeaning
-from retinalab.inference.scoring import outputs
 from retinalab.inference.sight import Sight
 
 _CHEAPEST_FIRST = ("gradcam", "gradient")
 _LONGEST = 320
 
 
-def report_example(ensemble: Ensemble, source: Source) -> tuple[str, np.ndarray] | None:
-    """A method's name, and its map for the predicted class over the photograph. None if no method has meaning."""
+def report_example(ensemble: Ensemble, source: Source, label: str) -> tuple[str, np.ndarray] | None:
+    """A method's name, and its map for a class over the photograph. None if no method has meaning."""
     methods = [method for method in _CHEAPEST_FIRST if method in meaningful_methods(ensemble)]
     if not methods:
         return None
     sight = Sight.of(source, ensemble.recipe)
-    device: torch.device = next(ensemble.buffers()).device
-    label = ensemble.scale.classes[outputs(ensemble, [sight.batch()], device).argmax()]
     for method in methods:
         try:
             return METHODS[method], saliency_map(ensemble, sight, method, label).overlay(_LONGEST)
