@@ -92,7 +92,7 @@ def calibration(table: pd.DataFrame) -> Axes:
     else:
         axes = new_axes("Probability of the predicted class", "Share that is right")
         stated, happened = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
-    bins = np.array_split(np.argsort(stated), int(np.clip(table.id.nunique() // 15, 1, 10)))
+    bins = np.array_split(np.argsort(stated), int(np.clip(table.id.nunique() // 15, min(len(table), 3), 10)))
     means = np.array([(stated[rows].mean(), happened[rows].mean()) for rows in bins])
     return _unit_square(
         axes, [(f"{len(bins)} groups of equal size", means[:, 0], means[:, 1])], diagonal=True, marker="o"
