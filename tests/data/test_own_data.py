@@ -205,3 +205,9 @@ def test_files_with_no_extension_and_split_folders_with_longer_names(tmp_path):
             layouts.text(path.with_name("Thumbs.db"), "junk")
     samples = load(tmp_path / "data", OwnFolders)
     assert (samples.scale.classes, sorted(samples.table.split)) == (["normal", "latest"], ["test"] * 2 + ["train"] * 2)
+
+
+@pytest.mark.parametrize("name", ["Maë Lîgô-Teçbânü", "隅稼表グエサグ", "Sosi ✅"])
+def test_utf_8_is_never_taken_for_another_encoding(root, name):
+    rewrite(root, lambda text: text.replace("glaucoma", name))
+    assert load(root).scale.classes == ["normal", name]

@@ -14,7 +14,8 @@ from retinalab.files import write_text
 
 MAX_TABLE_BYTES = 200 * 2**20
 # The other Latin code pages are left out: a few names cannot tell them from the Western one.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "gb18030", "cp932", "cp949"]
+# The library prefers UTF-8 only once it has tried ASCII.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "gb18030", "cp932", "cp949"]
 _HEADER_SEARCH = 30  # rows of title and notes that may stand above the header
 _FORMULA = r"^(?='*[=+\-@\t\r])(?![+-]?\d+(?:\.\d+)?$)"  # how a cell starts that a spreadsheet would run
 
