@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and the plain values that go in them."""
 
+import errno
 import json
 import math
 import uuid
@@ -8,6 +9,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def writing(place: Path) -> Iterator[None]:
+    """Name `place` if the block runs out of room. A failed write names no file, or else a scratch one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            error.filename, error.filename2 = str(place), None
+        raise
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -15,15 +29,17 @@ def atomic(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
     try:
-        yield scratch
-        scratch.replace(path)
+        with writing(path):
+            yield scratch
+            scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="")
+        # A path need not be valid UTF-8. JSON reads these escapes back.
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,10 +29,17 @@ def taken(path: Path, scratch: Path) -> Upload:
 @contextmanager
 def on_disk(uploads: dict[str, Upload], scratch: Path) -> Iterator[dict[str, Path]]:
     """The uploads as files, for the readers. An error names them as the user does."""
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        paths = {role: Path(folder) / role for role in uploads}
-        for role, path in paths.items():
-            path.write_bytes(uploads[role].content)
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))
+            paths = {role: Path(folder) / role for role in uploads}
+            for role, path in paths.items():
+                path.write_bytes(uploads[role].content)
+        except OSError as error:
+            raise InputError(
+                f"The image cannot be put in {scratch} ({error.strerror}). Free some space there, or serve with TMPDIR "
+                "set to another disk."
+            ) from error
         try:
             yield paths
         except InputError as error:

@@ -1,12 +1,13 @@
 """Expected failures as one message and an exit status. Anything else is a bug, and keeps its traceback."""
 
-import errno
+import io
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from retinalab.errors import InputError
+from retinalab.files import NO_ROOM
 
 
 class AlreadyReported(Exception):
@@ -16,9 +17,13 @@ class AlreadyReported(Exception):
 def message(error: BaseException) -> str | None:
     if isinstance(error, InputError):
         return str(error)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        where = f" ({error.filename})" if error.filename else ""
-        return f"The disk is full{where}. Free some space or move cache_dir; `retinalab resume` goes on with a run."
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        return (
+            f"There is no room for {error.filename or 'a temporary file'} ({error.strerror}). Free some space or use "
+            "another disk, then repeat the command. `retinalab resume RUN` goes on with a training that has begun."
+        )
+    if isinstance(error, FileNotFoundError) and "No usable temporary directory" in str(error):
+        return f"{error.strerror}. Free some space there, or set TMPDIR to a folder on another disk."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}. Check the path and its permissions."
     return None
@@ -26,6 +31,8 @@ def message(error: BaseException) -> str | None:
 
 @contextmanager
 def reported() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the output's encoding may lack a name's letters
     try:
         yield
     except (KeyboardInterrupt, SystemExit) as stop:

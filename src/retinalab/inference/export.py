@@ -11,7 +11,7 @@ from torch import Tensor
 
 from retinalab.data.phantoms.fundus import draw_fundus
 from retinalab.errors import InputError
-from retinalab.files import write_json
+from retinalab.files import write_json, writing
 from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import Geometry, Recipe
 from retinalab.inference.destinations import check_file
@@ -34,7 +34,7 @@ def export_onnx(ensemble: Ensemble, path: Path) -> float:
     expected = outputs(ensemble, images.split(1))
     path.parent.mkdir(parents=True, exist_ok=True)
     # A folder, because weights beyond 2 GB go to a second file, which the first names.
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+    with writing(path), tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
         draft = Path(scratch) / path.name
         difference = _convert(ensemble, draft, images, expected)
         if not difference <= TOLERANCE:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from retinalab.evaluation.charts import class_curves
+from retinalab.files import writing
 from retinalab.settings import settings
 
 log = logging.getLogger(__name__)
@@ -70,13 +71,18 @@ class Wandb(Tracker):
 
     @contextmanager
     def channel(self, folder: Path, group: str, name: str, config: dict[str, Any]) -> Iterator[Channel]:
-        run = self._start(folder, group, name, config, _usual_mode() if self.mode == "auto" else self.mode)
-        exit_code = 1
+        logging.raiseExceptions = False  # on a full disk, each line of W&B's own log would print a traceback
+        with writing(folder / "wandb"):
+            run = self._start(folder, group, name, config, _usual_mode() if self.mode == "auto" else self.mode)
+        # The run is always finished, or the next fold would log into it.
         try:
             yield WandbChannel(run, self.send_report)
-            exit_code = 0
-        finally:
-            run.finish(exit_code)  # or the next fold would log into this run
+        except BaseException:
+            with suppress(Exception):  # the first failure is the one to report
+                run.finish(1)
+            raise
+        with writing(folder / "wandb"):
+            run.finish(0)
 
     def _start(self, folder: Path, group: str, name: str, config: dict[str, Any], mode: str) -> Any:
         wandb = _wandb()
