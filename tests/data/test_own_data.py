@@ -1,9 +1,15 @@
+import os
+import re
+import sys
+from unittest import mock
+
 import pandas as pd
 import pytest
 
 import layouts
 from retinalab.data.datasets.own_folders import OwnFolders
 from retinalab.data.datasets.own_table import OwnTable, WidefieldTable
+from retinalab.data.splits import CrossValidation
 from retinalab.data.tables import unguard, write_table
 from retinalab.errors import InputError
 from retinalab.imaging.widefield import Widefield
@@ -23,7 +29,7 @@ def root(tmp_path):
 
 def rewrite(root, change, encoding="utf-8"):
     path = root / "labels.csv"
-    path.write_bytes(change(path.read_text()).encode(encoding))
+    path.write_bytes(change(path.read_text("utf-8")).encode(encoding))
 
 
 FORMS = {
@@ -36,6 +42,12 @@ FORMS = {
     "empty rows": lambda text: text.replace("\n", "\n,,,,\n\n"),
     "spaces": lambda text: text.replace(",", " , "),
     "quotes": lambda text: "\n".join('"' + line.replace(",", '","') + '"' for line in text.splitlines()),
+    "quotes after spaces": lambda text: "\n".join('"' + line.replace(",", '", "') + '"' for line in text.splitlines()),
+    "non-breaking spaces": lambda text: text.replace(",", "\xa0,\xa0"),
+    "short empty rows": lambda text: text.replace("\n", "\n,,\n"),
+    "an invisible mark in a patient": lambda text: text.replace(",OS", "\u200b,OS", 1),
+    "an invisible mark in a label": lambda text: text.replace("glaucoma", "\u200eglaucoma", 1),
+    "dotted eyes": lambda text: text.replace("OD", "O.D.").replace("OS", "O.S."),
     "usual headings": lambda text: text.replace("image,label,patient,eye", "File Name,DIAGNOSIS,Patient_ID,Laterality"),
     "a label in another case": lambda text: text.replace("glaucoma", "Glaucoma", 1),
     "other eye words": lambda text: text.replace("OD", "R").replace("OS", "left"),
@@ -50,17 +62,52 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_a_table_as_people_save_it_reads_like_the_clean_one(root, form):
+def many_forms(text):
+    for form in ("a label in another case", "other eye words", "no extensions", "backslashes", "non-breaking spaces"):
+        text = FORMS[form](text)
+    return FORMS["windows lines"](FORMS["title over semicolons"](FORMS["empty rows"](text)))
+
+
+def saved_as(name, change, words=("glaucoma", "normal", "P"), encoding="utf-8"):
+    """`words` are the two classes, and how patients' ids begin."""
+    return pytest.param(change, words, encoding, id=name)
+
+
+@pytest.mark.parametrize(
+    ("change", "words", "encoding"),
+    [
+        *(saved_as(name, change) for name, change in FORMS.items()),
+        saved_as("1.0 for 1", lambda text: re.sub(r"(\d),(\d+),OD", r"\1.0,\2.0,OD", text), ("1", "0", "1")),
+        saved_as("NA and None", many_forms, ("NA", "None", "P")),
+        saved_as("a BOM", many_forms, ("glaucoma", "sain", "Zoé"), "utf-8-sig"),
+        saved_as("UTF-16", many_forms, ("glaucoma", "sain", "Zoé"), "utf-16"),
+        saved_as("cp1252", many_forms, ("dégénérescence", "normal", "Zoé"), "cp1252"),
+        saved_as("cp1251", many_forms, ("глаукома", "норма", "Иванов"), "cp1251"),
+        saved_as("cp1250", many_forms, ("zaćma", "prawidłowy", "Łoś"), "cp1250"),
+    ],
+)
+def test_a_table_as_people_save_it_gives_the_clean_ones_labels_and_folds(root, change, words, encoding):
+    rewrite(root, lambda text: text.replace("glaucoma", words[0]).replace("normal", words[1]).replace("P", words[2]))
     clean = load(root)
-    rewrite(root, FORMS[form])
-    pd.testing.assert_frame_equal(load(root).table, clean.table)
+    rewrite(root, change, encoding)
+    messy = load(root, encoding="cp1250" if encoding == "cp1250" else None)  # it cannot be told from cp1252
+    pd.testing.assert_frame_equal(messy.table, clean.table)
+    assert messy.scale == clean.scale
+    pd.testing.assert_frame_equal(
+        *(CrossValidation(n_folds=3).plan(samples).table(samples) for samples in (messy, clean))
+    )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_encodings(root, encoding):
-    rewrite(root, lambda text: text.replace("glaucoma", "dégénérescence"), encoding)
-    assert load(root).scale.classes == ["normal", "dégénérescence"]
+def test_a_guessed_encoding_is_announced_and_a_wrong_one_refused(root):
+    with mock.patch("retinalab.data.tables.log") as log:
+        load(root)
+        assert not log.warning.called
+        rewrite(root, lambda text: text.replace("normal", "prawidłowy"), "cp1250")
+        load(root)
+        assert "cp1252" in log.warning.call_args.args
+    for encoding in ("utf-8", "polish"):
+        with pytest.raises(InputError, match=f"cannot be read as {encoding}"):
+            load(root, encoding=encoding)
 
 
 def test_excel_with_a_title_row(root):
@@ -107,6 +154,9 @@ def test_class_order(root, names, given, classes, ordered):
         (lambda text: text.replace("patient", "Patienten-Nr"), "may identify patients"),
         (lambda text: text.replace("mask", "label"), "two columns headed"),
         (lambda text: text.partition("\n")[0], "no rows"),
+        (lambda text: text.replace("mask", "disc_x").replace(",m", ",").replace(".png\n", "\n"), "row 2 has only one"),
+        (lambda text: text.replace("normal", "01", 1).replace("normal", "1").replace("glaucoma", "0"), "'01' and '1'"),
+        (lambda text: re.sub(r"OD,.*", "OD", text), "rows differ in their number of cells"),
         (lambda text: "", "is empty"),
     ],
 )
@@ -140,6 +190,7 @@ def test_whatever_is_left_out_is_noted(root):
 def test_class_folders(tmp_path):
     layouts.folder(root := tmp_path / "data")
     layouts.text(root / "normal/._P1_0.png", "junk")
+    layouts.text(root / "normal/Icon\r")
     layouts.text(root / "__MACOSX/normal/P1_0.png", "junk")
     samples = load(root, OwnFolders, patient_pattern=r"^(P\d+)_")
     assert (len(samples), samples.table.patient.nunique(), samples.scale.classes) == (12, 6, ["normal", "glaucoma"])
@@ -148,6 +199,14 @@ def test_class_folders(tmp_path):
     layouts.picture(root / "loose.png")
     with pytest.raises(InputError, match=r"loose\.png"):
         load(root, OwnFolders)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+@pytest.mark.parametrize("module", [OwnTable, OwnFolders])
+def test_a_folder_name_that_is_not_utf_8_is_named(root, module):
+    (root / "images").rename(root / os.fsdecode(b"M\xfcller"))
+    with pytest.raises(InputError, match=r"not UTF-8: 'M.*ller/img0"):
+        load(root, module)
 
 
 def test_class_folders_under_train_val_and_test(tmp_path):

@@ -8,6 +8,7 @@ from unicodedata import normalize
 import pandas as pd
 
 from retinalab.data.scales import Scale
+from retinalab.data.tables import numbers
 from retinalab.errors import InputError, listing
 
 # Letter case, spaces and punctuation are ignored. The first heading that the table has is used.
@@ -29,8 +30,8 @@ WIDEFIELD_HEADINGS = HEADINGS | {
     "faf_disc_x": "faf disc x",
     "faf_disc_y": "faf disc y",
 }
-_EYES = dict.fromkeys(["left", "l", "os", "le", "left eye"], "left") | dict.fromkeys(
-    ["right", "r", "od", "re", "right eye"], "right"
+_EYES = dict.fromkeys(["left", "l", "os", "o.s.", "le", "left eye"], "left") | dict.fromkeys(
+    ["right", "r", "od", "o.d.", "re", "right eye"], "right"
 )
 ROLE_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -41,6 +42,7 @@ _HEALTHY = re.compile(r"(a_?)?(normal|healthy|control|neg|benign|absent|false|no
 _NOT_HEALTHY = re.compile(r".*abnormal|no[tn][ _-]?(normal|healthy)")
 _NOT_GIVEN = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "?"}
 _NUMBER = r"-?\d+(?:\.\d+)?"
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")  # they come with pasted text
 MAX_CLASSES = 100
 
 
@@ -72,6 +74,20 @@ def eyes(column: pd.Series, path: Path) -> pd.Series:
     return translate(column, _EYES, path)
 
 
+def points(table: pd.DataFrame, path: Path) -> dict[str, pd.Series]:
+    """The table's columns of disc centres, as numbers."""
+    found: dict[str, pd.Series] = {}
+    for x, y in (("disc_x", "disc_y"), ("faf_disc_x", "faf_disc_y")):
+        if x in table:
+            found |= {name: numbers(table[name], path) for name in (x, y)}
+            if (half := found[x].isna() != found[y].isna()).any():
+                raise InputError(
+                    f"{path}, row {half.idxmax()} has only one of {x} and {y}. Give both, or neither to have the disc "
+                    "located."
+                )
+    return found
+
+
 def patients(column: pd.Series, path: Path) -> pd.Series:
     """Patient ids, with letter case and a spreadsheet's `.0` evened out."""
     ids = one_spelling(whole_numbers(column))
@@ -88,10 +104,13 @@ def patients(column: pd.Series, path: Path) -> pd.Series:
 
 
 def one_spelling(column: pd.Series) -> pd.Series:
-    """Cells that differ only in letter case or spacing, all in their commonest spelling."""
+    """Cells that differ only in letter case, spacing or invisible marks, all in their commonest spelling."""
     column = column.str.normalize("NFC").str.replace(r"\s+", " ", regex=True)
     counts = column.value_counts().sort_index().sort_values(kind="stable")
-    return column.str.casefold().map({spelling.casefold(): spelling for spelling in counts.index})
+    spellings = sorted(counts.index, key=lambda spelling: not _INVISIBLE.search(spelling))  # the last one wins
+    keys = {spelling: _INVISIBLE.sub("", spelling).strip().casefold() for spelling in spellings}
+    chosen = {key: spelling for spelling, key in keys.items()}
+    return column.map({spelling: chosen[key] for spelling, key in keys.items()})
 
 
 def class_names(column: pd.Series, classes: Sequence[str] | None, source: Path) -> pd.Series:
@@ -100,6 +119,8 @@ def class_names(column: pd.Series, classes: Sequence[str] | None, source: Path) 
     blank = labels.str.casefold().isin(_NOT_GIVEN - {"none"}) & ~labels.isin(classes or ())
     if labels[~blank].str.fullmatch(_NUMBER).all():
         labels = labels.where(~blank, "")
+        if not classes:
+            _refuse_equal_grades(labels[~blank], source)
     return translate(labels, {name: name for name in classes}, source) if classes else labels
 
 
@@ -116,6 +137,17 @@ def own_scale(labels: pd.Series, classes: Sequence[str] | None, source: Path) ->
     if all(re.fullmatch(_NUMBER, name) for name in found):
         return Scale.of("", *sorted(found, key=float))
     return Scale.of("", *sorted(found, key=lambda name: (not _is_healthy(name), name.casefold())), ordered=False)
+
+
+def _refuse_equal_grades(labels: pd.Series, source: Path) -> None:
+    """`01` or `1.000` beside `1`. Codes such as 1.1 and 1.10 may well differ."""
+    first: dict[float, str] = {}
+    for name in labels.unique():
+        if float(name).is_integer() and (twin := first.setdefault(float(name), name)) != name:
+            raise InputError(
+                f"{source} has the labels '{twin}' and '{name}'. Spell them alike if they are one class; otherwise "
+                "list all the classes in data.classes."
+            )
 
 
 def _is_healthy(name: str) -> bool:

@@ -98,6 +98,15 @@ def relative_ids(paths: list[str]) -> list[str]:
     return [stem if uses[stem] == 1 else name for name, stem in zip(names, stems, strict=True)]
 
 
+def refuse_garbled(paths: Iterable[str], root: Path) -> None:
+    """Bytes that are not UTF-8, as an archive from Windows leaves them, cannot make an id."""
+    if garbled := [ascii(path) for path in paths if re.search("[\ud800-\udfff]", path)]:
+        raise InputError(
+            f"{root} has files or folders whose names are not UTF-8: {listing(garbled, 4)}. Rename them, or unpack "
+            "their archive again with its encoding."
+        )
+
+
 def _stem(path: str) -> str:
     stem, dot, suffix = path.rpartition(".")
     return stem if dot + suffix.lower() in IMAGE_SUFFIXES else path

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ import pandas as pd
 from retinalab.errors import InputError, listing
 from retinalab.files import write_text
 
+log = logging.getLogger(__name__)
 MAX_TABLE_BYTES = 200 * 2**20
 # The other Latin code pages are left out: a few names cannot tell them from the Western one.
 # The library prefers UTF-8 only once it has tried ASCII.
@@ -22,21 +24,32 @@ _FORMULA = r"^(?='*[=+\-@\t\r])(?![+-]?\d+(?:\.\d+)?$)"  # how a cell starts tha
 Columns = Mapping[str, Sequence[str]]  # our name for a column, and the headings that it may have
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"{path} is larger than the limit for a table, {MAX_TABLE_BYTES // 2**20} MB.")
+    if encoding:
+        try:
+            return path.read_text(encoding)
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"{path} cannot be read as {encoding} ({error}). Correct data.encoding.") from error
     match = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS).best()
     if match is None:
         raise InputError(f"{path} is not a text file. Save the table as CSV or Excel.")
+    if not match.encoding.startswith(("ascii", "utf")):
+        log.warning(
+            "%s was read as %s, which is a guess. If names look wrong, save it as an Excel file.", path, match.encoding
+        )
     return str(match)
 
 
-def read_table(path: Path, required: Columns, optional: Columns | None = None) -> pd.DataFrame:
+def read_table(
+    path: Path, required: Columns, optional: Columns | None = None, encoding: str | None = None
+) -> pd.DataFrame:
     """The wanted columns under our names, as stripped text, indexed by the row's number in the file.
 
     Optional columns that the file lacks are empty. `attrs["headings"]` holds the headings that were used.
     """
-    cells = _read_cells(path, [heading for headings in required.values() for heading in headings])
+    cells = _read_cells(path, [heading for headings in required.values() for heading in headings], encoding)
     top = [[_plain(cell) for cell in row] for row in cells.head(_HEADER_SEARCH).to_numpy()]
     found = [[name for name, headings in required.items() if _places(row, headings)] for row in top]
     header = max(range(len(top)), key=lambda row: (len(found[row]), sum(map(bool, top[row]))))
@@ -90,7 +103,7 @@ def unguard(column: pd.Series) -> pd.Series:
     return column.str.replace(r"^'('*[=+\-@\t\r])", r"\1", regex=True)
 
 
-def _read_cells(path: Path, headings: Sequence[str]) -> pd.DataFrame:
+def _read_cells(path: Path, headings: Sequence[str], encoding: str | None) -> pd.DataFrame:
     if not path.is_file():
         raise InputError(f"The table {path} does not exist.")
     try:
@@ -98,9 +111,14 @@ def _read_cells(path: Path, headings: Sequence[str]) -> pd.DataFrame:
             cells = pd.read_excel(path, header=None, dtype=str, keep_default_na=False)
             cells.index += 1
         else:
-            cells = _parse(read_text(path), headings)
+            cells = _parse(read_text(path, encoding), headings)
     except InputError:
         raise
+    except csv.Error as error:
+        raise InputError(
+            f"{path} has no clear separator, as its rows differ in their number of cells. Give every row a cell for "
+            "each heading; opening and saving it in a spreadsheet does that."
+        ) from error
     except Exception as error:  # the parsers raise many types
         raise InputError(f"{path} cannot be read as a table: {' '.join(str(error).split())}.") from error
     if cells.empty:
@@ -116,7 +134,7 @@ def _parse(text: str, headings: Sequence[str]) -> pd.DataFrame:
     start = max(range(len(top)), key=lambda n: (len(wanted.intersection(top[n])), len(top[n]) > 1), default=0)
     if not top or not any(top[start]):
         return pd.DataFrame()
-    sample = "".join(line for line in lines[start : start + _HEADER_SEARCH] if line.strip())
+    sample = "".join(line for line in lines[start : start + _HEADER_SEARCH] if _plain(line))
     cells = pd.read_csv(
         io.StringIO("".join(lines[start:])),
         sep=csv.Sniffer().sniff(sample, ",;\t|").delimiter if len(top[start]) > 1 else "\t",
@@ -124,6 +142,7 @@ def _parse(text: str, headings: Sequence[str]) -> pd.DataFrame:
         dtype=str,
         keep_default_na=False,
         skip_blank_lines=False,
+        skipinitialspace=True,  # or quotes after a space would be part of the cell
     )
     cells.index += start + 1
     return cells

@@ -10,7 +10,7 @@ import pandas as pd
 from retinalab.data import cells
 from retinalab.data.folders import FileTree
 from retinalab.data.samples import POINT_COLUMNS, Sources
-from retinalab.data.tables import numbers, read_table, unguard
+from retinalab.data.tables import read_table, unguard
 from retinalab.errors import listing
 from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import Geometry
@@ -24,9 +24,7 @@ def listed_sources(path: Path, root: Path, geometry: Geometry) -> Iterator[tuple
     usual = cells.WIDEFIELD_HEADINGS if geometry.widefield else cells.HEADINGS
     wanted = {name: usual[name].split(", ") if name in usual else [] for name in _COLUMNS}
     table = read_table(path, {"file": wanted["image"] + wanted["faf"]}, wanted)
-    table = table.assign(
-        eye=cells.eyes(table.eye, path), **{name: numbers(table[name], path) for name in POINT_COLUMNS}
-    )
+    table = table.assign(eye=cells.eyes(table.eye, path), **cells.points(table, path))
     finder = _Finder(root)
     problems = pd.Series("", table.index).where((table.image != "") | (table.faf != ""), "it names no image")
     for column in _FILES:

@@ -6,14 +6,16 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from retinalab.data import cells
-from retinalab.data.folders import IMAGE, FileTree, relative_ids
+from retinalab.data.folders import IMAGE, FileTree, refuse_garbled, relative_ids
 from retinalab.data.module import OWN_PATIENTS, RetinaData
 from retinalab.data.scales import Scale
 from retinalab.errors import InputError, listing
 from retinalab.imaging.recipe import Geometry
 from retinalab.settings import checked
 
-_NO_IMAGE = r"DICOMDIR$|README|LICEN[CS]E|[^/]*\.(csv|tsv|txt|md|xlsx?|json|xml|ya?ml|html|db|ini|log|zip|docx?)$"
+_NO_IMAGE = (
+    r"DICOMDIR$|Icon\r$|README|LICEN[CS]E|[^/]*\.(csv|tsv|txt|md|xlsx?|json|xml|ya?ml|html|db|ini|log|zip|docx?)$"
+)
 _ROLE = re.compile(rf"(?<![a-z])({'|'.join(cells.ROLE_NAMES)})(set|data)?(?![a-z])")
 
 
@@ -42,6 +44,7 @@ class OwnFolders(RetinaData):
         if not (paths := files.find(f"[^/]+{IMAGE}|[^/]+/(?!{_NO_IMAGE})[^/]+")):
             raise self.not_found()
         self.title = f"Own data ({self.root.name})"
+        refuse_garbled(paths, self.root)
         ids = relative_ids(paths)
         parts = [name.split("/") for name in ids]
         tops = {part[0] for part in parts if len(part) > 1}

@@ -9,12 +9,11 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from retinalab.data import cells
-from retinalab.data.folders import FileTree, relative_ids
+from retinalab.data.folders import FileTree, refuse_garbled, relative_ids
 from retinalab.data.masks import LESIONS
 from retinalab.data.module import OWN_PATIENTS, RetinaData
-from retinalab.data.samples import POINT_COLUMNS
 from retinalab.data.scales import Scale
-from retinalab.data.tables import MissingColumn, numbers, read_table
+from retinalab.data.tables import MissingColumn, read_table
 from retinalab.errors import InputError, listing
 from retinalab.imaging.recipe import Geometry
 from retinalab.imaging.widefield import Widefield
@@ -40,13 +39,14 @@ class OwnTable(RetinaData):
         self,
         *,
         labels: Path | None = None,
+        encoding: str | None = None,
         columns: dict[str, str | None] | None = None,
         classes: list[str] | None = None,
         disc_crops: bool = False,
         **common: Any,
     ) -> None:
         super().__init__(**common)
-        self.labels, self.classes = labels, classes
+        self.labels, self.encoding, self.classes = labels, encoding, classes
         self.columns = {name: heading for name, heading in (columns or {}).items() if heading}
         self.geometry = Geometry(disc_crops=disc_crops)
 
@@ -73,7 +73,7 @@ class OwnTable(RetinaData):
             patient=self._patients(table.patient),
             eye=cells.eyes(table.eye, self.path),
             split=cells.translate(table.split, cells.ROLE_NAMES, self.path),
-            **{name: numbers(table[name], self.path) for name in POINT_COLUMNS if name in table},
+            **cells.points(table, self.path),
         )
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
@@ -103,7 +103,7 @@ class OwnTable(RetinaData):
             name: wanted[name] for name in wanted if name in {"image", "mask" if self.reads_masks else "label", *named}
         }
         try:
-            table = read_table(self.path, required, wanted)
+            table = read_table(self.path, required, wanted, self.encoding)
         except MissingColumn as error:
             raise InputError(f"{error} Name it with data.columns.{error.name}=HEADING.") from error
         if "patient" not in table.attrs["headings"] and "patient" not in self.columns:
@@ -136,6 +136,7 @@ class OwnTable(RetinaData):
                     "Give its folder and extension in the table, or a narrower data.root."
                 )
             paths.append("".join(found))
+        refuse_garbled(paths, self.root)
         return pd.Series(paths, names.index, str)
 
     def _refuse_repeats(self, paths: pd.Series) -> None:
