@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import retinalab as package
@@ -137,6 +138,15 @@ def test_a_segmenter_shows_its_overlay(trained, tmp_path):
     assert 'alt="Lesions"' in html
     assert "% of the field" in html
     assert MARKUP not in html
+
+
+def test_a_picture_below_the_pixel_limit_is_taken_and_one_above_is_not(tmp_path):
+    Image.fromarray(fundus().image).resize((10_500, 10_500), Image.Resampling.NEAREST).save(tmp_path / "large.jpg")
+    Image.new("1", (12_500, 12_500)).save(tmp_path / "huge.png")
+    page = Page(package.load(run_of(tmp_path / "run")), None, tmp_path, 64)
+    for name, words in (("large.jpg", 'class="probability"'), ("huge.png", "huge.png has 12500 x 12500 pixels")):
+        (html,) = page.show({"image": Upload(name, (tmp_path / name).read_bytes())}, [], "", "")
+        assert words in html
 
 
 def test_a_port_in_use_is_refused(tmp_path):

@@ -1,5 +1,6 @@
 """A comparison in the terminal, and as CSV, LaTeX and HTML."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +25,7 @@ def write_comparison(comparison: Comparison, out: Path) -> None:
     table = _worded(comparison)
     names = pd.DataFrame({"run": [run.name for run in comparison.runs], "metric": comparison.metric})
     write_table(out / "comparison.csv", pd.concat([names, comparison.settings, comparison.scores], axis=1))
-    latex = table.style.hide().format(escape="latex").format_index(escape="latex", axis=1).to_latex(hrules=True)
-    write_text(out / "comparison.tex", latex)
+    write_text(out / "comparison.tex", _latex(table))
     shown = comparison.runs[: len(charts.COLOURS)]
     labels = [f"{run.name}: " + ", ".join(row) for run, row in zip(shown, comparison.settings.to_numpy(), strict=False)]
     if is_pixel_table(shown[0].test):
@@ -45,6 +45,13 @@ def write_comparison(comparison: Comparison, out: Path) -> None:
         notes=comparison.notes,
         curves={title: draw([(label, *curve) for label, curve in zip(labels, curves, strict=True)])},
     )
+
+
+def _latex(table: pd.DataFrame) -> str:
+    latex = table.style.hide().format(escape="latex").format_index(escape="latex", axis=1).to_latex(hrules=True)
+    # What pandas leaves: the default font has other signs for <, > and |, and a row's first [ or * joins the \\ above.
+    signs = str.maketrans({"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"})
+    return re.sub(r"(?m)^(?=[\[*])", "{}", latex.translate(signs))
 
 
 def _title(comparison: Comparison) -> str:
