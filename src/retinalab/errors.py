@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-EXAMPLES = " They include: "
+_EXAMPLES = " They include: "
 
 
 class InputError(Exception):
@@ -19,7 +19,11 @@ def listing(items: Iterable[object], most: int = 8, separator: str = ", ") -> st
 
 def examples(items: Iterable[object]) -> str:
     """The end of a note that names samples. A report without images and ids leaves it off."""
-    return f"{EXAMPLES}{listing(items, 4)}."
+    return f"{_EXAMPLES}{listing(items, 4)}."
+
+
+def without_examples(notes: Iterable[str]) -> list[str]:
+    return [note.partition(_EXAMPLES)[0] for note in notes]
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

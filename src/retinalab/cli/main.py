@@ -9,6 +9,7 @@ from retinalab.process import tune_process
 from retinalab.training.quiet import quieten
 
 VERBS = {
+    "audit": "look for duplicates, conflicting labels and shortcuts in a dataset: data=...",
     "train": "train a model and score it; takes Hydra overrides, such as model=lightcnn data=diaretdb",
     "resume": "go on with a run or sweep that was stopped",
     "evaluate": "score a run on other data, with nothing refitted: run=RUN data=...",

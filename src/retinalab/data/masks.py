@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from retinalab.data.cache import PreparedImages, on_all_cores, refuse_unusable
+from retinalab.data.cache import PreparedImages
 from retinalab.data.digests import file_digests, text_digest
+from retinalab.data.parallel import on_all_cores, refuse_unusable
 from retinalab.data.samples import ANY_MARK, Samples
 from retinalab.data.store import Store, reserve
 from retinalab.errors import InputError

@@ -79,6 +79,10 @@ class RetinaData(LightningDataModule):
         """The least and greatest value that marks the lesion in a mask file."""
         return ANY_MARK
 
+    @property
+    def title_with_task(self) -> str:
+        return f"{self.title}, task {self.task}" if len(self.tasks) > 1 or self.reads_masks else self.title
+
     def choose_task(self, masks: bool, preferred: str | None = None) -> None:
         """Settle the task for a model that needs masks, or labels. The user's choice comes first."""
         known, kind = (self.mask_tasks, "masks") if masks else (list(self.tasks), "image labels")
@@ -135,7 +139,7 @@ class RetinaData(LightningDataModule):
         """Fill the cache for these rows. Images that turn out to show the same eye become one patient."""
         self.images = PreparedImages(self.samples, recipe, cache_dir)
         self.images.fill(rows)
-        self.samples = self.samples.with_lookalikes(self.images.lookalikes())
+        self.samples = self.samples.joined(self.images.survey.lookalikes())
         if self.reads_masks:
             self.masks = PreparedMasks(self.samples, self.images)
             self.masks.fill(rows)

@@ -13,7 +13,6 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from retinalab.data.scales import Scale
-from retinalab.errors import examples
 from retinalab.imaging.capture import Point, Source
 
 # Text is empty where unknown. Files are relative to the root; `split` is the official role.
@@ -84,37 +83,32 @@ class Samples:
     def with_digests(self, digests: list[list[str]]) -> "Samples":
         """Record each sample's files by content. Patients who share an image become one patient."""
         table = self.table
-        first_with: dict[str, int] = {}
-        pairs = [(first_with.setdefault(digest, row), row) for row, files in enumerate(digests) for digest in files]
-        pairs = [(first, row) for first, row in pairs if first != row]
         merged = self.with_columns(
-            digest=["+".join(files) for files in digests],
-            given_patient=table.patient,
-            patient=table.patient.where(table.patient != "", table.id),
-        )._joined(np.array(pairs, np.int64).reshape(-1, 2))
+            digest=["+".join(files) for files in digests], given_patient=table.patient
+        ).regrouped()
         if (unknown := int((table.patient == "").sum())) == len(table):
             merged = merged.noting(BY_IMAGE)
         elif unknown:
             merged = merged.noting(f"{unknown} images have no patient id; each counts as a patient of its own.")
-        if copies := len(pairs):
-            conflicts = int((merged.table.groupby("digest").label.nunique() > 1).sum())
-            merged = merged.noting(
-                f"Images that are exact copies of another: {copies}, of which {conflicts} disagree with it "
-                "on the label. Copies count as one patient."
-            )
         return merged
 
-    def with_lookalikes(self, pairs: np.ndarray) -> "Samples":
-        """The patients of each pair of rows become one patient."""
-        if not len(pairs := pairs[self.patients[pairs[:, 0]] != self.patients[pairs[:, 1]]]):
-            return self
-        named = examples(" and ".join(self.table.id.iloc[pair]) for pair in pairs)
-        note = f"Pairs of images that look like the same eye: {len(pairs)}. Each counts as one patient.{named}"
-        return self._joined(pairs).noting(note)
+    def regrouped(self) -> "Samples":
+        """With the patients as given, joined by exact copies alone."""
+        given = self.table.given_patient
+        return self.with_columns(patient=given.where(given != "", self.table.id)).joined(self.exact_copies())
 
-    def _joined(self, pairs: np.ndarray) -> "Samples":
-        links = coo_array((np.ones(len(pairs)), tuple(self.patients[pairs].T)), shape=(len(self),) * 2)
-        groups = connected_components(links, directed=False)[1][self.patients]
+    def exact_copies(self) -> np.ndarray:
+        """(pairs, 2): each row that has a file again, after the first row that has it."""
+        first_with: dict[str, int] = {}
+        files = [(row, digest) for row, digests in enumerate(self.table.digest) for digest in digests.split("+")]
+        pairs = np.array([(first_with.setdefault(digest, row), row) for row, digest in files], np.int64).reshape(-1, 2)
+        return pairs[pairs[:, 0] != pairs[:, 1]]
+
+    def joined(self, pairs: np.ndarray) -> "Samples":
+        """The patients of each pair of rows become one patient."""
+        if (self.patients[pairs[:, 0]] == self.patients[pairs[:, 1]]).all():
+            return self
+        groups = linked(self.patients[pairs], len(self))[self.patients]
         # Codes are in the order of the names, so each group takes its first name.
         first = pd.Series(self.patients).groupby(groups).transform("min")
         return self.with_columns(patient=np.sort(self.table.patient.unique().astype(object))[first])
@@ -134,6 +128,12 @@ class Sources(Sequence):
         (image, faf, eye), points = self.names[row], self.points[row].tolist()
         files = (self.root / image if image else None, self.root / faf if faf else None)
         return Source(*files, eye or None, _point(*points[:2]), _point(*points[2:]))
+
+
+def linked(pairs: np.ndarray, count: int) -> np.ndarray:
+    """A number for each of `count` things, which is the same for those that a chain of pairs joins."""
+    links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
+    return connected_components(links, directed=False)[1]
 
 
 def _point(x: float, y: float) -> Point | None:

@@ -28,7 +28,7 @@ class Seen:
         table = data.samples.table.iloc[rows]
         ids = table.given_patient.str.casefold().str.replace(r"^0+(?=\d+$)", "", regex=True)
         patients = [text_digest(f"{data.registry}:{name}") if name else _UNKNOWN for name in ids]
-        return cls(_packed(table.digest), _packed(patients), data.images.signatures(rows))
+        return cls(_packed(table.digest), _packed(patients), data.images.survey.signatures(rows))
 
     @classmethod
     def together(cls, parts: list["Seen"]) -> "Seen":

@@ -72,6 +72,10 @@ class Split:
     def describe(self) -> str:
         raise NotImplementedError
 
+    def given_roles(self, samples: Samples) -> list[np.ndarray]:
+        """For each fold that was not dealt here, each sample's role as it was given."""
+        return []
+
     def plan(self, samples: Samples) -> Plan:
         if len(samples.needed_classes) < (1 if samples.mask_levels else 2):
             raise InputError(
@@ -189,6 +193,9 @@ class Supplied(Split):
             every[int(index)] = np.full(len(samples), "", "<U5")
             every[int(index)][part.row] = part.role
         return every
+
+    def given_roles(self, samples: Samples) -> list[np.ndarray]:
+        return [roles for repeat in self._repeats() for roles in self.roles(samples, repeat, []).values()]
 
     def describe(self) -> str:
         return "supplied folds"

@@ -22,7 +22,7 @@ from retinalab.files import atomic
 class Store:
     folder: Path
     shape: tuple[int, ...]
-    dtype: str
+    dtype: str | np.dtype
 
     @property
     def bytes_each(self) -> int:

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from retinalab.errors import EXAMPLES
+from retinalab.errors import without_examples
 from retinalab.evaluation import charts
 from retinalab.evaluation.pages import write_page
 from retinalab.evaluation.pixels import is_pixel_table
-from retinalab.evaluation.wording import averaging, shown_scores
+from retinalab.evaluation.wording import averaging, cue_rows, shown_scores
 
 # The charts that a history's columns allow: the first column must be there.
 _HISTORY_CHARTS = (
@@ -32,7 +32,7 @@ def write_report(
     write_page(
         path,
         "masks.html" if pixels else "classes.html",
-        m=metrics if examples else metrics | {"notes": [note.partition(EXAMPLES)[0] for note in metrics["notes"]]},
+        m=metrics if examples else metrics | {"notes": without_examples(metrics["notes"])},
         scores=shown_scores(metrics),
         averaging=averaging(metrics),
         curves=_pixel_curves(table) if pixels else _class_curves(table),
@@ -42,6 +42,7 @@ def write_report(
             if histories and next(iter(columns)) in histories[0]
         },
         examples=examples,
+        cues=cue_rows(metrics["cues"]),
     )
 
 

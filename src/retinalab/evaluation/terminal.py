@@ -35,6 +35,6 @@ def print_table(
     for row in rows:
         table.add_row(*row)
     console.print(f"\n{title}", style="bold")
-    for part in (subtitle, table, below, *(f"Note: {note}" for note in notes)):
+    for part in (subtitle, table if rows else "", below, *(f"Note: {note}" for note in notes)):
         if part:
             console.print(part)

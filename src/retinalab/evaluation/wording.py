@@ -44,3 +44,24 @@ def averaging(metrics: dict[str, Any]) -> str:
     if len(classes) == 2:
         return f"The positive class is {classes[1]}."
     return f"AUROC, AUPR, specificity, precision and F1 are means over the {len(classes)} classes."
+
+
+def cue_rows(cues: list[dict[str, Any]]) -> list[list[str]]:
+    """The audit's cues as a table, headings first; empty if none was judged."""
+    rows = [
+        [
+            cue["cue"][0].upper() + cue["cue"][1:],
+            cue["label"] or "",
+            number(cue["auroc"]) if cue["label"] else "",
+            number(cue["threshold"]) if cue["threshold"] and cue["threshold"] <= 1 else "",
+            _verdict(cue),
+        ]
+        for cue in cues
+    ]
+    return [["Cue", "Class", "AUROC", "Counts from", "Shortcut"], *rows] if rows else []
+
+
+def _verdict(cue: dict[str, Any]) -> str:
+    if cue["label"] is None:
+        return "no: the same in all images"
+    return "YES" if cue["shortcut"] else "too few patients to tell" if (cue["threshold"] or 0) > 1 else "no"

@@ -26,7 +26,7 @@ class ImageFile:
         self.path = path
         self._decoded: dict[int, np.ndarray] = {}
         with _reported(path):
-            self._format, self.width, self.height = _header(path)
+            self.format, self.width, self.height = _header(path)
         if self.width * self.height > MAX_PIXELS:
             raise InputError(
                 f"{path} has {self.width} x {self.height} pixels, above the limit of "
@@ -45,7 +45,7 @@ class ImageFile:
         return self.pixels(short_side / min(self.width, self.height))
 
     def _decode(self, reduction: int) -> np.ndarray:
-        if self._format != "JPEG":
+        if self.format != "JPEG":
             return np.asarray(self._whole.reduce(reduction))
         with Image.open(self.path, formats=_FORMATS) as image:
             image.draft("RGB", (max(image.width // reduction, 1), max(image.height // reduction, 1)))
@@ -53,7 +53,7 @@ class ImageFile:
 
     @cached_property
     def _whole(self) -> Image.Image:
-        if self._format == "DICOM":
+        if self.format == "DICOM":
             return _upright_rgb(Image.fromarray(_dicom_pixels(self.path)))
         with Image.open(self.path, formats=_FORMATS) as image:
             if not _is_deep(image):

@@ -100,7 +100,7 @@ class Predictor:
     def _rows(self, jobs: list[tuple[Item, float | None, dict[str, Path]]]) -> list[dict[str, Any]]:
         if len(jobs) < 2:
             return [self._row(*job) for job in jobs]
-        from retinalab.data.cache import on_all_cores  # brings in scipy
+        from retinalab.data.parallel import on_all_cores
 
         # A thread takes an image from file to row, so that only rows pile up.
         threads = torch.get_num_threads()

@@ -12,8 +12,8 @@ from torch import Tensor
 from retinalab.errors import InputError
 from retinalab.imaging.capture import Photograph, Source, View
 from retinalab.imaging.recipe import Recipe, grey_levels
+from retinalab.imaging.retina_check import is_grey, why_no_retina
 from retinalab.imaging.window import Window
-from retinalab.inference.retina_check import is_grey, why_no_retina
 
 
 class NotARetina(InputError):

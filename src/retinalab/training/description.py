@@ -11,7 +11,7 @@ _GENERATED = "These images are generated. The scores show that the software runs
 def describe(
     model: str, data: RetinaData, recipe: Recipe, protocol: str, notes: list[str], origin: dict[str, Any]
 ) -> dict[str, Any]:
-    title = f"{data.title}, task {data.task}" if len(data.tasks) > 1 or data.reads_masks else data.title
+    title = data.title_with_task
     versions = ", ".join(f"{name} {version}" for name, version in origin["versions"].items())
     return {
         "model": model,

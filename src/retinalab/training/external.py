@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from tqdm import tqdm
 
+from retinalab.audit.checks import audit
 from retinalab.data.matching import Match, match
 from retinalab.data.module import RetinaData
 from retinalab.data.samples import BY_IMAGE
@@ -62,8 +63,8 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
         rows = _unseen_rows(evaluation, recipe, notes)
         samples, nobody = data.samples, rows[:0]
         notes += [note for note in samples.notes if note != BY_IMAGE]  # there are no folds here
-        splits = Plan([Fold(0, 0, 0, nobody, nobody, rows)], "", []).table(samples)
-        folder.begin(evaluation.invocation, samples.fingerprint, splits)
+        plan = Plan([Fold(0, 0, 0, nobody, nobody, rows)], "", [])
+        folder.begin(evaluation.invocation, samples.fingerprint, plan.table(samples))
         table = _predictions(model, data, rows, matched)
         write_table(path / "predictions.csv", table)
         trained = read_json(evaluation.run / "metrics.json")
@@ -77,7 +78,7 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
         with evaluation.tracker.channel(
             path, folder.origin["group"], "summary", evaluation.invocation.config
         ) as channel:
-            publish(path, metrics, table, [], examples, channel)
+            publish(path, metrics, table, [], audit(data, data.images.survey, plan), examples, channel)
     announce(path)
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from retinalab.audit.checks import Audit
+from retinalab.audit.gallery import galleries
 from retinalab.evaluation.report import write_report
 from retinalab.evaluation.terminal import print_scores
 from retinalab.files import read_json, write_json
@@ -12,6 +14,7 @@ from retinalab.training.examples import Examples
 from retinalab.training.tracking import Channel
 
 _FEW_PATIENTS = 15
+_AUDIT_GROUPS = 6
 
 
 def publish(
@@ -19,14 +22,19 @@ def publish(
     metrics: dict[str, Any],
     table: pd.DataFrame,
     histories: list[pd.DataFrame],
+    found: Audit,
     examples: Examples | None,
     channel: Channel,
 ) -> None:
+    metrics |= {"notes": metrics["notes"] + found.notes, "cues": found.cues}
     if metrics["patients"] < _FEW_PATIENTS:
         metrics["notes"].append(
             f"With only {metrics['patients']} test patients, the intervals are too narrow to trust."
         )
-    write_report(run / "report.html", metrics, table, histories, examples.of(table) if examples else {})
+    pictures = {}
+    if examples:
+        pictures = examples.of(table) | {"audit": galleries(found.findings, examples.data.samples.root, _AUDIT_GROUPS)}
+    write_report(run / "report.html", metrics, table, histories, pictures)
     channel.result(metrics, table, run / "report.html")
     write_json(run / "metrics.json", metrics)  # last: it marks the run as finished
 

@@ -13,6 +13,7 @@ import torch
 from pydantic import NonNegativeInt
 from tqdm import tqdm
 
+from retinalab.audit.checks import audit
 from retinalab.data.augment import Augment
 from retinalab.data.module import RetinaData
 from retinalab.data.seen import Seen
@@ -172,8 +173,9 @@ def _finish(run: Run) -> None:
     numbers = {(fold.repeat, fold.index): fold.number for fold in folds}
     load = lru_cache(1)(partial(Ensemble.load, folder.path))
     examples = Examples(data, lambda row: load(numbers[row.repeat, row.fold])) if experiment.report_images else None
+    found = audit(data, data.images.survey, run.plan)
     with _channel(run, "summary") as channel:
-        publish(folder.path, metrics, table, folder.histories(folds), examples, channel)
+        publish(folder.path, metrics, table, folder.histories(folds), found, examples, channel)
 
 
 def _channel(run: Run, name: str) -> Any:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from retinalab.data.cache import on_all_cores
 from retinalab.data.digests import code_digest, text_digest
 from retinalab.data.masks import LESIONS
+from retinalab.data.parallel import on_all_cores
 from retinalab.data.phantoms.fundus import draw_fundus
 from retinalab.data.phantoms.widefield import DISEASES, draw_widefield
 from retinalab.files import atomic

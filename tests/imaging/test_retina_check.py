@@ -6,7 +6,7 @@ from skimage import data
 from inference.made import fundus, saved
 from retinalab.data.phantoms.widefield import draw_widefield
 from retinalab.imaging.capture import Photograph
-from retinalab.inference.retina_check import why_no_retina
+from retinalab.imaging.retina_check import why_no_retina
 
 
 def eye():

@@ -1,0 +1,39 @@
+"""One thing that the audit found, with the images in question."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from retinalab.data.samples import Samples
+from retinalab.errors import examples
+
+COLUMNS = ["group", "id", "file", "label", "patient", "remark"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    title: str
+    text: str  # names no image or patient
+    images: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
+    named: bool = True  # false where the images are not at fault, and only show what is meant
+
+    @property
+    def note(self) -> str:
+        if self.images.empty or not self.named:
+            return self.text
+        groups = self.images.drop_duplicates(["group", "id"]).groupby("group", sort=False).id
+        return self.text + examples(" and ".join(ids.iloc[:3]) for _, ids in groups)
+
+
+def shown(samples: Samples, rows: Iterable[int], groups: Any = None, remarks: Any = "") -> pd.DataFrame:
+    """A finding's images. Without `groups`, each stands alone."""
+    table = samples.table.iloc[list(rows)].reset_index(drop=True)
+    return table.assign(
+        group=np.arange(len(table)) if groups is None else np.asarray(groups),
+        file=table.image.where(table.image != "", table.faf),
+        patient=table.given_patient,
+        remark=remarks if isinstance(remarks, str) else list(remarks),
+    )[COLUMNS]

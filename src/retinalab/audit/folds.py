@@ -1,0 +1,36 @@
+"""Whether the patients can be split as asked."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from retinalab.audit.finding import Finding, shown
+from retinalab.data.samples import Samples
+from retinalab.data.splits import ROLES
+from retinalab.errors import listing
+
+FEW_PATIENTS = 10  # with fewer, a recall of one half has an interval wider than 0.2 to 0.8
+
+
+def on_both_sides(samples: Samples, folds: list[np.ndarray], split: str, outcome: str) -> Iterator[Finding]:
+    """`folds` hold each sample's role. A patient is shown in the first fold that leaks."""
+    roles = pd.Series("", samples.table.index)
+    for fold in folds:
+        given = pd.Series(fold).where(np.isin(fold, ROLES))
+        leaks = given.groupby(samples.patients).transform("nunique") > 1
+        roles = roles.mask(leaks & ~np.isin(samples.patients, samples.patients[roles != ""]), given.fillna(""))
+    if len(rows := np.flatnonzero(roles != "")):
+        rows = rows[np.argsort(samples.patients[rows], kind="stable")]
+        patients = samples.patients[rows]
+        text = f"Patients, or copies of one image, on both sides of {split}: {len(set(patients))}. {outcome}"
+        yield Finding(f"On both sides of {split}", text, shown(samples, rows, patients, roles[rows]))
+
+
+def small_classes(samples: Samples, tested: np.ndarray) -> Iterator[Finding]:
+    table = samples.table
+    counts = table.iloc[tested].groupby("label").patient.nunique().reindex(samples.scale.classes, fill_value=0)
+    if len(few := counts[(counts < FEW_PATIENTS) & counts.index.isin(samples.needed_classes)]):
+        names = listing(f"{name} ({count})" for name, count in few.items())
+        text = f"Classes with under {FEW_PATIENTS} test patients: {names}. Their scores are largely luck."
+        yield Finding("Small classes", text)

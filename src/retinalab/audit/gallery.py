@@ -1,0 +1,42 @@
+"""Findings as a page shows them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from retinalab.audit.finding import Finding
+from retinalab.data.parallel import on_all_cores
+from retinalab.imaging.reading import ImageFile
+
+_SIDE, _MOST_PER_GROUP = 200, 6
+
+
+def galleries(findings: list[Finding], root: Path, most_groups: int) -> list[dict[str, Any]]:
+    return [_gallery(finding, root, most_groups) for finding in findings]
+
+
+def _gallery(finding: Finding, root: Path, most_groups: int) -> dict[str, Any]:
+    images = finding.images
+    images = images[images.group.isin(images.group.unique()[:most_groups])].groupby("group").head(_MOST_PER_GROUP)
+    jobs = [(root / file if file else None,) for file in images.file]
+    records = zip(images.to_dict("records"), list(on_all_cores(_thumbnail, jobs, "Drawing")), strict=True)
+    groups: dict[Any, list[dict[str, Any]]] = {}
+    for record, pixels in records:
+        groups.setdefault(record["group"], []).append(record | {"pixels": pixels})
+    return {
+        "title": finding.title,
+        "text": finding.text,
+        "groups": list(groups.values()),
+        "more": len(finding.images) - len(images),
+    }
+
+
+def _thumbnail(path: Path | None) -> np.ndarray | None:
+    """The whole frame, since its shape and border are evidence."""
+    if path is None:
+        return None
+    image = Image.fromarray(ImageFile(path).overview(_SIDE))
+    image.thumbnail((_SIDE, _SIDE))
+    return np.asarray(image)

@@ -1,0 +1,44 @@
+"""Whether it gives the label away that an eye lacks one of its two images.
+
+It does so for just those eyes, which may be too few to move an AUROC. So an exact test decides.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.stats import fisher_exact
+
+from retinalab.audit.finding import Finding, shown
+from retinalab.audit.shortcuts import ADVICE, Strength
+from retinalab.data.samples import Samples
+
+FALSE_ALARMS = 0.01
+
+
+def missing_modalities(samples: Samples, rows: np.ndarray) -> Iterator[tuple[Strength, list[Finding]]]:
+    labels, patients = samples.labels[rows], samples.patients[rows]
+    present = np.unique(labels)
+    for column, cue in (("faf", "a missing FAF image"), ("image", "a missing colour image")):
+        lacks = samples.table[column].to_numpy()[rows] == ""
+        if lacks.all() or not lacks.any() or len(present) < 2:
+            yield Strength(cue, 0.5), []
+            continue
+        # Each patient counts once, by an eye that lacks it if there is one.
+        order = np.argsort(~lacks, kind="stable")
+        once = order[np.unique(patients[order], return_index=True)[1]]
+        excess = {k: lacks[labels == k].mean() - lacks[labels != k].mean() for k in present}
+        judged = [max(excess, key=excess.__getitem__)] if len(present) == 2 else present
+        chance, best = min((fisher_exact(_counts(labels[once] == k, lacks[once])).pvalue, k) for k in judged)
+        name, auroc = samples.scale.classes[best], float(0.5 + abs(excess[best]) / 2)
+        found = bool(chance * len(judged) < FALSE_ALARMS)
+        others, ours = _counts(labels == best, lacks)
+        text = (
+            f"Shortcut: {cue} alone tells {name} from the rest with AUROC {auroc:.2f}: {ours[1]} of its {ours.sum()} "
+            f"eyes lack one, and {others[1]} of the {others.sum()} others. {ADVICE}"
+        )
+        finding = Finding(f"Shortcut: {cue}", text, shown(samples, rows[lacks], labels[lacks]), named=False)
+        yield Strength(cue, auroc, name, shortcut=found), [finding] * found
+
+
+def _counts(in_class: np.ndarray, lacks: np.ndarray) -> np.ndarray:
+    return np.bincount(2 * in_class + lacks, minlength=4).reshape(2, 2)

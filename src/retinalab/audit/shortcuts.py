@@ -1,0 +1,119 @@
+"""How well the label follows from something that is not the eye.
+
+A small forest learns the label from one cue alone, and is scored on patients that it has not seen.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import norm
+from sklearn.ensemble import ExtraTreesClassifier
+
+from retinalab.audit.finding import Finding, shown
+from retinalab.data.dealing import deal, shuffled_ranks
+from retinalab.data.samples import Samples
+from retinalab.evaluation.metrics import point_scores
+
+FALSE_ALARMS = 0.002  # shared among all cues and classes; folds that learn from each other raise it a few times
+LEAST_AUROC = 0.65  # large datasets make weaker cues significant, but those flatter a score little
+ADVICE = "A model may learn that instead of the disease; test it on another clinic's images."
+_FOLDS, _TREES, _MOST_PER_CLASS, _SHOWN = 5, 16, 2000, 6
+
+
+@dataclass(frozen=True)
+class Cue:
+    name: str
+    values: np.ndarray  # (samples, features)
+    describe: Callable[[int], str]  # a sample's value in words
+
+
+@dataclass(frozen=True)
+class Strength:
+    """Of one cue, for the class that it gives away best."""
+
+    cue: str
+    auroc: float
+    label: str | None = None  # None where the cue is the same in all images
+    threshold: float | None = None  # the AUROC from which it counts, where that decides
+    shortcut: bool = False
+
+
+def cues(samples: Samples, traits: np.ndarray) -> list[Cue]:
+    """`traits` are those of each sample's first file."""
+    size, border, colour, quality = traits["size"], traits["border"], traits["colour"], traits["quality"]
+    formats = traits["format"].astype(str)
+    return [
+        Cue("image size", np.column_stack([size, size[:, 0] / size[:, 1]]), lambda i: "{:g} x {:g}".format(*size[i])),
+        Cue(
+            "file format",
+            np.column_stack([np.unique(formats, return_inverse=True)[1], quality]),
+            lambda i: formats[i] + (f", quality {quality[i]:g}" if quality[i] else ""),
+        ),
+        Cue("the border", border, lambda i: "{:.0%} border, brightness {:.0f}".format(*border[i])),
+        Cue(
+            "overall colour",
+            np.column_stack([colour, colour / np.maximum(colour.sum(axis=1, keepdims=True), 1)]),
+            lambda i: "RGB {:.0f}, {:.0f}, {:.0f}".format(*colour[i]),
+        ),
+    ]
+
+
+def shortcuts(samples: Samples, all_cues: list[Cue], rows: np.ndarray) -> tuple[list[Strength], list[Finding]]:
+    rows = _capped(samples, rows)
+    present, labels = np.unique(samples.labels[rows], return_inverse=True)
+    patients = samples.patients[rows]
+    if len(present) < 2 or len(set(patients)) < _FOLDS:
+        return [], []
+    judged = range(len(present) == 2, len(present))  # of two classes, each is the other's complement
+    alarms = FALSE_ALARMS / (len(all_cues) * len(judged))
+    thresholds = {k: max(_by_chance(patients, labels == k, alarms), LEAST_AUROC) for k in judged}
+    folds = deal(shuffled_ranks(patients, "audit"), labels, [1.0] * _FOLDS)
+    strengths, findings = [], []
+    for cue in all_cues:
+        if ((values := cue.values[rows]) == values[0]).all():
+            strengths.append(Strength(cue.name, 0.5))
+            continue
+        probabilities = _out_of_fold(values, labels, folds)
+        scores = point_scores(labels, probabilities)
+        auroc = {k: scores[f"class/{k}/auroc"] for k in judged}
+        best = max(judged, key=lambda k: auroc[k] - thresholds[k])
+        name, found = samples.scale.classes[present[best]], auroc[best] >= thresholds[best]
+        strengths.append(Strength(cue.name, auroc[best], name, thresholds[best], found))
+        if found:
+            text = f"Shortcut: {cue.name} alone tells {name} from the rest with AUROC {auroc[best]:.2f}. {ADVICE}"
+            typical = _most_typical(probabilities[:, best], labels == best)
+            images = shown(samples, rows[typical], labels[typical] == best, map(cue.describe, rows[typical]))
+            findings.append(Finding(f"Shortcut: {cue.name}", text, images, named=False))
+    return strengths, findings
+
+
+def _capped(samples: Samples, rows: np.ndarray) -> np.ndarray:
+    rows = rows[np.argsort(shuffled_ranks(samples.table.id.iloc[rows], "audit"))]
+    return np.concatenate([rows[samples.labels[rows] == k][:_MOST_PER_CLASS] for k in np.unique(samples.labels[rows])])
+
+
+def _by_chance(patients: np.ndarray, in_class: np.ndarray, alarms: float) -> float:
+    """The AUROC that luck passes this rarely, by Mann and Whitney's variance with a patient as one case."""
+    # A patient with many images weighs more, which leaves fewer effective cases (Kish).
+    ours, others = (side.sum() ** 2 / np.square(np.bincount(patients[side])).sum() for side in (in_class, ~in_class))
+    return float(0.5 + norm.isf(alarms) * np.sqrt((ours + others + 1) / (12 * ours * others)))
+
+
+def _out_of_fold(values: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    probabilities = np.zeros((len(labels), labels.max() + 1))
+    leaf = max(round(len(labels) ** 0.5 / 4), 1)
+    # Balanced, or each fold's own class shares would be ranked against the other folds'.
+    forest = ExtraTreesClassifier(
+        _TREES, min_samples_leaf=leaf, max_features=None, class_weight="balanced", random_state=0
+    )
+    for held_out in folds == np.unique(folds)[:, None]:
+        forest.fit(values[~held_out], labels[~held_out])
+        probabilities[np.ix_(held_out, forest.classes_)] = forest.predict_proba(values[held_out])
+    return probabilities
+
+
+def _most_typical(evidence: np.ndarray, in_class: np.ndarray) -> np.ndarray:
+    """The class's samples that the cue gives away most, then the others' that it clears most."""
+    order = np.argsort(-evidence, kind="stable")
+    return np.concatenate([order[in_class[order]][:_SHOWN], order[~in_class[order]][::-1][:_SHOWN]])

@@ -1,0 +1,33 @@
+"""`retinalab audit`."""
+
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from retinalab.cli.composing import run_with_hydra
+from retinalab.errors import InputError
+
+HELP = """\
+Look for what would make a score wrong or too good: duplicates, conflicting labels, patients on both sides of a
+split, images that are unreadable or no retina, small classes, and shortcuts to the label. Nothing is changed.
+
+  retinalab audit data=idrid data.root=...
+  retinalab audit data=csv data.root=... data.labels=labels.xlsx
+  retinalab audit data=csv data.root=... split=file split.path=folds.csv
+
+`data` and `split` take the same choices and settings as in training. It writes audit.html, which shows the images
+in question unless report.images=false, and audit.csv, which lists them.
+"""
+
+
+def main(arguments: list[str]) -> None:
+    run_with_hydra(_job, "audit", HELP, arguments)
+
+
+def _job(config: DictConfig, folder: Path) -> None:
+    if "data" not in config:
+        raise InputError("Name the data to audit, such as data=idrid, or data=demo for generated images.")
+    from retinalab.audit.inspection import Inspection, inspect
+    from retinalab.cli.building import build, top_level
+
+    inspect(top_level(Inspection, config, data=build(config, "data"), split=build(config, "split")), folder)

@@ -1,0 +1,34 @@
+"""Work on many files at once."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import cv2
+from joblib import Parallel, delayed
+from tqdm import tqdm
+
+from retinalab.errors import InputError, listing
+
+_Result = TypeVar("_Result")
+
+
+def on_all_cores(
+    work: Callable[..., _Result], jobs: Sequence[tuple], title: str, processes: bool = False
+) -> Iterator[_Result]:
+    """`work(*job)` for each job, in order, under a progress bar."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)  # a core per image beats all cores on each image
+    try:
+        parallel = Parallel(n_jobs=-1, prefer="processes" if processes else "threads", return_as="generator")
+        results = parallel(delayed(work)(*job) for job in jobs)
+        yield from tqdm(results, title, len(jobs), leave=False, unit="image", disable=None)
+    finally:
+        cv2.setNumThreads(threads)
+
+
+def refuse_unusable(outcomes: Iterable[str | None], total: int, kind: str) -> None:
+    if problems := [problem for problem in outcomes if problem]:
+        raise InputError(
+            f"{len(problems)} of {total} {kind} cannot be used. Replace them, or take them out of the data:\n  "
+            + listing(problems, separator="\n  ")
+        )

@@ -1,0 +1,84 @@
+"""Each file's signature and traits. They hold for every recipe, so they are cached by the file's content alone."""
+
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import PIL
+
+from retinalab import imaging
+from retinalab.data.digests import code_digest, text_digest
+from retinalab.data.parallel import on_all_cores
+from retinalab.data.samples import Samples
+from retinalab.data.store import Store, reserve
+from retinalab.errors import InputError
+from retinalab.files import read_json, write_json
+from retinalab.imaging.capture import Opener, Photograph
+from retinalab.imaging.signature import SIDE, lookalikes, signature
+from retinalab.imaging.traits import TRAITS, traits
+
+_RECORD = np.dtype([("signature", "i1", SIDE**2), ("traits", TRAITS)])
+
+
+@cache
+def imaging_version() -> str:
+    """For cache keys: all the code that turns a file into arrays."""
+    return f"{code_digest(Path(imaging.__file__).parent, '*.py')}:{cv2.__version__}:{PIL.__version__}"
+
+
+class Survey:
+    def __init__(self, samples: Samples, cache_dir: Path) -> None:
+        self._sources = samples.sources
+        self._digests = [digest.split("+") for digest in samples.table.digest]  # in the order of a source's files
+        self.store = Store(cache_dir / "survey" / text_digest(imaging_version()), (), _RECORD)
+
+    def missing(self) -> set[int]:
+        return {row for row, digests in enumerate(self._digests) if self.store.missing(digests)}
+
+    def add(self, row: int, opened: Opener = Photograph) -> None:
+        for digest, path in zip(self._digests[row], self._sources[row].files, strict=True):
+            if not self.store.has(digest):
+                photograph = opened(path)
+                self.store.write(digest, np.array((signature(photograph), traits(photograph)), _RECORD))
+
+    def fill(self) -> dict[int, str]:
+        """Survey all samples. Returns the rows that cannot be read, with the reasons."""
+        rows = sorted(self.missing())
+        reserve({self.store: len(rows)})
+        problems = list(on_all_cores(self._problem, [(row,) for row in rows], "Reading"))
+        return {row: problem for row, problem in zip(rows, problems, strict=True) if problem}
+
+    def traits(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row of each file, and the file's `TRAITS`."""
+        rows = np.repeat(np.arange(len(self._digests)), [len(digests) for digests in self._digests])
+        records = (self.store.read(digest)["traits"] for digests in self._digests for digest in digests)
+        return rows, np.fromiter(records, TRAITS, len(rows))
+
+    def signatures(self, rows: Iterable[int]) -> np.ndarray:
+        """(rows, SIDE * SIDE) of each sample's first file, mapped from a nameless file like the rest of the cache."""
+        rows = list(rows)
+        with tempfile.TemporaryFile(dir=self.store.folder.parent) as file:
+            file.write(bytes(SIDE**2))  # an empty file cannot be mapped
+            file.writelines(self.store.read(self._digests[row][0])["signature"].tobytes() for row in rows)
+            file.flush()
+            return np.memmap(file, np.int8, "r", shape=(len(rows) + 1, SIDE**2))[1:]
+
+    def lookalikes(self) -> np.ndarray:
+        """(pairs, 2): samples that show the same eye."""
+        memory = self.store.folder / f"{text_digest(''.join(digests[0] for digests in self._digests))}.json"
+        with suppress(OSError, ValueError):
+            return np.array(read_json(memory), np.int64).reshape(-1, 2)
+        pairs = lookalikes(self.signatures(range(len(self._digests))))
+        write_json(memory, pairs)
+        return pairs
+
+    def _problem(self, row: int) -> str | None:
+        try:
+            self.add(row)
+        except InputError as error:
+            return str(error)
+        return None
