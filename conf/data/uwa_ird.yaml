@@ -5,6 +5,7 @@ defaults:
 _target_: retinalab.data.datasets.own_table.WidefieldTable
 root: data/uwa_ird
 labels: null  # a CSV or Excel file; null takes the only one in root
+encoding: null  # of a CSV file, such as cp1250; null guesses it
 classes: null  # the classes in order, such as [normal,mild,severe]; of two, the second is the positive one
 widefield:
   _target_: retinalab.imaging.widefield.Widefield

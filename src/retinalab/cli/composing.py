@@ -21,8 +21,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from retinalab import conf  # type: ignore[attr-defined]
-from retinalab.cli.reporting import AlreadyReported, message
+from retinalab.cli.reporting import AlreadyReported, exit_if_expected
 from retinalab.errors import InputError, did_you_mean, listing
+from retinalab.failures import message
 from retinalab.files import flattened
 from retinalab.process import is_follower
 from retinalab.training.quiet import quieten
@@ -66,6 +67,7 @@ def _one_job(job: Job, config: DictConfig) -> None:
         job(config, folder)
     except Exception as error:
         if state.mode != RunMode.MULTIRUN:
+            exit_if_expected(error)  # before Hydra prints a line of its own
             raise
         # Hydra goes on to the other jobs, but would show only the first failure, and only at the end.
         log.error("Error in job %s: %s", state.job.num, message(error) or traceback.format_exc())
@@ -87,7 +89,7 @@ def _quoted(argument: str, sweep: bool) -> str:
     if not value or key.startswith("-") or value[0] in "'\"" or value == "null" or "${" in value:
         return argument
     if _TEXT.fullmatch(key):
-        one = not sweep or key.startswith("hydra.") or key.endswith("pattern") or Path(value).exists()
+        one = not sweep or key.startswith(("hydra.", "cache_dir")) or key.endswith("pattern") or Path(value).exists()
         parts = [value] if one else value.split(",")
         return f"{key}=" + ",".join(_quote(os.path.expanduser(part)) for part in parts)  # noqa: PTH111
     if key == "data.classes" and value[0] + value[-1] == "[]" and not {"'", '"'} & set(value):

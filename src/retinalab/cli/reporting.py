@@ -6,27 +6,16 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from retinalab.errors import InputError
-from retinalab.files import NO_ROOM
+from retinalab.failures import message
 
 
 class AlreadyReported(Exception):
     """A sweep's job failed, and has said why."""
 
 
-def message(error: BaseException) -> str | None:
-    if isinstance(error, InputError):
-        return str(error)
-    if isinstance(error, OSError) and error.errno in NO_ROOM:
-        return (
-            f"There is no room for {error.filename or 'a temporary file'} ({error.strerror}). Free some space or use "
-            "another disk, then repeat the command. `retinalab resume RUN` goes on with a training that has begun."
-        )
-    if isinstance(error, FileNotFoundError) and "No usable temporary directory" in str(error):
-        return f"{error.strerror}. Free some space there, or set TMPDIR to a folder on another disk."
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}. Check the path and its permissions."
-    return None
+def exit_if_expected(error: Exception) -> None:
+    if message(error) and not os.environ.get("RETINALAB_DEBUG"):
+        sys.exit(f"Error: {message(error)}")
 
 
 @contextmanager
@@ -45,6 +34,5 @@ def reported() -> Iterator[None]:
     except AlreadyReported:
         sys.exit("Some jobs failed; the others' results are kept. `retinalab resume SWEEP` runs the failed ones again.")
     except Exception as error:
-        if message(error) is None or os.environ.get("RETINALAB_DEBUG"):
-            raise
-        sys.exit(f"Error: {message(error)}")
+        exit_if_expected(error)
+        raise

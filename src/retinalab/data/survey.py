@@ -16,7 +16,7 @@ from retinalab.data.parallel import on_all_cores
 from retinalab.data.samples import Samples
 from retinalab.data.store import Store, reserve
 from retinalab.errors import InputError
-from retinalab.files import read_json, write_json
+from retinalab.files import read_json, write_json, writing
 from retinalab.imaging.capture import Opener, Photograph
 from retinalab.imaging.signature import SIDE, lookalikes, signature
 from retinalab.imaging.traits import TRAITS, traits
@@ -61,7 +61,7 @@ class Survey:
     def signatures(self, rows: Iterable[int]) -> np.ndarray:
         """(rows, SIDE * SIDE) of each sample's first file, mapped from a nameless file like the rest of the cache."""
         rows = list(rows)
-        with tempfile.TemporaryFile(dir=self.store.folder.parent) as file:
+        with writing(self.store.folder), tempfile.TemporaryFile(dir=self.store.folder.parent) as file:
             file.write(bytes(SIDE**2))  # an empty file cannot be mapped
             file.writelines(self.store.read(self._digests[row][0])["signature"].tobytes() for row in rows)
             file.flush()

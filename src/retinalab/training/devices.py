@@ -1,14 +1,17 @@
 """Lightning's Trainer from the user's settings, with the device and precision chosen where they are not given."""
 
 import inspect
+import io
 import multiprocessing
 import re
+from pathlib import Path
 from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from pytorch_lightning import Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.plugins.io import TorchCheckpointIO
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from retinalab.errors import InputError, did_you_mean
@@ -23,6 +26,14 @@ _OURS = {
     "enable_model_summary": False,
     "use_distributed_sampler": False,  # it pads the validation set with repeats
 }
+
+
+class _WrittenInPlace(TorchCheckpointIO):
+    """Lightning would stage a checkpoint in the temporary folder, which is often small."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        torch.save(checkpoint, content := io.BytesIO())  # writing by itself, torch hides that the disk is full
+        Path(path).write_bytes(content.getbuffer())
 
 
 class Trainers:
@@ -73,7 +84,7 @@ class Trainers:
         elif cuda and arguments.get("devices") == 1:
             arguments["devices"] = [sweep_worker() % torch.cuda.device_count()]
         try:
-            return Trainer(**arguments, plugins=[LightningEnvironment()])
+            return Trainer(**arguments, plugins=[LightningEnvironment(), _WrittenInPlace()])
         except (MisconfigurationException, ValueError, TypeError) as error:
             raise InputError(f"The trainer's settings cannot work: {' '.join(str(error).split())}") from error
 

@@ -20,6 +20,7 @@ import torch.distributed as dist
 from pytorch_lightning.plugins.environments import SLURMEnvironment
 
 from retinalab.errors import InputError
+from retinalab.failures import message
 from retinalab.process import slurm_tasks, tune_process
 from retinalab.training.quiet import quieten
 
@@ -73,8 +74,9 @@ class Team:
         complaint, complaints = "", [""] * self.size
         try:
             yield
-        except InputError as error:
-            complaint = str(error)
+        except Exception as error:
+            if not (complaint := message(error) or ""):
+                raise
         dist.all_gather_object(complaints, complaint)
         if any(complaints):
             raise SharedError(max(complaints))
@@ -87,7 +89,7 @@ class Team:
         except Exception as error:
             if self.size == 1 or isinstance(error, SharedError):
                 raise
-            sys.exit(f"Error: {error}" if isinstance(error, InputError) else traceback.format_exc())
+            sys.exit(f"Error: {message(error)}" if message(error) else traceback.format_exc())
 
 
 def in_new_team(size: int, work: Callable[[Team], None]) -> None:
@@ -111,8 +113,9 @@ def _member(rank: int, size: int, port: int, work: Callable[[Team], None], compl
     torch.set_num_threads(max(joblib.cpu_count() // size, 1))
     try:
         work(Team.join())
-    except InputError as error:
-        complaints.put(str(error))
+    except Exception as error:
+        if message(error):
+            complaints.put(message(error))
         raise
     dist.barrier()
     dist.destroy_process_group()
