@@ -61,6 +61,7 @@ def test_every_classifier_trains_on_a_band(trained, model):
         settings += ["model.network.pretrained=false", "+trainer.limit_train_batches=1"]
         settings += ["+model.network.options.depth=1"] * (model in ("vit_b16", "dinov2"))
     settings += ["features.network.pretrained=false"] * (model == "probe")
+    settings += ["features.parts.dinov2={network:{pretrained:false},layers:[0]}"] * (model == "ordinal")
     assert 0 <= metrics_of(trained(f"model={model}", *settings))["pooled"]["auroc"] <= 1
 
 

@@ -15,7 +15,7 @@ from retinalab.imaging.recipe import Recipe, grey_levels
 from retinalab.models.fitted import Affine
 
 
-@pytest.mark.parametrize("family", ["lightcnn", "probe", "elm"])
+@pytest.mark.parametrize("family", ["lightcnn", "probe", "elm", "layers"])
 def test_the_file_and_its_description_alone_give_the_predictions(trained, tmp_path, family):
     if family in NETWORKS:
         run = run_of(tmp_path / "run", *(random_model(NETWORKS[family], seed=seed) for seed in (0, 1)))

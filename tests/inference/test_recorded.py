@@ -20,6 +20,12 @@ FAMILIES = {
     "lightcnn": ("model=lightcnn",),
     "vit": ("model=retfound_standin",),
     "probe": ("model=probe", *TINY_VIT),
+    "layers": (
+        "model=ordinal",
+        "data.task=any",
+        "features.parts.dinov2={network:{name:test_vit,pretrained:false},layers:[0,1],tiles:2}",
+        "+features.parts.cnn={network:{name:test_convnext,pretrained:false},layers:[1],grid:2}",
+    ),
     "elm": ("model=elm", "search=none", "features.scales=[2]", "features.angles=8"),
     "forest": ("model=random_forest", "model.head.trees=10"),
     "pairs": WIDEFIELD,

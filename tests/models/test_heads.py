@@ -4,6 +4,7 @@ import torch
 from sklearn.datasets import make_classification
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
@@ -74,3 +75,25 @@ def test_calibration_recovers_the_true_probabilities_or_is_skipped():
     calibrated = applied(fit_calibration(distorted, labels), distorted)
     assert np.abs(probabilities(calibrated) - probabilities(true)).mean() < 0.015
     assert fit_calibration(distorted[:20], labels[:20]) is None
+
+
+def graded(count, seed):
+    """Five grades along one hidden direction in 60."""
+    random = np.random.default_rng(seed)
+    grades = random.choice(5, count, p=[0.35, 0.05, 0.3, 0.2, 0.1])
+    x = random.normal(size=(count, 60)) + grades[:, None] * 1.2 / 60**0.5
+    return Examples(x.astype(np.float32), grades, np.arange(count), 5)
+
+
+def test_the_ordinal_head_ranks_grades_better_than_a_logistic_one():
+    gains = []
+    for seed in range(5):
+        train, test = graded(150, seed), graded(2000, 100 + seed)
+        ordinal, nominal = (
+            roc_auc_score(
+                test.labels, probabilities(applied(head.fit(train, 0).module, test.features)), multi_class="ovr"
+            )
+            for head in (heads.OrdinalHead(c=0.01), heads.LogisticHead(c=0.01, balanced=False))
+        )
+        gains.append(ordinal - nominal)
+    assert min(gains) > 0.01

@@ -18,6 +18,7 @@ from retinalab.models.elm import Elm
 from retinalab.models.exudates.detector import ExudateSvm
 from retinalab.models.features import Backbone, Curvelets, Pixels
 from retinalab.models.fitted import Affine
+from retinalab.models.layer_features import LayerStatistics
 from retinalab.models.lightcnn import LightCnn
 from retinalab.models.network import Model, Network
 from retinalab.models.reduction import Standardise
@@ -34,6 +35,7 @@ KINDS: dict[str, Any] = {
     "pixels": Pixels,
     "curvelets": Curvelets,
     "backbone": Backbone,
+    "layer_statistics": LayerStatistics,
     "affine": Affine,
     "standardise": Standardise,
     "relu": Relu,

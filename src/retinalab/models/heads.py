@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 from sklearn.utils.class_weight import compute_sample_weight
@@ -18,6 +19,7 @@ from retinalab.models.steps import Neighbours, RbfKernel, Relu, SmoothedLog, Tre
 from retinalab.settings import settings
 
 _NEVER = -20.0  # the logit of a class that the examples lack
+_ORDINAL_FOLDS = 10
 
 
 class Head(Protocol):
@@ -32,6 +34,32 @@ class LogisticHead:
     def fit(self, examples: Examples, seed: int) -> HeadFit:
         model = _fit(LogisticRegression(C=self.c, max_iter=500), examples, self.balanced)
         return _head(examples, Affine(weight=model.coef_.T, bias=model.intercept_))
+
+
+@settings
+class OrdinalHead:
+    """For grades: a logistic regression's logits, plus those that follow from a regression on the grade itself.
+
+    The second pools what neighbouring grades have in common, which matters most for the rare ones.
+    """
+
+    c: PositiveFloat = 1.0
+    ridge: PositiveFloat = 0.5  # of the regression, in units of the features' total variance
+
+    def fit(self, examples: Examples, seed: int) -> HeadFit:
+        x, grades = examples.features, examples.labels
+        nominal = _fit(LogisticRegression(C=self.c, max_iter=500), examples, balanced=False)
+        line = Ridge(self.ridge * max(float(x.var(axis=0).sum()), 1e-12))
+        # Held out, since the line fits its own training samples far too well to show how grades overlap.
+        folds = GroupKFold(min(_ORDINAL_FOLDS, len(np.unique(examples.patients))))
+        held_out = cross_val_predict(line, x, grades, groups=examples.patients, cv=folds)
+        steps = LogisticRegression(C=10).fit(held_out[:, None], grades)
+        slopes = steps.coef_[:, 0]
+        line.fit(x, grades)
+        weight = nominal.coef_.T + np.outer(line.coef_, slopes)
+        return _head(
+            examples, Affine(weight=weight, bias=nominal.intercept_ + steps.intercept_ + line.intercept_ * slopes)
+        )
 
 
 @settings

@@ -44,12 +44,14 @@ class Reduction:
     components: Count | Share | None = 32
     lda_features: PositiveInt | None = None
 
-    def fit(self, examples: Examples, seed: int) -> nn.Module:
+    def fit(self, examples: Examples, seed: int, weights: np.ndarray | float = 1.0) -> nn.Module:
+        """`weights` scale the features after the z-score."""
         x = examples.features
         mean, variance = moments(x)
         varies = variance > NEGLIGIBLE * mean**2
         gain = np.zeros_like(mean)
         gain[varies] = variance[varies] ** -0.5 if self.standardise else 1
+        gain *= weights
         total = variance @ gain**2
         if self.components is None and self.lda_features is None:
             return Standardise(mean=mean, gain=gain * np.sqrt(varies.sum() / (total or 1)))

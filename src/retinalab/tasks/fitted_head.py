@@ -24,7 +24,8 @@ from retinalab.evaluation.metrics import point_scores
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.scoring import applied, full_precision, outputs, probabilities
 from retinalab.models.fitted import Examples
-from retinalab.models.heads import Head
+from retinalab.models.heads import Head, OrdinalHead
+from retinalab.models.layer_features import SideBySide
 from retinalab.models.network import Architecture, Model, Network
 from retinalab.models.reduction import Reduction
 from retinalab.settings import checked
@@ -54,10 +55,17 @@ class FittedHead(Task):
         self.heads: list[Head] = [head(**choice) for choice in self.choices]
 
     def check(self, data: RetinaData, recipe: Recipe) -> None:
+        scale = data.samples.scale
+        if isinstance(self.heads[0], OrdinalHead) and not scale.ordered and len(scale.classes) > 2:
+            raise InputError(
+                f"This model needs grades, and the classes of {data.title} have no order. Use model=probe "
+                "features=layers or, for your own data, list the classes in order with data.classes=[...]."
+            )
         torch.manual_seed(0)  # whatever a frozen network does not load is the same in every process and run
         self.network = Network(self.architecture, recipe, 0).eval().requires_grad_(False)
         size = recipe.transforms.size
-        self.n_features = outputs(self.network, [torch.zeros(1, recipe.channels, size, size)]).shape[1]
+        self.weights = _equal_say(self.network, torch.zeros(1, recipe.channels, size, size))
+        self.n_features = len(self.weights)
         if (needed := 4 * self.n_features * len(data.samples)) > MAX_FEATURE_BYTES:
             raise InputError(
                 f"{len(data.samples)} images of {self.n_features} features take {megabytes(needed)}, above the limit "
@@ -121,7 +129,7 @@ class FittedHead(Task):
             yield parts == part
 
     def _reduce(self, examples: Examples, seed: int) -> tuple[torch.nn.Module, Examples]:
-        reduction = self.reduction.fit(examples, seed)
+        reduction = self.reduction.fit(examples, seed, self.weights)
         reduced = applied(reduction, examples.features)
         return reduction, Examples(reduced, examples.labels, examples.patients, examples.n_classes)
 
@@ -139,3 +147,11 @@ class FittedHead(Task):
         code = code_digest(Path(models.__file__).parent, "*features.py", "network.py")
         size = self.network.normalise.size
         return text_digest(f"{images.folder.name}:{self.network.blueprint}:{size}:{weights.hexdigest()}:{code}")
+
+
+def _equal_say(network: Network, image: torch.Tensor) -> np.ndarray:
+    """A weight for each feature, such that networks side by side count alike, however many features each has."""
+    if not isinstance(network.body, SideBySide):
+        return np.ones(outputs(network, [image]).shape[1])
+    widths = np.array([part.shape[1] for part in network.body.parts(network.normalise(image))])
+    return np.repeat(widths**-0.5, widths)

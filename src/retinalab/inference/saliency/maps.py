@@ -18,6 +18,7 @@ from retinalab.inference.saliency.score import NoMeaning, Score
 from retinalab.inference.scoring import full_precision
 from retinalab.inference.sight import Sight
 from retinalab.models.features import Pixels
+from retinalab.models.layer_features import SideBySide
 from retinalab.models.steps import Neighbours, Relu, Trees
 
 MAX_STEPS = 10_000
@@ -64,6 +65,8 @@ def why_not(ensemble: Ensemble, method: str) -> str | None:
         reason = "trees and nearest neighbours change in jumps, so their gradient is zero"
     elif pixels and method in ("gradcam", "guided_gradcam"):
         reason = NO_MAPS
+    elif SideBySide in parts and method in ("gradcam", "guided_gradcam"):
+        reason = "the model reads how its feature maps vary, and their mean gradient says nothing of that"
     elif pixels and method == "guided_backprop" and Relu not in parts:
         reason = NO_RECTIFIER
     else:

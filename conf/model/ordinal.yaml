@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - _head
+  - _self_
+  - override /features: layers
+  - override /transforms: colour_448
+
+model:
+  name: Ordinal probe
+  reduction:
+    components: null
+  head:
+    _target_: retinalab.models.heads.OrdinalHead
+    c: [0.0003, 0.001, 0.003, 0.01]
+    ridge: 0.5
