@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench results
 
 demo: .venv/installed-base
 	$(BIN)/python train.py split=holdout
@@ -17,6 +17,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench
 	$(BIN)/python scripts/bench/run.py $(ARGS)
+
+results: .venv/installed-base
+	$(BIN)/python scripts/results/run.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

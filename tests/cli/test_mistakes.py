@@ -34,6 +34,7 @@ from retinalab.cli.main import VERBS
         ("model=timm model.network.name=resnet19", "Did you mean resnet18?"),
         ("model=retfound", "model=dinov2"),
         ("model=svm model.head.c=[1,-1]", "model.head.c="),
+        ("model=ordinal data=demo_widefield data.size=256 data.patients=24", "have no order"),
         ("model=unet imf.band=3-5", "takes neither an IMF band"),
         ("model=exudate_svm data.task=haemorrhages", "use model=unet"),
     ],

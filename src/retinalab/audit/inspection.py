@@ -23,6 +23,7 @@ from retinalab.errors import InputError, without_examples
 from retinalab.evaluation.pages import write_page
 from retinalab.evaluation.terminal import print_table
 from retinalab.evaluation.wording import cue_rows
+from retinalab.files import write_json
 from retinalab.settings import settings
 
 _MOST_GROUPS = 60
@@ -108,6 +109,8 @@ def _publish(inspection: Inspection, found: Audit, folder: Path) -> None:
         if len(finding.images)
     ]
     write_table(folder / "audit.csv", pd.concat(listed or [pd.DataFrame()]).reindex(columns=["finding", *COLUMNS]))
+    summary = [{"title": f.title, "text": f.text, "groups": f.images.group.nunique()} for f in found.findings]
+    write_json(folder / "audit.json", {"findings": summary, "cues": found.cues})
     verdict = f"Findings: {len(found.findings)}." if found.findings else "Nothing was found."
     headings, *rows = content["cues"] or [[]]
     print_table(content["title"], content["subtitle"], headings, rows, verdict, [*found.notes, *samples.notes])

@@ -16,7 +16,7 @@ split, images that are unreadable or no retina, small classes, and shortcuts to 
   retinalab audit data=csv data.root=... split=file split.path=folds.csv
 
 `data` and `split` take the same choices and settings as in training. It writes audit.html, which shows the images
-in question unless report.images=false, and audit.csv, which lists them.
+in question unless report.images=false, audit.csv, which lists them, and audit.json.
 """
 
 
