@@ -1,4 +1,4 @@
-"""Write docs/results.md from real runs. The datasets must lie under data/. A finished run is not made again."""
+"""Write docs/results.md from real runs. The datasets must lie under data/. A finished run is kept until deleted."""
 
 import argparse
 import shutil
@@ -38,7 +38,9 @@ class Results:
 
     def make(self, name: str) -> None:
         run = self.folder / name
-        if (run / "metrics.json").exists() or (run / "audit.json").exists():
+        if (done := run / "command.txt").exists():
+            if done.read_text(encoding="utf-8") != commands.COMMANDS[name]:
+                sys.exit(f"{run} was made by another command. Delete it.")
             return
         arguments = [word.format(runs=self.folder) for word in commands.COMMANDS[name].split()]
         arguments += {"train": ["logger=csv", "resume=true"], "evaluate": ["logger=csv"], "audit": []}[arguments[0]]
@@ -47,6 +49,7 @@ class Results:
         print(f"\n{name}: retinalab", *arguments, flush=True)
         if subprocess.call([sys.executable, "-m", "retinalab", *arguments, f"hydra.run.dir={run}"]):
             sys.exit(f"The run {name} failed, so the page is unchanged.")
+        write_text(done, commands.COMMANDS[name])
 
     def metrics(self, name: str) -> dict:
         return read_json(self.folder / name / "metrics.json")

@@ -107,8 +107,9 @@ def test_supplied_folds_that_leak_are_listed_in_whichever_fold(clinic, audited, 
         for fold, tested in enumerate([clinic.index < 12, clinic.index > 36])
     )
     folds.to_csv(tmp_path / "folds.csv", index=False)
+    (tmp_path / "clinic/img3.jpg").write_bytes(b"")
     found, _ = audited(clinic, "split=file", f"split.path={tmp_path}/folds.csv")
-    assert found == {"On both sides of your folds": [{"img36", "img37"}]}
+    assert found == {"On both sides of your folds": [{"img36", "img37"}], "Unreadable images": [{"img3"}]}
 
 
 @pytest.mark.parametrize(("patients", "words"), [(3, r"refused.*rare \(3\)"), (6, r"under 10 test.*rare \(6\)")])
@@ -188,3 +189,31 @@ def test_a_run_tells_of_a_shortcut_in_the_terminal_and_the_report(clinic, eyes, 
 
 def test_the_data_must_be_named():
     assert "data=idrid" in refusal("audit")
+
+
+def test_the_faf_has_its_own_shortcuts_and_copies(clinic, eyes, audited, tmp_path):
+    for n, label in clinic.label.items():
+        faf = eyes[0 if n == 4 else n].transpose(Image.FLIP_TOP_BOTTOM).convert("L")
+        faf.save(tmp_path / f"clinic/faf{n}.jpg", quality=60 + n % 7 if label == "glaucoma" else 90 + n % 7)
+    clinic.assign(faf=clinic.image.str.replace("img", "faf")).to_csv(tmp_path / "clinic/a.csv", index=False)
+    found, _ = audited(None, "data=uwa_ird")
+    assert found.keys() == {"Shortcut: file format of the FAF", "The same eye again"}
+    assert found["The same eye again"] == [{"img0", "img4"}]
+    assert list(audited(None, "data=uwa_ird", "data.widefield.modalities=colour")[0]) == ["The same eye again"]
+
+
+def test_annotations_that_a_run_would_refuse(clinic, eyes, audited, tmp_path):
+    centres = clinic.assign(disc_x=np.where(clinic.index == 3, 5000, eyes[0].width // 2), disc_y=80)
+    assert audited(centres)[0] == {"Annotations that do not fit": [{"img3"}]}
+    Image.new("L", eyes[0].size, 255).save(tmp_path / "clinic/fits.png")
+    Image.new("L", (50, 300), 255).save(tmp_path / "clinic/tall.png")
+    masks = clinic[["image", "patient"]].assign(mask=np.where(clinic.index == 5, "tall.png", "fits.png"))
+    assert audited(masks, "data.task=lesion")[0] == {"Annotations that do not fit": [{"img5"}]}
+    assert "data.task=lesion" in refusal(
+        "audit", "data=csv", f"data.root={tmp_path}/clinic", f"hydra.run.dir={tmp_path}"
+    )
+
+
+def test_data_without_patient_ids_is_not_called_clean(clinic, audited, tmp_path):
+    assert "Nothing was found" not in audited(clinic.drop(columns="patient"))[1]
+    assert "no patient ids" in (tmp_path / "out/audit.json").read_text()

@@ -14,7 +14,7 @@ def strength(labels, patients, values):
     rows = pd.DataFrame({"label": np.take(GLAUCOMA.classes, labels), "patient": patients, "image": "a"})
     rows["id"] = [f"{n:05}" for n in rows.index]
     samples = Samples.of(rows, GLAUCOMA, Path()).with_digests([[name] for name in rows.id])
-    return shortcuts(samples, [Cue("colour", values, str)], np.arange(len(rows)))[0][0]
+    return next(shortcuts(samples, [Cue("colour", values, str)]))[0]
 
 
 @pytest.mark.parametrize("shift", [0.0, 1.0, 2.0])

@@ -97,3 +97,14 @@ def test_the_ordinal_head_ranks_grades_better_than_a_logistic_one():
         )
         gains.append(ordinal - nominal)
     assert min(gains) > 0.01
+
+
+@pytest.mark.parametrize("shares", [[0.7, 0.2, 0.1], [0.8, 0.2]])
+def test_on_noise_the_ordinal_head_gives_the_class_shares_and_never_reverses_the_grades(shares):
+    for seed in range(10):
+        x = np.random.default_rng(seed).normal(size=(60, 100)).astype(np.float32)
+        grades = np.repeat(np.arange(len(shares)), np.rint(60 * np.array(shares)).astype(int))
+        head = heads.OrdinalHead(c=1e-4).fit(Examples(x, grades, np.arange(60), len(shares)), 0).module
+        at_the_mean = probabilities(applied(head, x.mean(axis=0, keepdims=True)))
+        np.testing.assert_allclose(at_the_mean[0], shares, atol=0.05)
+        assert roc_auc_score(grades == grades.max(), probabilities(applied(head, x))[:, -1]) > 0.5

@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from retinalab.audit.copies import repeated_eyes
 from retinalab.audit.files import no_retina
 from retinalab.audit.finding import Finding
-from retinalab.audit.folds import small_classes
 from retinalab.audit.modalities import missing_modalities
 from retinalab.audit.shortcuts import Strength, cues, shortcuts
-from retinalab.data.module import RetinaData
-from retinalab.data.splits import Plan
+from retinalab.data.samples import Samples
 from retinalab.data.survey import Survey
+from retinalab.imaging.recipe import Geometry
+
+_SEEN_COLUMNS = {"colour": ["image"], "faf": ["faf"], "both": ["image", "faf"]}
 
 
 @dataclass(frozen=True)
@@ -33,22 +34,22 @@ class Audit:
 
 
 def audit(
-    data: RetinaData, survey: Survey, plan: Plan | None, gradings: Mapping[str, pd.Series] | None = None
+    samples: Samples, geometry: Geometry, cache_dir: Path, gradings: Mapping[str, pd.Series] | None = None
 ) -> Audit:
-    """Shortcuts are sought among the samples that `plan` uses, or else among all."""
-    samples, (row_of, traits) = data.samples, survey.traits()
-    strengths: list[Strength] = []
-    findings: list[Finding] = []
-    if not data.reads_masks:  # no cue tells where in an image a lesion lies
-        first_files = traits[np.unique(row_of, return_index=True)[1]]
-        rows = plan.rows if plan else np.arange(len(samples))
-        strengths, findings = shortcuts(samples, cues(samples, first_files), rows)
-        if data.geometry.widefield and data.geometry.widefield.modalities == "both":
-            for strength, found in missing_modalities(samples, rows):
-                strengths.append(strength)
-                findings += found
+    """Of samples that have been surveyed."""
+    survey = Survey(samples, cache_dir)
+    files, traits = samples.files, survey.traits()
+    columns = _SEEN_COLUMNS[geometry.widefield.modalities if geometry.widefield else "colour"]
+    judged = []
+    if not samples.mask_levels:  # no cue tells where in an image a lesion lies
+        for column in columns:
+            chosen = (files.column == column).to_numpy()
+            # With these files as the samples' images, a finding shows the ones that it is about.
+            having = samples.take(files.row[chosen]).with_columns(image=files.file[chosen].to_numpy())
+            judged += shortcuts(having, cues(traits[chosen], "FAF" * (column == "faf")))
+        if len(columns) > 1:
+            judged += missing_modalities(samples)
+    findings = [finding for _, finding in judged if finding]
     findings += repeated_eyes(samples, survey.lookalikes(), gradings or {})
-    findings += no_retina(samples, row_of, traits)
-    if plan and not data.reads_masks:
-        findings += small_classes(samples, np.concatenate([fold.test for fold in plan.folds]))
-    return Audit(findings, strengths)
+    findings += no_retina(samples, traits)
+    return Audit(findings, [strength for strength, _ in judged])

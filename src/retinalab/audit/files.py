@@ -1,11 +1,16 @@
-"""Files that are of no use as photographs of a retina."""
+"""Files that are of no use as photographs of a retina, and annotations that do not fit them."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from retinalab.audit.finding import Finding, shown
+from retinalab.data.masks import marks_on
+from retinalab.data.parallel import on_all_cores
 from retinalab.data.samples import Samples
+from retinalab.errors import InputError
+from retinalab.imaging.capture import Photograph
+from retinalab.imaging.reading import ImageFile
 
 
 def unreadable(samples: Samples, problems: Mapping[int, str]) -> Iterator[Finding]:
@@ -15,10 +20,32 @@ def unreadable(samples: Samples, problems: Mapping[int, str]) -> Iterator[Findin
         yield Finding("Unreadable images", text, shown(samples, problems, remarks=reasons).assign(file=""))
 
 
-def no_retina(samples: Samples, rows: np.ndarray, traits: np.ndarray) -> Iterator[Finding]:
-    """`rows` and `traits` have an entry for each file."""
-    if len(files := np.flatnonzero(traits["objection"] != b"")):
-        names = samples.table[["image", "faf"]].to_numpy().ravel()
-        images = shown(samples, rows[files], remarks=traits["objection"][files].astype(str))
+def no_retina(samples: Samples, traits: np.ndarray) -> Iterator[Finding]:
+    """`traits` are those of `samples.files`."""
+    if (odd := traits["objection"] != b"").any():
+        files = samples.files[odd]
+        images = shown(samples, files.row, remarks=traits["objection"][odd].astype(str))
         text = f"Images that seem to show no retina: {len(files)}. They are used all the same, so look at them."
-        yield Finding("No retina", text, images.assign(file=names[names != ""][files]))
+        yield Finding("No retina", text, images.assign(file=files.file.to_numpy()))
+
+
+def misfit_annotations(samples: Samples) -> Iterator[Finding]:
+    table = samples.table
+    rows = np.flatnonzero(table[["disc_x", "faf_disc_x"]].notna().any(axis=1) | (table["mask"] != ""))
+    reasons = list(on_all_cores(_misfit, [(samples, row) for row in rows], "Checking annotations"))
+    if problems := {row: reason for row, reason in zip(rows, reasons, strict=True) if reason}:
+        text = f"Disc centres or masks that do not fit their images: {len(problems)}. A run that uses them is refused."
+        yield Finding("Annotations that do not fit", text, shown(samples, problems, remarks=problems.values()))
+
+
+def _misfit(samples: Samples, row: int) -> str | None:
+    source, mask = samples.sources[row], samples.table["mask"][row]
+    try:
+        for path, centre in ((source.image or source.faf, source.disc), (source.faf, source.faf_disc)):
+            if path and centre:
+                Photograph(path).disc(centre)
+        if mask and samples.mask_levels:
+            marks_on(ImageFile(source.files[0]), samples.root / mask, samples.mask_levels)
+    except InputError as error:
+        return str(error).removeprefix(f"{samples.root}/")
+    return None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from retinalab.data.samples import Samples
-from retinalab.errors import examples
+from retinalab.errors import examples, without_examples
 
 COLUMNS = ["group", "id", "file", "label", "patient", "remark"]
 
@@ -19,13 +19,20 @@ class Finding:
     text: str  # names no image or patient
     images: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
     named: bool = True  # false where the images are not at fault, and only show what is meant
+    naming: str = ""  # the end of a note that names samples itself
+
+    @classmethod
+    def of_note(cls, note: str) -> "Finding":
+        (text,) = without_examples([note])
+        return cls("Note", text, naming=note.removeprefix(text))
 
     @property
     def note(self) -> str:
         if self.images.empty or not self.named:
-            return self.text
+            return self.text + self.naming
         groups = self.images.drop_duplicates(["group", "id"]).groupby("group", sort=False).id
-        return self.text + examples(" and ".join(ids.iloc[:3]) for _, ids in groups)
+        sets = (" and ".join(ids) if len(ids) < 4 else f"{ids.iloc[0]} and {len(ids) - 1} others" for _, ids in groups)
+        return self.text + examples(sets)
 
 
 def shown(samples: Samples, rows: Iterable[int], groups: Any = None, remarks: Any = "") -> pd.DataFrame:

@@ -27,10 +27,9 @@ def on_both_sides(samples: Samples, folds: list[np.ndarray], split: str, outcome
         yield Finding(f"On both sides of {split}", text, shown(samples, rows, patients, roles[rows]))
 
 
-def small_classes(samples: Samples, tested: np.ndarray) -> Iterator[Finding]:
-    table = samples.table
-    counts = table.iloc[tested].groupby("label").patient.nunique().reindex(samples.scale.classes, fill_value=0)
-    if len(few := counts[(counts < FEW_PATIENTS) & counts.index.isin(samples.needed_classes)]):
+def small_classes(tested: pd.DataFrame, classes: list[str]) -> Iterator[Finding]:
+    counts = tested.groupby("label").patient.nunique().reindex(classes, fill_value=0)
+    if len(few := counts[counts < FEW_PATIENTS]):
         names = listing(f"{name} ({count})" for name, count in few.items())
         text = f"Classes with under {FEW_PATIENTS} test patients: {names}. Their scores are largely luck."
         yield Finding("Small classes", text)

@@ -15,13 +15,13 @@ from retinalab.data.samples import Samples
 FALSE_ALARMS = 0.01
 
 
-def missing_modalities(samples: Samples, rows: np.ndarray) -> Iterator[tuple[Strength, list[Finding]]]:
-    labels, patients = samples.labels[rows], samples.patients[rows]
+def missing_modalities(samples: Samples) -> Iterator[tuple[Strength, Finding | None]]:
+    labels, patients = samples.labels, samples.patients
     present = np.unique(labels)
     for column, cue in (("faf", "a missing FAF image"), ("image", "a missing colour image")):
-        lacks = samples.table[column].to_numpy()[rows] == ""
+        lacks = samples.table[column].to_numpy() == ""
         if lacks.all() or not lacks.any() or len(present) < 2:
-            yield Strength(cue, 0.5), []
+            yield Strength(cue, 0.5), None
             continue
         # Each patient counts once, by an eye that lacks it if there is one.
         order = np.argsort(~lacks, kind="stable")
@@ -36,8 +36,8 @@ def missing_modalities(samples: Samples, rows: np.ndarray) -> Iterator[tuple[Str
             f"Shortcut: {cue} alone tells {name} from the rest with AUROC {auroc:.2f}: {ours[1]} of its {ours.sum()} "
             f"eyes lack one, and {others[1]} of the {others.sum()} others. {ADVICE}"
         )
-        finding = Finding(f"Shortcut: {cue}", text, shown(samples, rows[lacks], labels[lacks]), named=False)
-        yield Strength(cue, auroc, name, shortcut=found), [finding] * found
+        finding = Finding(f"Shortcut: {cue}", text, shown(samples, np.flatnonzero(lacks), labels[lacks]), named=False)
+        yield Strength(cue, auroc, name, shortcut=found), finding if found else None
 
 
 def _counts(in_class: np.ndarray, lacks: np.ndarray) -> np.ndarray:

@@ -3,10 +3,11 @@
 A small forest learns the label from one cue alone, and is scored on patients that it has not seen.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.stats import norm
 from sklearn.ensemble import ExtraTreesClassifier
 
@@ -39,11 +40,10 @@ class Strength:
     shortcut: bool = False
 
 
-def cues(samples: Samples, traits: np.ndarray) -> list[Cue]:
-    """`traits` are those of each sample's first file."""
+def cues(traits: np.ndarray, modality: str) -> list[Cue]:
     size, border, colour, quality = traits["size"], traits["border"], traits["colour"], traits["quality"]
     formats = traits["format"].astype(str)
-    return [
+    found = [
         Cue("image size", np.column_stack([size, size[:, 0] / size[:, 1]]), lambda i: "{:g} x {:g}".format(*size[i])),
         Cue(
             "file format",
@@ -57,40 +57,38 @@ def cues(samples: Samples, traits: np.ndarray) -> list[Cue]:
             lambda i: "RGB {:.0f}, {:.0f}, {:.0f}".format(*colour[i]),
         ),
     ]
+    return [replace(cue, name=f"{cue.name} of the {modality}") for cue in found] if modality else found
 
 
-def shortcuts(samples: Samples, all_cues: list[Cue], rows: np.ndarray) -> tuple[list[Strength], list[Finding]]:
-    rows = _capped(samples, rows)
+def shortcuts(samples: Samples, all_cues: list[Cue]) -> Iterator[tuple[Strength, Finding | None]]:
+    rows = _capped(samples)
     present, labels = np.unique(samples.labels[rows], return_inverse=True)
     patients = samples.patients[rows]
     if len(present) < 2 or len(set(patients)) < _FOLDS:
-        return [], []
+        return
     judged = range(len(present) == 2, len(present))  # of two classes, each is the other's complement
     alarms = FALSE_ALARMS / (len(all_cues) * len(judged))
     thresholds = {k: max(_by_chance(patients, labels == k, alarms), LEAST_AUROC) for k in judged}
     folds = deal(shuffled_ranks(patients, "audit"), labels, [1.0] * _FOLDS)
-    strengths, findings = [], []
     for cue in all_cues:
         if ((values := cue.values[rows]) == values[0]).all():
-            strengths.append(Strength(cue.name, 0.5))
+            yield Strength(cue.name, 0.5), None
             continue
         probabilities = _out_of_fold(values, labels, folds)
         scores = point_scores(labels, probabilities)
         auroc = {k: scores[f"class/{k}/auroc"] for k in judged}
         best = max(judged, key=lambda k: auroc[k] - thresholds[k])
         name, found = samples.scale.classes[present[best]], auroc[best] >= thresholds[best]
-        strengths.append(Strength(cue.name, auroc[best], name, thresholds[best], found))
-        if found:
-            text = f"Shortcut: {cue.name} alone tells {name} from the rest with AUROC {auroc[best]:.2f}. {ADVICE}"
-            typical = _most_typical(probabilities[:, best], labels == best)
-            images = shown(samples, rows[typical], labels[typical] == best, map(cue.describe, rows[typical]))
-            findings.append(Finding(f"Shortcut: {cue.name}", text, images, named=False))
-    return strengths, findings
+        text = f"Shortcut: {cue.name} alone tells {name} from the rest with AUROC {auroc[best]:.2f}. {ADVICE}"
+        typical = _most_typical(probabilities[:, best], labels == best)
+        images = shown(samples, rows[typical], labels[typical] == best, map(cue.describe, rows[typical]))
+        finding = Finding(f"Shortcut: {cue.name}", text, images, named=False)
+        yield Strength(cue.name, auroc[best], name, thresholds[best], found), finding if found else None
 
 
-def _capped(samples: Samples, rows: np.ndarray) -> np.ndarray:
-    rows = rows[np.argsort(shuffled_ranks(samples.table.id.iloc[rows], "audit"))]
-    return np.concatenate([rows[samples.labels[rows] == k][:_MOST_PER_CLASS] for k in np.unique(samples.labels[rows])])
+def _capped(samples: Samples) -> np.ndarray:
+    rows = np.argsort(shuffled_ranks(samples.table.id, "audit"))
+    return rows[pd.Series(rows).groupby(samples.labels[rows]).cumcount() < _MOST_PER_CLASS]
 
 
 def _by_chance(patients: np.ndarray, in_class: np.ndarray, alarms: float) -> float:

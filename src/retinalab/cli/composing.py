@@ -121,7 +121,8 @@ def _explained(error: Exception, config_name: str, arguments: list[str]) -> str:
         same_name = [other for other in known if other.rpartition(".")[2] == key.rpartition(".")[2]]
         hint = f" Did you mean {same_name[0]}?" if same_name else did_you_mean(key, known)
         added = f" Other arguments of Lightning's Trainer take a plus: +{key}=..." if key.startswith("trainer.") else ""
-        return f"There is no setting {key} for this model and data.{hint}{added} Add `--cfg job` to list them all."
+        scope = "this model and data" if config_name == "config" else f"retinalab {config_name} with this data"
+        return f"There is no setting {key} for {scope}.{hint}{added} Add `--cfg job` to list them all."
     if isinstance(error, OverrideParseException):
         return f"Cannot read '{error.override}'. Write setting=value, with quotes round unusual text: \"name='a, b'\"."
     if match := re.match(r"Ambiguous value for argument '(.*)'", text):

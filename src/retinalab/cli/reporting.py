@@ -32,7 +32,7 @@ def reported() -> Iterator[None]:
         print("\nStopped. `retinalab resume RUN` goes on with a training.", file=sys.stderr)
         sys.exit(130 if ctrl_c else 143)
     except AlreadyReported:
-        sys.exit("Some jobs failed; the others' results are kept. `retinalab resume SWEEP` runs the failed ones again.")
+        sys.exit("Some jobs failed; the others' results are kept. `retinalab resume SWEEP` repeats failed trainings.")
     except Exception as error:
         exit_if_expected(error)
         raise

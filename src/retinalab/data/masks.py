@@ -25,6 +25,16 @@ def marks(path: Path, levels: tuple[int, int] = ANY_MARK) -> np.ndarray:
     return (values >= levels[0]) & (values <= levels[1])
 
 
+def marks_on(image: ImageFile, path: Path, levels: tuple[int, int]) -> np.ndarray:
+    mask = marks(path, levels)
+    if abs(mask.shape[1] / mask.shape[0] * image.height / image.width - 1) > 0.01:
+        raise InputError(
+            f"{path} is {mask.shape[1]} x {mask.shape[0]} pixels, which is not the shape of its image "
+            f"({image.width} x {image.height})."
+        )
+    return mask
+
+
 def has_marks(names: pd.Series, root: Path, levels: tuple[int, int], cache_dir: Path) -> list[bool]:
     """Whether each mask marks anything. The answers are cached, since full-size masks are slow to read."""
     digests = file_digests(root, [name for name in names if name], cache_dir)
@@ -74,14 +84,9 @@ class PreparedMasks:
             if not name:
                 continue
             try:
-                mask = marks(self.samples.root / name, levels)
+                mask = marks_on(image, self.samples.root / name, levels)
             except InputError as error:
                 return str(error)
-            if abs(mask.shape[1] / mask.shape[0] * image.height / image.width - 1) > 0.01:
-                return (
-                    f"{self.samples.root / name} is {mask.shape[1]} x {mask.shape[0]} pixels, which is not the shape "
-                    f"of its image ({image.width} x {image.height})."
-                )
             cached[window.cut_mask(mask, len(cached))] |= bit
         self.store.write(self.keys[row], cached)
         return None

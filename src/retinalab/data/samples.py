@@ -63,6 +63,15 @@ class Samples:
     def sources(self) -> "Sources":
         return Sources(self.table, self.root)
 
+    @cached_property
+    def files(self) -> pd.DataFrame:
+        """A row for each image file, in the samples' order: its sample's `row`, its `column`, `file` and `digest`."""
+        columns = np.array(["image", "faf"])
+        names = self.table[columns].to_numpy()
+        row, place = np.nonzero(names != "")
+        digests = [digest for joined in self.table.digest for digest in joined.split("+")]
+        return pd.DataFrame({"row": row, "column": columns[place], "file": names[row, place], "digest": digests})
+
     @property
     def fingerprint(self) -> str:
         """Changes with any image, label or annotation, but not with where the data lies."""
@@ -83,25 +92,22 @@ class Samples:
     def with_digests(self, digests: list[list[str]]) -> "Samples":
         """Record each sample's files by content. Patients who share an image become one patient."""
         table = self.table
-        merged = self.with_columns(
-            digest=["+".join(files) for files in digests], given_patient=table.patient
-        ).regrouped()
+        merged = self.with_columns(digest=["+".join(files) for files in digests], given_patient=table.patient)
+        merged = merged.with_given_patients().joined(merged.exact_copies())
         if (unknown := int((table.patient == "").sum())) == len(table):
             merged = merged.noting(BY_IMAGE)
         elif unknown:
             merged = merged.noting(f"{unknown} images have no patient id; each counts as a patient of its own.")
         return merged
 
-    def regrouped(self) -> "Samples":
-        """With the patients as given, joined by exact copies alone."""
+    def with_given_patients(self) -> "Samples":
+        """None joined; an image without one is a patient of its own."""
         given = self.table.given_patient
-        return self.with_columns(patient=given.where(given != "", self.table.id)).joined(self.exact_copies())
+        return self.with_columns(patient=given.where(given != "", self.table.id))
 
     def exact_copies(self) -> np.ndarray:
         """(pairs, 2): each row that has a file again, after the first row that has it."""
-        first_with: dict[str, int] = {}
-        files = [(row, digest) for row, digests in enumerate(self.table.digest) for digest in digests.split("+")]
-        pairs = np.array([(first_with.setdefault(digest, row), row) for row, digest in files], np.int64).reshape(-1, 2)
+        pairs = np.column_stack([self.files.groupby("digest").row.transform("first"), self.files.row])
         return pairs[pairs[:, 0] != pairs[:, 1]]
 
     def joined(self, pairs: np.ndarray) -> "Samples":

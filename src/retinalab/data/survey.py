@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -32,7 +31,7 @@ def imaging_version() -> str:
 
 class Survey:
     def __init__(self, samples: Samples, cache_dir: Path) -> None:
-        self._sources = samples.sources
+        self._sources, self._files = samples.sources, samples.files
         self._digests = [digest.split("+") for digest in samples.table.digest]  # in the order of a source's files
         self.store = Store(cache_dir / "survey" / text_digest(imaging_version()), (), _RECORD)
 
@@ -52,29 +51,31 @@ class Survey:
         problems = list(on_all_cores(self._problem, [(row,) for row in rows], "Reading"))
         return {row: problem for row, problem in zip(rows, problems, strict=True) if problem}
 
-    def traits(self) -> tuple[np.ndarray, np.ndarray]:
-        """The row of each file, and the file's `TRAITS`."""
-        rows = np.repeat(np.arange(len(self._digests)), [len(digests) for digests in self._digests])
-        records = (self.store.read(digest)["traits"] for digests in self._digests for digest in digests)
-        return rows, np.fromiter(records, TRAITS, len(rows))
+    def traits(self) -> np.ndarray:
+        """The `TRAITS` of each of `Samples.files`."""
+        return np.fromiter((self.store.read(digest)["traits"] for digest in self._files.digest), TRAITS)
 
     def signatures(self, rows: Iterable[int]) -> np.ndarray:
-        """(rows, SIDE * SIDE) of each sample's first file, mapped from a nameless file like the rest of the cache."""
-        rows = list(rows)
-        with writing(self.store.folder), tempfile.TemporaryFile(dir=self.store.folder.parent) as file:
-            file.write(bytes(SIDE**2))  # an empty file cannot be mapped
-            file.writelines(self.store.read(self._digests[row][0])["signature"].tobytes() for row in rows)
-            file.flush()
-            return np.memmap(file, np.int8, "r", shape=(len(rows) + 1, SIDE**2))[1:]
+        """(rows, SIDE * SIDE), of each sample's first file."""
+        return self._mapped([self._digests[row][0] for row in rows])
 
     def lookalikes(self) -> np.ndarray:
-        """(pairs, 2): samples that show the same eye."""
-        memory = self.store.folder / f"{text_digest(''.join(digests[0] for digests in self._digests))}.json"
-        with suppress(OSError, ValueError):
-            return np.array(read_json(memory), np.int64).reshape(-1, 2)
-        pairs = lookalikes(self.signatures(range(len(self._digests))))
-        write_json(memory, pairs)
-        return pairs
+        """(pairs, 2): samples that show the same eye, in any of their files."""
+        digests = self._files.digest.tolist()
+        memory = self.store.folder / f"{text_digest(''.join(digests))}.json"
+        try:
+            pairs = np.array(read_json(memory), np.int64).reshape(-1, 2)
+        except (OSError, ValueError):
+            write_json(memory, pairs := lookalikes(self._mapped(digests)))
+        return self._files.row.to_numpy()[pairs]
+
+    def _mapped(self, digests: list[str]) -> np.ndarray:
+        """Signatures, mapped from a nameless file like the rest of the cache."""
+        with writing(self.store.folder), tempfile.TemporaryFile(dir=self.store.folder.parent) as file:
+            file.write(bytes(SIDE**2))  # an empty file cannot be mapped
+            file.writelines(self.store.read(digest)["signature"].tobytes() for digest in digests)
+            file.flush()
+            return np.memmap(file, np.int8, "r", shape=(len(digests) + 1, SIDE**2))[1:]
 
     def _problem(self, row: int) -> str | None:
         try:

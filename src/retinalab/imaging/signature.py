@@ -28,7 +28,8 @@ def signature(photograph: Photograph) -> np.ndarray:
 def lookalikes(signatures: np.ndarray) -> np.ndarray:
     """(pairs, 2): each row that shows an eye again, after the first row that shows it."""
     first = np.arange(len(signatures))
-    for rows in _buckets(signatures):
+    for bucket in _buckets(signatures):
+        rows = bucket[signatures[bucket].any(axis=1)]  # blank images match nothing, but all share a bucket
         unit = signatures[rows].astype(np.float32)
         unit /= np.maximum(np.linalg.norm(unit, axis=1, keepdims=True), 1e-6)
         for start in range(0, len(rows), _ALL_PAIRS):

@@ -54,12 +54,15 @@ class OrdinalHead:
         folds = GroupKFold(min(_ORDINAL_FOLDS, len(np.unique(examples.patients))))
         held_out = cross_val_predict(line, x, grades, groups=examples.patients, cv=folds)
         steps = LogisticRegression(C=10).fit(held_out[:, None], grades)
-        slopes = steps.coef_[:, 0]
-        line.fit(x, grades)
-        weight = nominal.coef_.T + np.outer(line.coef_, slopes)
-        return _head(
-            examples, Affine(weight=weight, bias=nominal.intercept_ + steps.intercept_ + line.intercept_ * slopes)
-        )
+        weight, bias = nominal.coef_.T, nominal.intercept_
+        slopes, shares = steps.coef_[:, 0], np.log(np.unique(grades, return_counts=True)[1] / len(grades))
+        prior = np.diff(shares) if len(shares) == 2 else shares  # both have it, and it must count once
+        # Where there is little to learn, held-out predictions can run against the grade by chance.
+        if slopes[-1] > 0:
+            line.fit(x, grades)
+            weight = weight + np.outer(line.coef_, slopes)
+            bias = bias + steps.intercept_ + line.intercept_ * slopes - prior
+        return _head(examples, Affine(weight=weight, bias=bias))
 
 
 @settings

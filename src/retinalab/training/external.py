@@ -34,6 +34,8 @@ from retinalab.training.folder import SEEN, Invocation, RunFolder
 from retinalab.training.results import announce, publish
 from retinalab.training.tracking import Tracker
 
+_BATCH_PIXELS = 32 * 320**2  # the data's batch size knows nothing of the model, whose input may be large
+
 
 @settings
 class Evaluation:
@@ -74,11 +76,12 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
         protocol = f"trained on {trained['data']} ({folds}), nothing refitted"
         metrics = describe(trained["model"], data, recipe, protocol, notes, folder.origin)
         metrics = plain(metrics | summarise(table, matched.scale.ordered if matched else True))
+        found = audit(samples.take(rows), data.geometry, evaluation.cache_dir)
         examples = Examples(data, lambda row: model) if evaluation.report_images else None
         with evaluation.tracker.channel(
             path, folder.origin["group"], "summary", evaluation.invocation.config
         ) as channel:
-            publish(path, metrics, table, [], audit(data, data.images.survey, plan), examples, channel)
+            publish(path, metrics, table, [], found, examples, channel)
     announce(path)
 
 
@@ -162,6 +165,7 @@ def _predictions(model: Ensemble, data: RetinaData, rows: np.ndarray, matched: M
         share = areas / (areas + max(model.least_area, 1e-9))
         probabilities = np.column_stack([1 - share, share])
     else:
+        data.batch_size = min(data.batch_size, max(_BATCH_PIXELS // model.recipe.transforms.size**2, 1))
         batches = tqdm(data.in_order(rows), "Scoring", leave=False, unit="batch", disable=None)
         probabilities = outputs(model, (batch.images for batch in batches), device)
     samples = samples.assign(label=samples.label.map(matched.of_data))

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from retinalab.audit.checks import Audit
+from retinalab.audit.folds import small_classes
 from retinalab.audit.gallery import galleries
 from retinalab.evaluation.report import write_report
 from retinalab.evaluation.terminal import print_scores
@@ -26,7 +27,8 @@ def publish(
     examples: Examples | None,
     channel: Channel,
 ) -> None:
-    metrics |= {"notes": metrics["notes"] + found.notes, "cues": found.cues}
+    small = small_classes(table, metrics["classes"])
+    metrics |= {"notes": metrics["notes"] + found.notes + [finding.note for finding in small], "cues": found.cues}
     if metrics["patients"] < _FEW_PATIENTS:
         metrics["notes"].append(
             f"With only {metrics['patients']} test patients, the intervals are too narrow to trust."

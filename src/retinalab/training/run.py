@@ -173,7 +173,7 @@ def _finish(run: Run) -> None:
     numbers = {(fold.repeat, fold.index): fold.number for fold in folds}
     load = lru_cache(1)(partial(Ensemble.load, folder.path))
     examples = Examples(data, lambda row: load(numbers[row.repeat, row.fold])) if experiment.report_images else None
-    found = audit(data, data.images.survey, run.plan)
+    found = audit(data.samples, data.geometry, experiment.cache_dir)
     with _channel(run, "summary") as channel:
         publish(folder.path, metrics, table, folder.histories(folds), found, examples, channel)
 

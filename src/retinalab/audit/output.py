@@ -1,0 +1,43 @@
+"""An audit's page, table, JSON and terminal summary."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from retinalab.audit.checks import Audit
+from retinalab.audit.finding import COLUMNS
+from retinalab.audit.gallery import galleries
+from retinalab.data.samples import Samples
+from retinalab.data.tables import write_table
+from retinalab.evaluation.pages import write_page
+from retinalab.evaluation.terminal import print_table
+from retinalab.evaluation.wording import cue_rows
+from retinalab.files import write_json
+
+_MOST_GROUPS = 60
+
+
+def publish(found: Audit, samples: Samples, data: str, with_images: bool, folder: Path) -> None:
+    title, subtitle = f"Audit of {data}", f"Readable images: {len(samples)}. Patients: {samples.patients.max() + 1}"
+    classes = samples.table.groupby("label").patient.agg(["size", "nunique"])
+    write_page(
+        folder / "audit.html",
+        "audit.html",
+        title=title,
+        subtitle=subtitle,
+        classes=classes.reindex(samples.scale.classes, fill_value=0).itertuples(),
+        cues=cue_rows(found.cues),
+        notes=[finding.text + finding.naming * with_images for finding in found.findings],
+        findings=galleries(found.findings, samples.root, _MOST_GROUPS) if with_images else [],
+    )
+    listed = [
+        finding.images.assign(finding=finding.title, group=pd.factorize(finding.images.group)[0] + 1)
+        for finding in found.findings
+        if len(finding.images)
+    ]
+    write_table(folder / "audit.csv", pd.concat(listed or [pd.DataFrame()]).reindex(columns=["finding", *COLUMNS]))
+    summary = [{"title": f.title, "text": f.text, "groups": f.images.group.nunique()} for f in found.findings]
+    write_json(folder / "audit.json", {"findings": summary, "cues": found.cues})
+    headings, *rows = cue_rows(found.cues) or [[]]
+    print_table(title, subtitle, headings, rows, "" if found.findings else "Nothing was found.", found.notes)
+    print(f"Page: {folder / 'audit.html'}", flush=True)
