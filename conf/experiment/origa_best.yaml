@@ -2,15 +2,16 @@
 # Our best for glaucoma in ORIGA.
 defaults:
   - override /data: origa
-  - override /model: probe
+  - override /model: ordinal
   - override /features: layers
   - override /transforms: disc
 
 transforms:
+  size: 336
   disc_share: 0.24
 
 data:
-  batch_size: 8
+  batch_size: 2
 
 features:
   parts:
@@ -37,5 +38,5 @@ features:
 model:
   name: Probe of four networks
   head:
-    c: [0.0001, 0.0003, 0.001]
-    balanced: false
+    c: [0.00001, 0.0001]
+    cup_weight: 1.0

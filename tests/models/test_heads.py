@@ -108,3 +108,17 @@ def test_on_noise_the_ordinal_head_gives_the_class_shares_and_never_reverses_the
         at_the_mean = probabilities(applied(head, x.mean(axis=0, keepdims=True)))
         np.testing.assert_allclose(at_the_mean[0], shares, atol=0.05)
         assert roc_auc_score(grades == grades.max(), probabilities(applied(head, x))[:, -1]) > 0.5
+
+
+def test_cup_ratios_teach_more_than_the_labels_alone_and_may_have_gaps():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(2080, 60)).astype(np.float32)
+    ratios = 0.6 + 0.01 * x.sum(axis=1)
+    labels = (ratios + random.normal(0, 0.06, len(x)) > 0.65).astype(int)
+    ratios[::7] = np.nan
+    train = Examples(x, labels, np.arange(len(x)), 2, ratios).take(np.arange(80))
+    without, aided = (
+        roc_auc_score(labels[80:], applied(heads.OrdinalHead(1e-3, cup_weight=w).fit(train, 0).module, x[80:])[:, 1])
+        for w in (0.0, 1.0)
+    )
+    assert aided > without + 0.03

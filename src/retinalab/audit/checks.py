@@ -40,7 +40,7 @@ def audit(
     survey = Survey(samples, cache_dir)
     files, traits = samples.files, survey.traits()
     columns = _SEEN_COLUMNS[geometry.widefield.modalities if geometry.widefield else "colour"]
-    judged = []
+    judged: list[tuple[Strength, Finding | None]] = []
     if not samples.mask_levels:  # no cue tells where in an image a lesion lies
         for column in columns:
             chosen = (files.column == column).to_numpy()

@@ -33,7 +33,7 @@ def misfit_annotations(samples: Samples) -> Iterator[Finding]:
     table = samples.table
     rows = np.flatnonzero(table[["disc_x", "faf_disc_x"]].notna().any(axis=1) | (table["mask"] != ""))
     reasons = list(on_all_cores(_misfit, [(samples, row) for row in rows], "Checking annotations"))
-    if problems := {row: reason for row, reason in zip(rows, reasons, strict=True) if reason}:
+    if problems := {row: reason for row, reason in zip(rows.tolist(), reasons, strict=True) if reason}:
         text = f"Disc centres or masks that do not fit their images: {len(problems)}. A run that uses them is refused."
         yield Finding("Annotations that do not fit", text, shown(samples, problems, remarks=problems.values()))
 

@@ -37,10 +37,10 @@ class Samples:
 
     @classmethod
     def of(cls, rows: pd.DataFrame, scale: Scale, root: Path) -> "Samples":
-        table = rows.reindex(columns=[*TEXT_COLUMNS, *POINT_COLUMNS])
+        table = rows.reindex(columns=[*TEXT_COLUMNS, *POINT_COLUMNS, "cup_ratio"])
         for name in TEXT_COLUMNS:
             table[name] = table[name].astype(object).fillna("").astype(str)
-        table = table.astype(dict.fromkeys(POINT_COLUMNS, float))
+        table = table.astype(dict.fromkeys([*POINT_COLUMNS, "cup_ratio"], float))
         return cls(table.sort_values("id", ignore_index=True), scale, root)
 
     def __len__(self) -> int:
@@ -74,8 +74,8 @@ class Samples:
 
     @property
     def fingerprint(self) -> str:
-        """Changes with any image, label or annotation, but not with where the data lies."""
-        content = self.table.drop(columns=["image", "faf", "mask", "disc_mask"]).to_csv(
+        """Changes with any image, label, mask or disc centre, but not with where the data lies."""
+        content = self.table.drop(columns=["image", "faf", "mask", "disc_mask", "cup_ratio"]).to_csv(
             index=False, lineterminator="\n"
         )
         return hashlib.sha256(content.encode()).hexdigest()

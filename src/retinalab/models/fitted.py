@@ -40,9 +40,11 @@ class Examples:
     labels: np.ndarray  # class indices; a rare class may be absent from an inner fold
     patients: np.ndarray  # integer codes; whatever is held out is held out by patient
     n_classes: int
+    cup_ratios: np.ndarray | None = None  # the graders' cup-to-disc ratios; NaN where there is none
 
     def take(self, rows: np.ndarray) -> "Examples":
-        return Examples(self.features[rows], self.labels[rows], self.patients[rows], self.n_classes)
+        ratios = None if self.cup_ratios is None else self.cup_ratios[rows]
+        return Examples(self.features[rows], self.labels[rows], self.patients[rows], self.n_classes, ratios)
 
 
 @dataclass(frozen=True)

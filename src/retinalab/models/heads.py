@@ -45,24 +45,33 @@ class OrdinalHead:
 
     c: PositiveFloat = 1.0
     ridge: PositiveFloat = 0.5  # of the regression, in units of the features' total variance
+    cup_weight: NonNegativeFloat = 0.0  # of the training images' cup-to-disc ratios in the regression's target
 
     def fit(self, examples: Examples, seed: int) -> HeadFit:
-        x, grades = examples.features, examples.labels
+        x, grades, target = examples.features, examples.labels, self._target(examples)
         nominal = _fit(LogisticRegression(C=self.c, max_iter=500), examples, balanced=False)
         line = Ridge(self.ridge * max(float(x.var(axis=0).sum()), 1e-12))
         # Held out, since the line fits its own training samples far too well to show how grades overlap.
         folds = GroupKFold(min(_ORDINAL_FOLDS, len(np.unique(examples.patients))))
-        held_out = cross_val_predict(line, x, grades, groups=examples.patients, cv=folds)
+        held_out = cross_val_predict(line, x, target, groups=examples.patients, cv=folds)
         steps = LogisticRegression(C=10).fit(held_out[:, None], grades)
         weight, bias = nominal.coef_.T, nominal.intercept_
         slopes, shares = steps.coef_[:, 0], np.log(np.unique(grades, return_counts=True)[1] / len(grades))
         prior = np.diff(shares) if len(shares) == 2 else shares  # both have it, and it must count once
         # Where there is little to learn, held-out predictions can run against the grade by chance.
         if slopes[-1] > 0:
-            line.fit(x, grades)
+            line.fit(x, target)
             weight = weight + np.outer(line.coef_, slopes)
             bias = bias + steps.intercept_ + line.intercept_ * slopes - prior
         return _head(examples, Affine(weight=weight, bias=bias))
+
+    def _target(self, examples: Examples) -> np.ndarray:
+        """A label is one bit. The ratio also tells a borderline eye from a plain one."""
+        grades, ratios = examples.labels, examples.cup_ratios
+        if ratios is None or np.isnan(ratios).all() or not np.nanstd(ratios):
+            return grades
+        scores = np.nan_to_num((ratios - np.nanmean(ratios)) / np.nanstd(ratios))
+        return grades + self.cup_weight * grades.std() * scores
 
 
 @settings

@@ -56,9 +56,10 @@ class _Summary(nn.Module):
         """`given` is the mean and spread that the images arrive normalised by."""
         super().__init__()
         self.part, self.tile = part, part.network.input_size(max(size // part.tiles, 1))
-        self.network: Any = part.network.build(0, 3, self.tile)
+        network: Any = part.network.build(0, 3, self.tile)
+        self.network = network
         try:
-            self.network.prune_intermediate_layers(part.layers)
+            network.prune_intermediate_layers(part.layers)
         except (AssertionError, AttributeError) as error:
             raise InputError(f"{part.network.name} cannot give its layers {part.layers}: {error}.") from error
         mean, std, own_mean, own_std = torch.tensor([*given, *part.network.normalisation()]).view(4, -1, 1, 1)

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -97,7 +98,11 @@ class FittedHead(Task):
         # Inner folds stand in for the validation set, so that too is trained on.
         samples, rows = job.data.samples, np.union1d(job.fold.train, job.fold.val)
         examples = Examples(
-            self._features(rows), samples.labels[rows], samples.patients[rows], len(samples.scale.classes)
+            self._features(rows),
+            samples.labels[rows],
+            samples.patients[rows],
+            len(samples.scale.classes),
+            samples.table.cup_ratio.to_numpy()[rows],
         )
         held_out = self._out_of_fold(examples, job.seed)
         merits = [point_scores(examples.labels, probabilities(logits))["auroc"] for logits in held_out]
@@ -131,7 +136,7 @@ class FittedHead(Task):
     def _reduce(self, examples: Examples, seed: int) -> tuple[torch.nn.Module, Examples]:
         reduction = self.reduction.fit(examples, seed, self.weights)
         reduced = applied(reduction, examples.features)
-        return reduction, Examples(reduced, examples.labels, examples.patients, examples.n_classes)
+        return reduction, replace(examples, features=reduced)
 
     def _features(self, rows: np.ndarray) -> np.ndarray:
         features = np.empty((len(rows), self.n_features), np.float32)

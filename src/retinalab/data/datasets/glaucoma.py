@@ -32,7 +32,11 @@ class Origa(RetinaData):
         if not (labels := files.one(r"OrigaList\.csv") or files.one(r"glaucoma\.csv")):
             raise self.not_found()
         path = files.root / labels
-        table = read_table(path, {"image": ["Filename"], "label": ["Glaucoma"]}, {"eye": ["Eye"], "set": ["Set"]})
+        table = read_table(
+            path,
+            {"image": ["Filename"], "label": ["Glaucoma"]},
+            {"eye": ["Eye"], "set": ["Set"], "cup_ratio": ["ExpCDR"]},
+        )
         images = files.by_name(f"{below(labels)}Images/[^/]+{IMAGE}") or files.by_name(
             f"Glaucoma_(Negative|Positive)/[^/]+{IMAGE}"
         )
@@ -51,6 +55,7 @@ class Origa(RetinaData):
                 "image": names.map(images),
                 "label": graded(table.label, GLAUCOMA, path),
                 "eye": eyes(table.eye, path),
+                "cup_ratio": pd.to_numeric(table.cup_ratio, errors="coerce"),
                 # The Train and Validation folders are an uploader's cut; this column is the study's.
                 "split": translate(table["set"], {"A": "train", "B": "test"}, path),
                 "disc_x": disc_x,
