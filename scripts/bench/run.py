@@ -8,7 +8,7 @@ import platform
 import subprocess
 import sys
 
-PARTS = ("emd", "loading", "training", "glaucoma", "curvelet", "exudates", "inference")
+PARTS = ("emd", "loading", "training", "glaucoma", "curvelet", "exudates", "inference", "audit")
 
 
 def duration(seconds: float) -> str:
