@@ -44,7 +44,7 @@ class Results:
             return
         arguments = [word.format(runs=self.folder) for word in commands.COMMANDS[name].split()]
         arguments += {"train": ["logger=csv", "resume=true"], "evaluate": ["logger=csv"], "audit": []}[arguments[0]]
-        if arguments[0] == "evaluate":  # it cannot be resumed
+        if arguments[0] != "train":  # it cannot be resumed
             shutil.rmtree(run, ignore_errors=True)
         print(f"\n{name}: retinalab", *arguments, flush=True)
         if subprocess.call([sys.executable, "-m", "retinalab", *arguments, f"hydra.run.dir={run}"]):

@@ -41,6 +41,7 @@ def audited(tmp_path):
         if table is not None:
             table.to_csv(tmp_path / "clinic/labels.csv", index=False)
             overrides = ("data=csv", *overrides)
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
         retinalab("audit", *overrides, f"data.root={tmp_path}/clinic", f"hydra.run.dir={tmp_path}/out")
         listed = pd.read_csv(tmp_path / "out/audit.csv")
         found = {name: [set(ids) for _, ids in rows.groupby("group").id] for name, rows in listed.groupby("finding")}
@@ -91,6 +92,22 @@ def test_labels_that_differ_for_one_eye_of_a_patient_conflict_but_not_for_two(cl
     clinic = clinic.assign(eye=["left", "right"] * 24)
     clinic.loc[[1, 5], "label"], clinic.loc[5, "eye"] = "glaucoma", "left"
     assert audited(clinic)[0] == {"Conflicting labels": [{"img4", "img5"}]}
+
+
+@pytest.mark.parametrize(("eye", "found"), [("right", {"The same eye again": [{"img0", "img1"}]}), ("left", {})])
+def test_one_photograph_filed_as_both_eyes_of_a_patient(clinic, eyes, audited, tmp_path, eye, found):
+    eyes[0].save(tmp_path / "clinic/img1.jpg", quality=70)
+    assert audited(clinic.assign(eye=["left", eye] + ["left", "right"] * 23))[0] == found
+
+
+def test_all_that_is_left_out_is_listed_and_no_file_is_replaced(clinic, audited, tmp_path):
+    clinic.loc[:5, "label"] = ""
+    audited(clinic[:-1])
+    listed = pd.read_csv(table := tmp_path / "out/audit.csv").groupby("remark").file.agg(set).to_dict()
+    assert listed == {"have no label for this task": set(clinic.image[:6]), "have no row in the labels": {"img47.jpg"}}
+    table.write_text("my notes")
+    assert "already holds" in refusal("audit", "data=demo", f"hydra.run.dir={tmp_path}/out")
+    assert table.read_text() == "my notes"
 
 
 def test_a_patient_on_both_sides_of_the_split_column_and_no_one_joined_by_empty_files(clinic, audited, tmp_path):
@@ -153,7 +170,7 @@ def test_faf_missing_only_in_normal_eyes(clinic, eyes, audited, tmp_path, classe
     lacks = clinic.label.isin(classes) & (clinic.index < 32)
     clinic.assign(faf=clinic.image.str.replace("img", "faf").mask(lacks)).to_csv(tmp_path / "clinic/a.csv", index=False)
     found, page = audited(None, "data=uwa_ird")
-    assert list(found) == ["Shortcut: a missing FAF image"] * (classes == ["normal"])
+    assert list(found) == ["Left out"] + ["Shortcut: a missing FAF image"] * (classes == ["normal"])
     assert ("AUROC 0.83: 16 of its 24 eyes lack one, and 0 of the 24 others" in page) == (classes == ["normal"])
 
 

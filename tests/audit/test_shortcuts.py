@@ -34,6 +34,12 @@ def test_a_cue_that_only_identifies_patients_is_no_shortcut():
         assert not strength(patients % 2, patients, random.normal(size=(count, 3))[patients]).shortcut
 
 
+def test_a_strong_cue_among_few_patients_is_in_doubt_and_not_cleared():
+    labels = np.arange(20) % 2
+    found = strength(labels, np.arange(20), np.where(np.arange(20) < 4, 1 - labels, labels)[:, None])
+    assert found.auroc > 0.65 and found.doubtful and not found.shortcut
+
+
 def test_a_cue_need_not_rise_or_fall_with_the_label():
     widths = np.tile([1000.0, 2000, 3000, 4000], 15)
     assert strength(np.arange(60) % 2, np.arange(60), widths[:, None]).auroc == 1

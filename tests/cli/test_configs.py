@@ -65,6 +65,11 @@ def test_every_classifier_trains_on_a_band(trained, model):
     assert 0 <= metrics_of(trained(f"model={model}", *settings))["pooled"]["auroc"] <= 1
 
 
+def test_a_fitted_head_names_the_settings_that_had_no_effect(trained):
+    idle = trained("model=ordinal", "features=pixels", "augment=standard", "model.head.cup_weight=1")
+    assert [" ".join(metrics_of(run)["notes"]).count("no effect") for run in (idle, trained("model=knn"))] == [2, 0]
+
+
 def test_a_model_brings_defaults_and_the_users_choice_wins():
     assert composed().transforms.colour == "grey" and composed().imf.band == "3-5"
     assert composed("model=resnet18").imf.band == "none"

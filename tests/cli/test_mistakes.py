@@ -35,6 +35,7 @@ from retinalab.cli.main import VERBS
         ("model=retfound", "model=dinov2"),
         ("model=svm model.head.c=[1,-1]", "model.head.c="),
         ("model=ordinal data=demo_widefield data.size=256 data.patients=24", "have no order"),
+        ("model=ordinal features.parts.dinov2.layers=[-1]", " features.parts.dinov2.layers="),
         ("model=unet imf.band=3-5", "takes neither an IMF band"),
         ("model=exudate_svm data.task=haemorrhages", "use model=unet"),
     ],

@@ -52,6 +52,10 @@ FORMS = {
     "a label in another case": lambda text: text.replace("glaucoma", "Glaucoma", 1),
     "other eye words": lambda text: text.replace("OD", "R").replace("OS", "left"),
     "a comma in a heading": lambda text: text.replace(",", ";").replace("mask", "Mask, if any"),
+    "commas in every row": lambda text: text.replace(",", ";").replace("\n", ";14,5\n"),
+    "a semicolon in a heading": lambda text: text.replace("mask", "Mask (0=no; 1=yes)"),
+    "short rows": lambda text: re.sub(r"OD,.*", "OD", text),
+    "trailing separators": lambda text: text.replace(".png\n", ".png,,\n"),
     "an exam's id beside the patient's": lambda text: text.replace("patient", "Patient MRN").replace(
         "mask", "Study ID"
     ),
@@ -81,6 +85,7 @@ def saved_as(name, change, words=("glaucoma", "normal", "P"), encoding="utf-8"):
         saved_as("NA and None", many_forms, ("NA", "None", "P")),
         saved_as("a BOM", many_forms, ("glaucoma", "sain", "Zoé"), "utf-8-sig"),
         saved_as("UTF-16", many_forms, ("glaucoma", "sain", "Zoé"), "utf-16"),
+        saved_as("UTF-16 with no BOM", many_forms, ("glaucoma", "sain", "Zoé"), "utf-16-be"),
         saved_as("cp1252", many_forms, ("dégénérescence", "normal", "Zoé"), "cp1252"),
         saved_as("cp1251", many_forms, ("глаукома", "норма", "Иванов"), "cp1251"),
         saved_as("cp1250", many_forms, ("zaćma", "prawidłowy", "Łoś"), "cp1250"),
@@ -128,6 +133,11 @@ def test_excel_with_a_title_row(root):
         (("abnormal", "normal"), None, ["normal", "abnormal"], False),
         (("dr", "no_dr"), None, ["no_dr", "dr"], False),
         (("nodule", "healthy"), None, ["healthy", "nodule"], False),
+        (("nonproliferative DR", "normal"), None, ["normal", "nonproliferative DR"], False),
+        (("controlled IOP", "No disease"), None, ["No disease", "controlled IOP"], False),
+        (("glaucoma", "non-glaucoma"), None, ["non-glaucoma", "glaucoma"], False),
+        (("affected", "unaffected"), None, ["unaffected", "affected"], False),
+        (("DR", "WNL"), None, ["WNL", "DR"], False),
         (("10.0", "2"), None, ["2", "10"], True),
         (("NA", "None"), None, ["None", "NA"], False),
         (("b", "a"), ["B", "A"], ["B", "A"], True),
@@ -145,6 +155,11 @@ def test_class_order(root, names, given, classes, ordered):
     [
         (lambda text: text.replace("P0", "007").replace("P1", "7"), r"'007' \(row 2\).*'7' \(row 4\)"),
         (lambda text: text.replace("P0,OD", ",OD"), "row 3 has no patient id"),
+        (lambda text: text.replace("P1,OD", "p-01,OD"), r"'P1' \(row 4\).*'p-01' \(row 5\)"),
+        (lambda text: text.replace("P0,OD", "#N/A,OD"), "row 3 has no patient id"),
+        (lambda text: text.replace("patient", "Hospital No."), "may identify patients"),
+        (lambda text: text.replace("patient", "record_id"), "may identify patients"),
+        (lambda text: "Title\n" + text.replace("P5,OD", "P5,x,OD"), "line 14, saw 6"),
         (lambda text: text.replace("img1.png", "m1.jpg"), r"m1.jpg \(row 3\)"),
         (lambda text: text.replace("OD", "both", 1), "row 3: eye is 'both'"),
         (lambda text: text.replace("img1.png", "img0.png"), "rows 2, 3 all name"),
@@ -156,7 +171,6 @@ def test_class_order(root, names, given, classes, ordered):
         (lambda text: text.partition("\n")[0], "no rows"),
         (lambda text: text.replace("mask", "disc_x").replace(",m", ",").replace(".png\n", "\n"), "row 2 has only one"),
         (lambda text: text.replace("normal", "01", 1).replace("normal", "1").replace("glaucoma", "0"), "'01' and '1'"),
-        (lambda text: re.sub(r"OD,.*", "OD", text), "rows differ in their number of cells"),
         (lambda text: "", "is empty"),
     ],
 )
@@ -243,8 +257,9 @@ def test_windows_1252_names_find_their_files(root, name):
     assert name in set(load(root).table.id)
 
 
-def test_na_among_grades_is_no_grade(root):
-    rewrite(root, lambda text: text.replace("glaucoma", "NA", 2).replace("glaucoma", "1").replace("normal", "0"))
+@pytest.mark.parametrize("word", ["NA", "#N/A"])
+def test_na_among_grades_is_no_grade(root, word):
+    rewrite(root, lambda text: text.replace("glaucoma", word, 2).replace("glaucoma", "1").replace("normal", "0"))
     samples = load(root)
     assert (samples.scale.classes, len(samples)) == (["0", "1"], 10)
 

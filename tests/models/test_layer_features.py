@@ -47,3 +47,8 @@ def test_a_grid_keeps_each_tile_in_its_place_under_the_networks_own_normalisatio
 def test_a_layer_that_the_network_lacks_is_refused():
     with pytest.raises(InputError, match=r"vit_tiny_patch16_224 cannot give its layers \[3\]"):
         network(vit=Layers(VIT, [3]))
+
+
+def test_a_grid_finer_than_the_layer_is_refused():
+    with pytest.raises(InputError, match="has 4 cells a side"):
+        network(vit=Layers(VIT, [0], grid=5))(IMAGES)

@@ -18,8 +18,8 @@ def repeated_eyes(samples: Samples, lookalikes: np.ndarray, gradings: Mapping[st
         text = f"Sets of identical files: {same_file[rows].nunique()}. Each counts as one patient."
         yield Finding("Exact duplicates", text, shown(samples, rows, same_file[rows]))
 
-    # Two photographs of a patient's eye are expected, and already share a fold.
-    known = table.given_patient.where(table.given_patient != "", table.id)
+    # Two photographs of a patient's eye are expected, and already share a fold. One filed as both eyes is not.
+    known = (table.given_patient + "/" + table.eye).where(table.given_patient != "", table.id)
     if len(rows := _in_groups(same_look, _differs(same_file, same_look) & _differs(known, same_look))):
         text = (
             f"Sets of files that look like the same eye: {same_look[rows].nunique()} (resized, saved again or "

@@ -17,7 +17,7 @@ def unreadable(samples: Samples, problems: Mapping[int, str]) -> Iterator[Findin
     if problems:
         text = f"Images that cannot be read: {len(problems)}. A run is refused until they are replaced or taken out."
         reasons = [problem.removeprefix(f"{samples.root}/") for problem in problems.values()]
-        yield Finding("Unreadable images", text, shown(samples, problems, remarks=reasons).assign(file=""))
+        yield Finding("Unreadable images", text, shown(samples, problems, remarks=reasons))
 
 
 def no_retina(samples: Samples, traits: np.ndarray) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from PIL import Image
 
 from retinalab.audit.finding import Finding
 from retinalab.data.parallel import on_all_cores
+from retinalab.errors import InputError
 from retinalab.imaging.reading import ImageFile
 
 _SIDE, _MOST_PER_GROUP = 200, 6
@@ -20,7 +21,7 @@ def galleries(findings: list[Finding], root: Path, most_groups: int) -> list[dic
 def _gallery(finding: Finding, root: Path, most_groups: int) -> dict[str, Any]:
     images = finding.images
     images = images[images.group.isin(images.group.unique()[:most_groups])].groupby("group").head(_MOST_PER_GROUP)
-    jobs = [(root / file if file else None,) for file in images.file]
+    jobs = [(root / file,) for file in images.file]
     records = zip(images.to_dict("records"), list(on_all_cores(_thumbnail, jobs, "Drawing")), strict=True)
     groups: dict[Any, list[dict[str, Any]]] = {}
     for record, pixels in records:
@@ -33,10 +34,11 @@ def _gallery(finding: Finding, root: Path, most_groups: int) -> dict[str, Any]:
     }
 
 
-def _thumbnail(path: Path | None) -> np.ndarray | None:
+def _thumbnail(path: Path) -> np.ndarray | None:
     """The whole frame, since its shape and border are evidence."""
-    if path is None:
+    try:
+        image = Image.fromarray(ImageFile(path).overview(_SIDE))
+    except InputError:  # which is the finding
         return None
-    image = Image.fromarray(ImageFile(path).overview(_SIDE))
     image.thumbnail((_SIDE, _SIDE))
     return np.asarray(image)

@@ -12,7 +12,7 @@ from retinalab.audit.checks import Audit, audit
 from retinalab.audit.files import misfit_annotations, unreadable
 from retinalab.audit.finding import Finding
 from retinalab.audit.folds import on_both_sides, small_classes
-from retinalab.audit.output import publish
+from retinalab.audit.output import check_free, publish
 from retinalab.data.module import RetinaData
 from retinalab.data.parallel import refuse_unusable
 from retinalab.data.samples import Samples
@@ -32,6 +32,7 @@ class Inspection:
 
 
 def inspect(inspection: Inspection, folder: Path) -> None:
+    check_free(folder)
     data, cache_dir = inspection.data, inspection.cache_dir
     samples = _load(data, cache_dir)
     problems = Survey(samples, cache_dir).fill()

@@ -9,12 +9,18 @@ from retinalab.audit.finding import COLUMNS
 from retinalab.audit.gallery import galleries
 from retinalab.data.samples import Samples
 from retinalab.data.tables import write_table
+from retinalab.errors import InputError
 from retinalab.evaluation.pages import write_page
 from retinalab.evaluation.terminal import print_table
 from retinalab.evaluation.wording import cue_rows
 from retinalab.files import write_json
 
 _MOST_GROUPS = 60
+
+
+def check_free(folder: Path) -> None:
+    if taken := [name for name in ("audit.html", "audit.csv", "audit.json") if (folder / name).exists()]:
+        raise InputError(f"{folder} already holds {taken[0]}. Choose another hydra.run.dir.")
 
 
 def publish(found: Audit, samples: Samples, data: str, with_images: bool, folder: Path) -> None:
@@ -35,7 +41,9 @@ def publish(found: Audit, samples: Samples, data: str, with_images: bool, folder
         for finding in found.findings
         if len(finding.images)
     ]
-    write_table(folder / "audit.csv", pd.concat(listed or [pd.DataFrame()]).reindex(columns=["finding", *COLUMNS]))
+    left_out = pd.DataFrame(samples.left_out, columns=["file", "remark"])
+    listed.append(left_out.assign(finding="Left out", group=pd.factorize(left_out.remark)[0] + 1))
+    write_table(folder / "audit.csv", pd.concat(listed).reindex(columns=["finding", *COLUMNS]))
     summary = [{"title": f.title, "text": f.text, "groups": f.images.group.nunique()} for f in found.findings]
     write_json(folder / "audit.json", {"findings": summary, "cues": found.cues})
     headings, *rows = cue_rows(found.cues) or [[]]

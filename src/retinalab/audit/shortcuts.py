@@ -38,6 +38,7 @@ class Strength:
     label: str | None = None  # None where the cue is the same in all images
     threshold: float | None = None  # the AUROC from which it counts, where that decides
     shortcut: bool = False
+    doubtful: bool = False  # there are too few patients to tell it from luck
 
 
 def cues(traits: np.ndarray, modality: str) -> list[Cue]:
@@ -83,7 +84,8 @@ def shortcuts(samples: Samples, all_cues: list[Cue]) -> Iterator[tuple[Strength,
         typical = _most_typical(probabilities[:, best], labels == best)
         images = shown(samples, rows[typical], labels[typical] == best, map(cue.describe, rows[typical]))
         finding = Finding(f"Shortcut: {cue.name}", text, images, named=False)
-        yield Strength(cue.name, auroc[best], name, thresholds[best], found), finding if found else None
+        doubtful = not found and (auroc[best] >= LEAST_AUROC or thresholds[best] > 1)
+        yield Strength(cue.name, auroc[best], name, thresholds[best], found, doubtful), finding if found else None
 
 
 def _capped(samples: Samples) -> np.ndarray:

@@ -54,7 +54,10 @@ def _with_named_errors(config: DictConfig, group: str, make: Callable[[], Any]) 
     except (InstantiationException, ValidationError) as error:
         cause = error.__cause__ if isinstance(error, InstantiationException) else error
         if isinstance(cause, ValidationError):
-            raise InputError(_named(cause, group, flattened(as_dict(config)))) from cause
+            # Not those that a part only borrows, as model.features does: they cannot be typed.
+            typed = flattened(OmegaConf.to_container(config))  # type: ignore[arg-type]
+            values = {key: value for key, value in flattened(as_dict(config)).items() if key in typed}
+            raise InputError(_named(cause, group, values)) from cause
         if isinstance(cause, InputError):
             raise cause from None
         raise

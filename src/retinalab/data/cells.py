@@ -38,9 +38,14 @@ ROLE_NAMES = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-_HEALTHY = re.compile(r"(a_?)?(normal|healthy|control|neg|benign|absent|false|no)|.*(negative|normal)$")
+_HEALTHY = re.compile(
+    r"(a_?)?(normal|healthy|control|neg|negative|absent|false|no|none|unaffected|wnl|nad)s?([ _-](eye|control)s?)?"
+    r"|no[ _-].*|no(dr|n[ _-]?glaucoma.*)"
+)
+# These can also begin a disease: nonproliferative, normal-tension, controlled.
+_MAYBE_HEALTHY = re.compile(r"(a_?)?(normal|healthy|control|neg|benign|absent|false|no).*|.*(negative|normal)")
 _NOT_HEALTHY = re.compile(r".*abnormal|no[tn][ _-]?(normal|healthy)")
-_NOT_GIVEN = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "?"}
+_NOT_GIVEN = {"", "na", "n/a", "n.a.", "<na>", "nan", "none", "null", "unknown", "missing", "-", "--", ".", "?"}
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")  # they come with pasted text
 MAX_CLASSES = 100
@@ -92,8 +97,9 @@ def patients(column: pd.Series, path: Path) -> pd.Series:
     """Patient ids, with letter case and a spreadsheet's `.0` evened out."""
     ids = one_spelling(whole_numbers(column))
     ids = ids.where(~ids.str.casefold().isin(_NOT_GIVEN), "")
-    digits = ids[ids.str.fullmatch(r"\d+")].drop_duplicates()
-    bare = digits.str.lstrip("0")
+    digits = ids[ids.str.fullmatch(r"[^\W\d]*[ -]?\d+")].drop_duplicates()  # 007, P7, P-07
+    bare = digits.str.casefold().str.replace(r"(?<=[^\W\d])[ -]|_", "", regex=True)
+    bare = bare.str.replace(r"(?<!\d)0+", "", regex=True)
     if bare.duplicated().any():
         twins = digits[bare == bare[bare.duplicated()].iloc[0]]
         raise InputError(
@@ -136,7 +142,7 @@ def own_scale(labels: pd.Series, classes: Sequence[str] | None, source: Path) ->
         return Scale.of("", *classes)
     if all(re.fullmatch(_NUMBER, name) for name in found):
         return Scale.of("", *sorted(found, key=float))
-    return Scale.of("", *sorted(found, key=lambda name: (not _is_healthy(name), name.casefold())), ordered=False)
+    return Scale.of("", *sorted(found, key=_healthy_first), ordered=False)
 
 
 def _refuse_equal_grades(labels: pd.Series, source: Path) -> None:
@@ -150,6 +156,6 @@ def _refuse_equal_grades(labels: pd.Series, source: Path) -> None:
             )
 
 
-def _is_healthy(name: str) -> bool:
+def _healthy_first(name: str) -> tuple[bool, bool, str]:
     name = name.casefold()
-    return bool(_HEALTHY.match(name)) and not _NOT_HEALTHY.match(name)
+    return not _HEALTHY.fullmatch(name), not _MAYBE_HEALTHY.fullmatch(name) or bool(_NOT_HEALTHY.match(name)), name

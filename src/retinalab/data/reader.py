@@ -11,7 +11,7 @@ from retinalab.data.digests import file_digests
 from retinalab.data.folders import IMAGE, FileTree
 from retinalab.data.samples import Samples
 from retinalab.data.scales import Scale
-from retinalab.errors import InputError, examples, listing
+from retinalab.errors import InputError, listing
 
 
 def checked_samples(rows: pd.DataFrame, scale: Scale, files: FileTree, skip_missing: bool) -> Samples:
@@ -20,23 +20,20 @@ def checked_samples(rows: pd.DataFrame, scale: Scale, files: FileTree, skip_miss
     table = samples.table
     if len(twice := table.id[table.id.duplicated()]):
         raise InputError(f"The data in {files.root} lists these images twice: {listing(twice)}. Keep one of each.")
-    if unlisted := _unlisted(table, files):
-        samples = samples.noting(f"{len(unlisted)} images have no row in the labels.{examples(unlisted)}")
-    if (unlabelled := table.label == "").any():
-        samples = samples.noting(
-            f"{unlabelled.sum()} images have no label for this task and were left out.{examples(table.id[unlabelled])}"
-        )
+    unlabelled = table.label == ""
+    samples = samples.leaving_out(_unlisted(table, files), "have no row in the labels")
+    names = table.image.where(table.image != "", table.id)
+    samples = samples.leaving_out(names[unlabelled], "have no label for this task")
     absent = table.id.where((table.image == "") & (table.faf == ""), "")
     if "absent" in rows:
         absent = table.id.map(rows.set_index("id").absent).fillna("")
     if (missing := (absent != "") & ~unlabelled).any():
-        problem = f"{missing.sum()} of the {len(table)} listed images are not"
         if not skip_missing or (missing | unlabelled).all():
             raise InputError(
-                f"{problem} in {files.root}: {listing(absent[missing])}. "
-                "Check data.root, or go on without them with data.skip_missing=true."
+                f"{missing.sum()} of the {len(table)} listed images are not in {files.root}: "
+                f"{listing(absent[missing])}. Check data.root, or go on without them with data.skip_missing=true."
             )
-        samples = samples.noting(f"{problem} on disk and were left out.{examples(absent[missing])}")
+        samples = samples.leaving_out(absent[missing], "are not on disk")
     if unlabelled.all():
         raise InputError(f"None of the images in {files.root} has a label for this task. Check the labels.")
     return samples.take(np.flatnonzero(~unlabelled & ~missing))

@@ -1,7 +1,7 @@
 """The sample table: all that the rest of the package knows of a dataset."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from retinalab.data.scales import Scale
+from retinalab.errors import examples
 from retinalab.imaging.capture import Point, Source
 
 # Text is empty where unknown. Files are relative to the root; `split` is the official role.
@@ -33,6 +34,7 @@ class Samples:
     scale: Scale
     root: Path
     notes: tuple[str, ...] = field(default=())  # what a reader of the results must know
+    left_out: tuple[tuple[str, str], ...] = ()  # files, each with the reason
     mask_levels: tuple[int, int] | None = None  # where the task is masks, the values that mark the lesion
 
     @classmethod
@@ -88,6 +90,12 @@ class Samples:
 
     def noting(self, note: str) -> "Samples":
         return replace(self, notes=(*self.notes, note))
+
+    def leaving_out(self, files: Collection[str], reason: str) -> "Samples":
+        if not len(files):
+            return self
+        noted = self.noting(f"Images left out, as they {reason}: {len(files)}.{examples(files)}")
+        return replace(noted, left_out=(*self.left_out, *((file, reason) for file in files)))
 
     def with_digests(self, digests: list[list[str]]) -> "Samples":
         """Record each sample's files by content. Patients who share an image become one patient."""

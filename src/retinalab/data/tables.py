@@ -1,6 +1,5 @@
 """Label tables as people save them, and the tables that we write."""
 
-import csv
 import io
 import logging
 import re
@@ -17,8 +16,12 @@ log = logging.getLogger(__name__)
 MAX_TABLE_BYTES = 200 * 2**20
 # The other Latin code pages are left out: a few names cannot tell them from the Western one.
 # The library prefers UTF-8 only once it has tried ASCII.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "gb18030", "cp932", "cp949"]
+_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_ENCODINGS = ["ascii", *_UNICODE, "cp1252", "cp1251", "gb18030", "cp932", "cp949"]
+# What a failed formula leaves in a spreadsheet's export. In the workbook itself, such a cell reads as empty.
+_FAILED = ["#N/A", "#NV", "#N/D", "#N/B", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"]
 _HEADER_SEARCH = 30  # rows of title and notes that may stand above the header
+_SAMPLE = 20_000  # characters that the separator is told from
 _FORMULA = r"^(?='*[=+\-@\t\r])(?![+-]?\d+(?:\.\d+)?$)"  # how a cell starts that a spreadsheet would run
 
 Columns = Mapping[str, Sequence[str]]  # our name for a column, and the headings that it may have
@@ -114,19 +117,22 @@ def _read_cells(path: Path, headings: Sequence[str], encoding: str | None) -> pd
             cells = _parse(read_text(path, encoding), headings)
     except InputError:
         raise
-    except csv.Error as error:
+    except pd.errors.ParserError as error:
         raise InputError(
-            f"{path} has no clear separator, as its rows differ in their number of cells. Give every row a cell for "
-            "each heading; opening and saving it in a spreadsheet does that."
+            f"{path} cannot be read as a table ({str(error).rpartition('error:')[2].strip()}). Put quotes round any "
+            "cell that holds the separator, and give each column a heading."
         ) from error
     except Exception as error:  # the parsers raise many types
         raise InputError(f"{path} cannot be read as a table: {' '.join(str(error).split())}.") from error
     if cells.empty:
         raise InputError(f"{path} is empty.")
-    return cells.fillna("").apply(lambda column: column.astype(str).str.strip())
+    cells = cells.fillna("").apply(lambda column: column.astype(str).str.strip())
+    return cells.mask(cells.isin(_FAILED), "")
 
 
 def _parse(text: str, headings: Sequence[str]) -> pd.DataFrame:
+    import clevercsv  # slow to import, and many commands read no table
+
     lines = io.StringIO(text, newline=None).readlines()
     # The separator is taken from the header and the rows below it, not from a title.
     wanted = {_plain(heading) for heading in headings}
@@ -135,9 +141,13 @@ def _parse(text: str, headings: Sequence[str]) -> pd.DataFrame:
     if not top or not any(top[start]):
         return pd.DataFrame()
     sample = "".join(line for line in lines[start : start + _HEADER_SEARCH] if _plain(line))
+    dialect = clevercsv.Sniffer().sniff(sample[:_SAMPLE], list(",;\t|")) if len(top[start]) > 1 else None
+    separator = (dialect and dialect.delimiter) or "\t"  # of a single column
+    rows = (line.rstrip("\n").rstrip(separator) + "\n" for line in lines[start + 1 :])  # empty cells past the header
     cells = pd.read_csv(
-        io.StringIO("".join(lines[start:])),
-        sep=csv.Sniffer().sniff(sample, ",;\t|").delimiter if len(top[start]) > 1 else "\t",
+        io.StringIO("".join(["\n" * start, lines[start], *rows])),
+        skiprows=start,  # blanked and not cut, so that errors give the file's own line numbers
+        sep=separator,
         header=None,
         dtype=str,
         keep_default_na=False,

@@ -64,4 +64,4 @@ def cue_rows(cues: list[dict[str, Any]]) -> list[list[str]]:
 def _verdict(cue: dict[str, Any]) -> str:
     if cue["label"] is None:
         return "no: the same in all images"
-    return "YES" if cue["shortcut"] else "too few patients to tell" if (cue["threshold"] or 0) > 1 else "no"
+    return "YES" if cue["shortcut"] else "too few patients to tell" if cue["doubtful"] else "no"

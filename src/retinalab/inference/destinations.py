@@ -1,4 +1,4 @@
-"""Where output goes. It replaces no input, no part of the run and no other output."""
+"""Where output goes. It replaces no input, no table of the user's, no part of the run and no other output."""
 
 import os
 import tempfile
@@ -37,6 +37,8 @@ def check_file(path: Path, suffix: str, inputs: Iterable[Path] = ()) -> None:
     if path.name.lower() in _RUN_TABLES and any((path.parent / name).exists() for name in ("run.json", "model.json")):
         raise InputError(f"{path} is one of a run's own results. Choose another --out.")
     refuse_overwriting([path], inputs)
+    if suffix == ".csv" and path.is_file() and not _is_earlier_output(path):
+        raise InputError(f"{path} is not an earlier table of predictions, and would be lost. Choose another --out.")
     check_writable(path.parent)
 
 
@@ -53,6 +55,12 @@ def check_writable(folder: Path) -> None:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise InputError(f"Nothing can be written in {folder}: {error.strerror}.") from error
+
+
+def _is_earlier_output(path: Path) -> bool:
+    with path.open("rb") as file:
+        header = file.readline().strip()
+    return header.endswith(b",status,reason") or not path.stat().st_size
 
 
 def _identity(path: Path) -> tuple[int, int]:

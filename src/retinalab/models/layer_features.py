@@ -81,6 +81,8 @@ class _Summary(nn.Module):
         count = self.part.tiles
         whole = maps.unflatten(0, (-1, count, count)).permute(0, 5, 1, 3, 2, 4).flatten(4, 5).flatten(2, 3)
         if self.part.grid:
+            if self.part.grid > (side := whole.shape[-1]):
+                raise InputError(f"A layer of {self.part.network.name} has {side} cells a side. Lower its grid.")
             return F.adaptive_avg_pool2d(whole, self.part.grid).flatten(1)
         spread = (whole.var(dim=(2, 3), correction=0) + 1e-8).sqrt()  # the root of zero has no gradient
         return torch.cat([whole.mean(dim=(2, 3)), spread], dim=1)

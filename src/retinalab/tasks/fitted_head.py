@@ -15,6 +15,7 @@ from sklearn.model_selection import ParameterGrid
 from tqdm import tqdm
 
 from retinalab import models
+from retinalab.data.augment import Augment
 from retinalab.data.batches import Batch
 from retinalab.data.dealing import deal, shuffled_ranks
 from retinalab.data.digests import code_digest, text_digest
@@ -114,7 +115,17 @@ class FittedHead(Task):
         model = Model(self.network, [reduction, fit.module])
         test = applied(model.steps, self._features(job.fold.test))
         details: dict[str, Any] = {"features": reduced.features.shape[1], **self.choices[best], **fit.details}
-        return classified(job, model, rows, held_out[best], test, self.calibrate, fit.history, details)
+        result = classified(job, model, rows, held_out[best], test, self.calibrate, fit.history, details)
+        result.notes.extend(self._idle_settings(job))
+        return result
+
+    def _idle_settings(self, job: FoldJob) -> Iterator[str]:
+        """Or a sweep over one would seem to show that it does not help."""
+        data, head = job.data, self.heads[0]
+        if job.augment != Augment() or data.blended_pairs or data.balanced_sampler:
+            yield "This model sees each image once and unchanged: augmentation, blending and sampling had no effect."
+        if isinstance(head, OrdinalHead) and head.cup_weight and data.samples.table.cup_ratio.isna().all():
+            yield "This data has no cup-to-disc ratios, so model.head.cup_weight had no effect."
 
     def _out_of_fold(self, examples: Examples, seed: int) -> np.ndarray:
         """(heads, samples, classes): each sample's logits from a chain fitted without its patient."""

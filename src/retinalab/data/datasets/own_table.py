@@ -20,7 +20,11 @@ from retinalab.imaging.widefield import Widefield
 from retinalab.settings import checked
 
 log = logging.getLogger(__name__)
-_MAYBE_PATIENT = re.compile(r"pati?en|subj|person|particip|^id$|mrn|^case|^study", re.IGNORECASE)
+_MAYBE_PATIENT = re.compile(
+    r"pa[tc]i?en|subj|person|particip|^(e?id|pt)$|mrn|uhid|pseudonym|^case|^study"
+    r"|(hospital|record|nhs|chart|^pat|^pt)[\W_]*(id|no|nr|num|code|#)",
+    re.IGNORECASE,
+)
 _ABOUT_PATIENT = re.compile(r"age|sex|gender|birth|dob|date|time|desc", re.IGNORECASE)
 
 
@@ -122,8 +126,8 @@ class OwnTable(RetinaData):
         ids = cells.patients(column, self.path)
         if (blank := ids == "").any() and not blank.all():
             raise InputError(
-                f"{self.path}, row {blank.idxmax()} has no patient id ({blank.sum()} rows in all), so its image could "
-                "leak across the folds. Fill in every row: unmerge merged cells, and give unknown patients new ids."
+                f"{self.path}, row {blank.idxmax()} has no patient id (such rows: {blank.sum()}), so its image could "
+                "leak across the folds. Unmerge merged cells, give unknown patients new ids, and delete rows of totals."
             )
         return ids
 
