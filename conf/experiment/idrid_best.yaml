@@ -17,11 +17,7 @@ data:
 features:
   parts:
     dinov2:
-      layers: [3, 5, 7]
-      tiles: 4
-    convnext:
       network:
-        name: convnext_tiny.fb_in22k
-        pretrained: true
-        weights: null
-      layers: [2, 3]
+        name: vit_base_patch14_dinov2.lvd142m
+      layers: [5, 7]
+      tiles: 4

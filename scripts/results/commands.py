@@ -58,7 +58,7 @@ _EVALUATED = {
     "acrima_elm": "data=origa",
     "origa_probe": "data=acrima",
     "acrima_probe": "data=origa",
-    "origa_best": "data=acrima",
+    "origa_best": "data=acrima data.limit=300",
     "svm": "data=diaretdb",
     "unet": "data=diaretdb",
 }
