@@ -123,7 +123,7 @@ def test_the_report_gets_the_cheapest_map_that_has_meaning(tmp_path):
     source, pixels = Source(saved(tmp_path / "a.png", fundus(size=400).image)), random_model(NETWORKS["pixels"])
     neighbours = Model(pixels.network, [*pixels.steps, Neighbours(points=torch.eye(2), votes=torch.eye(2), ranks=[0])])
     found = [
-        report_example(Ensemble.load(run_of(tmp_path / name, model)), source, "ill")
+        report_example(Ensemble.load(run_of(tmp_path / name, model)), source, ["ill"])
         for name, model in {"cnn": random_model(), "pixels": pixels, "knn": neighbours}.items()
     ]
     assert [(name, picture.shape) for name, picture in found[:2]] == [

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from retinalab.data.matching import Match
 from retinalab.data.module import RetinaData
 from retinalab.evaluation.pixels import is_pixel_table
 from retinalab.evaluation.predictions import arrays_of
@@ -24,6 +25,7 @@ _ERRORS, _MAPS, _OVERLAYS, _STAGED = 12, 3, 6, 3
 class Examples:
     data: RetinaData
     model_for: Callable[[Any], Ensemble]  # the model that gave a row of the predictions table
+    matched: Match | None = None  # where a scored class may pool several of the model's
 
     def of(self, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
         first = table[table.repeat == table.repeat.min()]
@@ -38,7 +40,9 @@ class Examples:
         right = table.assign(rank=labels)[(table.label == table.prediction) & (table.fold == table.fold.min())]
         maps = []
         for row in right.assign(rank=right["rank"] > 0).nlargest(_MAPS, ["rank", "of_truth"]).itertuples():
-            if found := report_example(self.model_for(row), self.data.samples.sources[self._row(row.id)], row.label):
+            scored_as = self.matched.of_model if self.matched else {row.label: row.label}
+            among = [name for name, scored in scored_as.items() if scored == row.label]
+            if found := report_example(self.model_for(row), self.data.samples.sources[self._row(row.id)], among):
                 maps.append({"id": row.id, "label": row.label, "method": found[0], "pixels": found[1]})
         return {"errors": errors, "maps": maps}
 

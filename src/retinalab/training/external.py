@@ -77,7 +77,7 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
         metrics = describe(trained["model"], data, recipe, protocol, notes, folder.origin)
         metrics = plain(metrics | summarise(table, matched.scale.ordered if matched else True))
         found = audit(samples.take(rows), data.geometry, evaluation.cache_dir)
-        examples = Examples(data, lambda row: model) if evaluation.report_images else None
+        examples = Examples(data, lambda row: model, matched) if evaluation.report_images else None
         with evaluation.tracker.channel(
             path, folder.origin["group"], "summary", evaluation.invocation.config
         ) as channel:

@@ -7,21 +7,27 @@ from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.saliency.maps import meaningful_methods, saliency_map
 from retinalab.inference.saliency.names import METHODS
 from retinalab.inference.saliency.score import NoMeaning
+from retinalab.inference.scoring import outputs
 from retinalab.inference.sight import Sight
 
 _CHEAPEST_FIRST = ("gradcam", "gradient")
 _LONGEST = 320
 
 
-def report_example(ensemble: Ensemble, source: Source, label: str) -> tuple[str, np.ndarray] | None:
-    """A method's name, and its map for a class over the photograph. None if no method has meaning."""
+def report_example(ensemble: Ensemble, source: Source, among: list[str]) -> tuple[str, np.ndarray] | None:
+    """A caption, and a map over the photograph for the likeliest of some classes. None if no method has meaning."""
     methods = [method for method in _CHEAPEST_FIRST if method in meaningful_methods(ensemble)]
     if not methods:
         return None
     sight = Sight.of(source, ensemble.recipe)
+    label, remark = among[0], ""
+    if len(among) > 1:
+        probabilities = dict(zip(ensemble.scale.classes, outputs(ensemble, [sight.batch()])[0], strict=True))
+        label = max(among, key=probabilities.__getitem__)
+        remark = f" for {label}"
     for method in methods:
         try:
-            return METHODS[method], saliency_map(ensemble, sight, method, label).overlay(_LONGEST)
+            return METHODS[method] + remark, saliency_map(ensemble, sight, method, label).overlay(_LONGEST)
         except NoMeaning:
             continue
     return None
