@@ -1,5 +1,5 @@
 # @package _global_
-# Our best for IDRiD's five grades, chosen on its training set.
+# For IDRiD's five grades: our best in cross-validation on its training set.
 defaults:
   - override /data: idrid
   - override /split: official

@@ -64,7 +64,8 @@ def test_a_clean_table_has_no_finding(clinic, audited, capsys):
     assert "Nothing was found" in capsys.readouterr().out
 
 
-def test_planted_faults_are_each_found_and_shown(clinic, eyes, audited, tmp_path):
+def test_planted_faults_are_each_found_and_shown(clinic, eyes, audited, tmp_path, monkeypatch):
+    monkeypatch.setattr("retinalab.data.survey._MANY", 0)  # in processes, as for a large dataset
     root = tmp_path / "clinic"
     shutil.copy(root / "img0.jpg", root / "copy.jpg")
     eyes[4].resize((eyes[4].width * 3 // 4, eyes[4].height * 3 // 4)).save(root / "small.png")

@@ -1,7 +1,7 @@
 """Each file's signature and traits. They hold for every recipe, so they are cached by the file's content alone."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from retinalab.imaging.signature import SIDE, lookalikes, signature
 from retinalab.imaging.traits import TRAITS, traits
 
 _RECORD = np.dtype([("signature", "i1", SIDE**2), ("traits", TRAITS)])
+_MANY = 1500  # small images keep threads waiting for the interpreter's lock; from so many on, processes pay their start
 
 
 @cache
@@ -39,16 +40,14 @@ class Survey:
         return {row for row, digests in enumerate(self._digests) if self.store.missing(digests)}
 
     def add(self, row: int, opened: Opener = Photograph) -> None:
-        for digest, path in zip(self._digests[row], self._sources[row].files, strict=True):
-            if not self.store.has(digest):
-                photograph = opened(path)
-                self.store.write(digest, np.array((signature(photograph), traits(photograph)), _RECORD))
+        _record(self.store, self._digests[row], self._sources[row].files, opened)
 
     def fill(self) -> dict[int, str]:
         """Survey all samples. Returns the rows that cannot be read, with the reasons."""
         rows = sorted(self.missing())
         reserve({self.store: len(rows)})
-        problems = list(on_all_cores(self._problem, [(row,) for row in rows], "Reading"))
+        jobs = [(self.store, self._digests[row], self._sources[row].files) for row in rows]
+        problems = list(on_all_cores(_problem, jobs, "Reading", processes=len(jobs) > _MANY))
         return {row: problem for row, problem in zip(rows, problems, strict=True) if problem}
 
     def traits(self) -> np.ndarray:
@@ -77,9 +76,17 @@ class Survey:
             file.flush()
             return np.memmap(file, np.int8, "r", shape=(len(digests) + 1, SIDE**2))[1:]
 
-    def _problem(self, row: int) -> str | None:
-        try:
-            self.add(row)
-        except InputError as error:
-            return str(error)
-        return None
+
+def _record(store: Store, digests: list[str], files: Sequence[Path], opened: Opener = Photograph) -> None:
+    for digest, path in zip(digests, files, strict=True):
+        if not store.has(digest):
+            photograph = opened(path)
+            store.write(digest, np.array((signature(photograph), traits(photograph)), _RECORD))
+
+
+def _problem(store: Store, digests: list[str], files: Sequence[Path]) -> str | None:
+    try:
+        _record(store, digests, files)
+    except InputError as error:
+        return str(error)
+    return None
