@@ -235,3 +235,10 @@ def test_annotations_that_a_run_would_refuse(clinic, eyes, audited, tmp_path):
 def test_data_without_patient_ids_is_not_called_clean(clinic, audited, tmp_path):
     assert "Nothing was found" not in audited(clinic.drop(columns="patient"))[1]
     assert "no patient ids" in (tmp_path / "out/audit.json").read_text()
+
+
+def test_of_a_pair_the_unreadable_file_is_the_one_listed(audited, tmp_path):
+    layouts.uwa_ird(tmp_path / "clinic")
+    (tmp_path / "clinic/faf5.png").write_bytes(b"")
+    audited(None, "data=uwa_ird")
+    assert list(pd.read_csv(tmp_path / "out/audit.csv").query("finding == 'Unreadable images'").file) == ["faf5.png"]

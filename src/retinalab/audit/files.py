@@ -1,6 +1,7 @@
 """Files that are of no use as photographs of a retina, and annotations that do not fit them."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +18,10 @@ def unreadable(samples: Samples, problems: Mapping[int, str]) -> Iterator[Findin
     if problems:
         text = f"Images that cannot be read: {len(problems)}. A run is refused until they are replaced or taken out."
         reasons = [problem.removeprefix(f"{samples.root}/") for problem in problems.values()]
-        yield Finding("Unreadable images", text, shown(samples, problems, remarks=reasons))
+        images, faf = shown(samples, problems, remarks=reasons), samples.table.faf.to_numpy()[list(problems)]
+        # Of a pair, the file at fault is the one that the reason begins with.
+        at_fault = [reason.startswith(f"{Path(name)} ") for reason, name in zip(reasons, faf, strict=True)]
+        yield Finding("Unreadable images", text, images.assign(file=np.where(at_fault, faf, images.file)))
 
 
 def no_retina(samples: Samples, traits: np.ndarray) -> Iterator[Finding]:
