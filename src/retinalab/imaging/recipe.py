@@ -13,6 +13,8 @@ from retinalab.imaging.widefield import Widefield
 from retinalab.imaging.window import Window, resize
 from retinalab.settings import settings
 
+Modality = Literal["fundus", "oct", "other"]
+
 
 @settings
 class Geometry:
@@ -20,6 +22,7 @@ class Geometry:
 
     disc_crops: bool = False
     widefield: Widefield | None = None
+    modality: Modality = "fundus"  # the others skip the steps that need a fundus
 
 
 @settings
