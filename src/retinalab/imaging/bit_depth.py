@@ -1,0 +1,122 @@
+"""Values deeper than 8 bits as 8-bit grey levels.
+
+Cameras store 8, 10, 12 or 14 bits in 16, often without saying so. The depth is taken from the file if it declares
+one, and otherwise from the values. Where two depths are plausible, the picture is refused.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+_DEPTHS = (8, 10, 12, 14, 16)
+_OVERSHOOT = 0.1  # the fraction of their range by which resampling and noise take values past black or white
+_OUTLIERS = 0.005  # the largest fraction of the values that hot pixels may be
+_ADVICE = "Save it with 8 bits per channel, or scaled to the full range of 16 bits"
+
+
+def eight_bits(values: np.ndarray, white: int | None = None, *, inverted: bool = False) -> np.ndarray:
+    """Scale a picture to the grey levels 0 to 255.
+
+    Args:
+        values: (height, width) or (height, width, 3), of bool, integers or floats.
+        white: The largest possible value, if the file declares it. For signed integers, the width of their range.
+        inverted: Whether the lowest value stands for white.
+
+    Returns:
+        A uint8 array of the same shape.
+
+    Raises:
+        ValueError: If the values that stand for black and white cannot be told.
+    """
+    if values.dtype.kind == "b":
+        values, white = values.astype(np.uint8), 1
+    if values.dtype == np.uint8 and white in (None, 255):
+        levels = values
+    elif white is not None and white < 255 and values.dtype.kind == "u":
+        levels = np.rint(values * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
+    elif values.dtype.kind == "f":
+        levels = _from_floats(np.nan_to_num(values.astype(np.float32), posinf=2**16 - 1, neginf=0))
+    else:
+        if values.dtype.kind == "i":
+            values, white = _unsigned(values, white)
+        if values.itemsize > 2 and (peak := _peak(values)) >= 2**16:
+            raise ValueError(f"its values reach {peak:.0f}, which is beyond 16 bits. {_ADVICE}")
+        values = values.clip(0, 2**16 - 1).astype(np.uint16) if values.itemsize > 2 else values.astype(np.uint16)
+        if inverted and _peak(values) >= 2**15:
+            values, inverted = ~values, False  # the bits in use may be counted down from the top
+        white = _white(values, white)
+        levels = (np.arange(2**16) * 256 // (white + 1)).clip(0, 255).astype(np.uint8)[values]
+    return 255 - levels if inverted else levels
+
+
+def _from_floats(values: np.ndarray) -> np.ndarray:
+    """Floats run from 0 to 1, or hold the levels of an integer picture."""
+    low, peak = -_peak(-values), _peak(values)
+    if low < -_OVERSHOOT * max(peak, 1) or 1 + _OVERSHOOT < peak < 16:
+        raise ValueError(f"its floating-point values run from {low:.3g} to {peak:.3g}, not from 0 to 1. {_ADVICE}")
+    if peak <= 255 * (1 + _OVERSHOOT):
+        return np.rint(values.clip(0, 255) * (255 if peak < 16 else 1)).clip(0, 255).astype(np.uint8)
+    return eight_bits(np.rint(values.clip(0, 2**31)).astype(np.uint32))
+
+
+def _unsigned(values: np.ndarray, white: int | None) -> tuple[np.ndarray, int | None]:
+    """Signed values counted from black, which is either zero or the lowest value of their depth, and their white."""
+    span = white + 1 if white else 2 ** min(8 * values.itemsize, 16)
+    values = values.astype(np.int64)
+    low, peak = -_peak(-values), _peak(values)
+    if low >= -_OVERSHOOT * max(peak, 0):
+        # The sign takes one bit, so a picture that needs all the others has their range.
+        return values.clip(0), span // 2 - 1 if span // 4 <= peak < span // 2 or span < 2**16 else None
+    black = 2 ** math.ceil(math.log2(-low))
+    if span < 2**16 or black == span // 2:
+        return (values + span // 2).clip(0), span - 1
+    if -low < (1 - _OVERSHOOT) * black or peak >= black:
+        raise ValueError(
+            f"its signed values run from {low:.0f} to {peak:.0f}, and it is unclear which is black. {_ADVICE}"
+        )
+    return (values + black).clip(0), 2 * black - 1
+
+
+def _white(values: np.ndarray, declared: int | None) -> int:
+    """The value that stands for white in a uint16 picture."""
+    peak = _peak(values)
+    if declared is not None and peak <= declared < 2**16 - 1:
+        return declared
+    depth = next(depth for depth in _DEPTHS if peak < 2**depth)
+    used = np.flatnonzero(np.bincount(values.ravel()))
+    # Scaling up leaves regular gaps between the levels, which do not depend on the picture's brightness.
+    gaps = np.diff(used[used <= peak])
+    spacing = round(math.log2(np.quantile(gaps, 0.25))) if len(gaps) >= 8 else 0
+    if 8 + spacing in _DEPTHS and 8 + spacing >= depth and (declared is None or depth < 14):
+        depth = 8 + spacing
+    elif depth == 14 and (spacing >= 2 or declared is not None):
+        depth = 16
+    elif depth in (10, 14) and not _saturates(used, peak, depth):
+        # These depths are rare enough that an underexposed picture of the next depth is as likely.
+        raise ValueError(
+            f"its values reach {peak:.0f} and it declares no bit depth, so it may be a {depth}-bit picture or a dark "
+            f"{depth + 2}-bit one. Save it with 8 bits per channel, or declare its depth (MaxSampleValue in TIFF, "
+            "sBIT in PNG, Bits Stored in DICOM)"
+        )
+    return 2**depth - 1
+
+
+def _saturates(used: np.ndarray, peak: float, depth: int) -> bool:
+    """Whether the picture reaches the last grey level of this depth, and its values end there."""
+    beyond = (used >= 2**depth) & (used < 2**depth * (1 + _OVERSHOOT))
+    return peak >= 255 * 2 ** (depth - 8) and not beyond.any()
+
+
+def _peak(values: np.ndarray) -> float:
+    """The highest value, apart from hot pixels and from lettering that is far brighter than the picture."""
+    values = np.ascontiguousarray(values, np.uint16 if values.dtype == np.uint16 else np.float32)
+    top = values.max()
+    rest = values[values < top]
+    if rest.size > values.size / 2 and 0 < rest.max() < top / 2 and rest.min() < rest.max():
+        values = np.minimum(values, rest.max())
+    # The quantile keeps thin structures, such as the vessels of an angiogram, which the median filter removes.
+    smooth = float(cv2.medianBlur(values, 5).max())
+    if np.count_nonzero(values > smooth) <= _OUTLIERS * values.size:
+        return smooth
+    return float(np.quantile(values, 1 - _OUTLIERS))

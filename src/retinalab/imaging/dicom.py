@@ -1,0 +1,106 @@
+"""DICOM files: their pixels, and the patient and eye that their header names."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from retinalab.imaging.stored import StoredPixels, several_pictures
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+_EYES = {"L": "left", "R": "right"}
+
+
+class DicomDecoder:
+    """Reads a DICOM file of one frame."""
+
+    format = "DICOM"
+
+    def __init__(self, path: Path) -> None:
+        self.path, header = path, _header(path)
+        if "Rows" not in header:
+            raise ValueError("it is a DICOM file without a picture")
+        if (frames := int(header.get("NumberOfFrames") or 1)) > 1:
+            raise several_pictures(frames)
+        self.size = int(header.Columns), int(header.Rows)
+
+    def lossy(self) -> bool:
+        from pydicom import uid
+
+        header = _header(self.path)
+        syntaxes = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
+        return header.get("LossyImageCompression") == "01" or header.file_meta.TransferSyntaxUID in syntaxes
+
+    def decode(self) -> StoredPixels:
+        import pydicom
+        from pydicom.pixels import apply_color_lut
+
+        dataset = pydicom.dcmread(self.path)
+        values, white = dataset.pixel_array, _white(dataset)
+        if dataset.PhotometricInterpretation == "PALETTE COLOR":
+            values = apply_color_lut(values, dataset)
+            white = None if values.itemsize > 1 else 255
+        elif values.dtype.kind == "i" and (padding := dataset.get("PixelPaddingValue")) is not None:
+            # Padding lies outside the picture's range, and would be taken for its black.
+            picture = values[values != padding]
+            if picture.size and padding < 0 <= picture.min():
+                values = np.where(values == padding, 0, values)
+        return StoredPixels.from_channels(values, white, dataset.PhotometricInterpretation == "MONOCHROME1")
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether the file starts as a DICOM file does."""
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
+def is_dicom_image(path: Path) -> bool:
+    """Whether this is a DICOM picture, and not another file, a DICOMDIR or a report."""
+    try:
+        if path.name.upper() == "DICOMDIR" or not path.is_file() or not is_dicom(path):
+            return False
+    except OSError:
+        return False
+    with suppress(Exception):  # a damaged file counts as a picture, so that reading it reports the damage
+        return "Rows" in _header(path)
+    return True
+
+
+def dicom_tags(path: Path) -> tuple[str, str]:
+    """Read the patient and the eye from a DICOM header.
+
+    Args:
+        path: Any file.
+
+    Returns:
+        The Patient ID, and "left" or "right" from Image Laterality or else Laterality. Each is "" if it is not given,
+        and both are "" if the file is not DICOM or cannot be read.
+    """
+    with suppress(Exception):  # a missing or damaged file is reported when its pixels are read
+        if is_dicom(path):
+            header = _header(path)
+            side = str(header.get("ImageLaterality") or header.get("Laterality") or "")
+            return str(header.get("PatientID") or "").strip(), _EYES.get(side.strip().upper(), "")
+    return "", ""
+
+
+def _header(path: Path) -> "Dataset":
+    import pydicom  # slow to import, and most datasets have no DICOM
+
+    return pydicom.dcmread(path, stop_before_pixels=True)
+
+
+def _white(dataset: "Dataset") -> int | None:
+    """The largest possible value. Many writers put 16 in Bits Stored whatever the depth, so that declares nothing."""
+    bits = int(dataset.get("BitsStored") or 16)
+    if bits < 16:
+        return 2**bits - 1
+    # A display window that spans the whole range of a depth does declare it.
+    width = dataset.get("WindowWidth")
+    spans = [2**depth for depth in (8, 10, 12, 14, 16) if width in (2**depth - 1, 2**depth)]
+    if spans and not dataset.get("PixelRepresentation") and dataset.get("RescaleSlope") in (None, 1):
+        return spans[0] - 1
+    return None
