@@ -56,6 +56,11 @@ def whole_numbers(column: pd.Series) -> pd.Series:
     return column.str.replace(r"^(-?\d+)[.,]0{1,2}$", r"\1", regex=True)
 
 
+def is_missing(column: pd.Series) -> pd.Series:
+    """Return whether each cell is empty or says that there is no value, as `N/A` and `?` do."""
+    return column.str.casefold().isin(_NOT_GIVEN - {"none"})
+
+
 def translate(column: pd.Series, meanings: Mapping[str, str], path: Path) -> pd.Series:
     """Each cell's meaning, whatever its letter case. Empty cells and NA stay empty; any other is an error."""
     known = dict.fromkeys(_NOT_GIVEN - {"none"}, "") | {
