@@ -14,6 +14,7 @@ from commands import refusal, retinalab, tiny
 from inference.made import NETWORKS, random_model, run_of, saved
 from retinalab.app.uploads import Upload, on_disk
 from retinalab.errors import InputError
+from retinalab.outputs import RECORD, Outputs
 from retinalab.training.tracking import Wandb
 
 resource = pytest.importorskip("resource")
@@ -62,12 +63,13 @@ def test_predict_and_export_keep_their_earlier_output(tmp_path):
     run, image = run_of(tmp_path / "run", random_model(NETWORKS["pixels"])), saved(tmp_path / "a.png")
     table, model = tmp_path / "out/table.csv", tmp_path / "out/model.onnx"
     for path in (table, model):
-        layouts.text(path, "earlier,status,reason")
+        with Outputs().replacing(path) as scratch:
+            scratch.write_text("earlier")
     with room_for(20):
         assert f"no room for {table} " in refusal("predict", run, image, "--out", table)
     with mock.patch("torch.onnx.export", return_value=mock.MagicMock(save=full)):
         assert f"no room for {model} " in refusal("export", run, "--out", model)
-    assert [path.read_text() for path in table.parent.iterdir()] == ["earlier,status,reason\n"] * 2
+    assert [path.read_text() for path in table.parent.iterdir() if path.name != RECORD] == ["earlier"] * 2
 
 
 def test_no_temporary_folder_has_room(tmp_path, monkeypatch):

@@ -107,7 +107,7 @@ def test_a_method_without_meaning_is_named_and_draws_nothing(tmp_path, capsys):
     assert "no class 'sick'" in refusal(*command, "--class", "sick")
     assert not (tmp_path / "maps").exists()
     retinalab(*command, "--method", "all")
-    drawn = {path.suffixes[0][1:] for path in (tmp_path / "maps").iterdir()}
+    drawn = {path.suffixes[0][1:] for path in (tmp_path / "maps").glob("*.png")}
     assert drawn == {"gradient", "integrated_gradients", "guided_ig", "smoothgrad"}
     assert capsys.readouterr().err.count("has no meaning") == 3
 

@@ -13,6 +13,7 @@ from inference.test_recorded import FAMILIES, SVM
 from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import Recipe, grey_levels
 from retinalab.models.fitted import Affine
+from retinalab.outputs import RECORD, Outputs
 
 
 @pytest.mark.parametrize("family", ["lightcnn", "probe", "elm", "layers"])
@@ -22,7 +23,7 @@ def test_the_file_and_its_description_alone_give_the_predictions(trained, tmp_pa
     else:
         run = trained(*FAMILIES[family])
     retinalab("export", run, "--out", tmp_path / "out/model.onnx")
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["model.onnx", "model.onnx.json"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [RECORD, "model.onnx", "model.onnx.json"]
     assert str(Path(package.__file__).parent).encode() not in (tmp_path / "out/model.onnx").read_bytes()
 
     about = json.loads((tmp_path / "out/model.onnx.json").read_text())
@@ -41,11 +42,12 @@ def test_the_exudate_svm_is_refused_with_the_reason(trained, tmp_path):
 
 def test_a_model_that_onnx_does_not_match_is_refused_and_replaces_nothing(tmp_path, monkeypatch):
     run, out = run_of(tmp_path / "run", random_model(NETWORKS["pixels"])), tmp_path / "model.onnx"
-    out.write_text("an earlier export")
+    with Outputs().replacing(out) as scratch:
+        scratch.write_text("an earlier export")
     monkeypatch.setattr(Affine, "forward", lambda self, x: x @ self.weight / (1 + torch.compiler.is_exporting()))
     assert "differ from torch's" in refusal("export", run, "--out", out)
     assert out.read_text() == "an earlier export"
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.onnx", "run"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [RECORD, "model.onnx", "run"]
 
 
 def test_a_missing_extra_is_named(monkeypatch):

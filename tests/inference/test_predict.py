@@ -105,7 +105,7 @@ def test_a_table_gives_partner_eye_and_disc(pair_run, tmp_path):
     [
         (["a.png", "--out", "a.png"], "ends in .csv"),
         (["list.csv", "--out", "link.csv"], "would replace the input"),
-        (["a.png", "--out", "list.csv"], "not an earlier table of predictions"),
+        (["a.png", "--out", "list.csv"], "no record of writing"),
         (["a.png", "--out", "run/predictions.csv"], "a run's own"),
         (["a.png", "--out", "a.png/out.csv"], "Nothing can be written"),
         (["run"], "holds no JPEG"),

@@ -17,9 +17,12 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
 
     from retinalab.evaluation.comparison import compare
-    from retinalab.evaluation.comparison_output import print_comparison, write_comparison
+    from retinalab.evaluation.comparison_output import comparison_paths, print_comparison, write_comparison
     from retinalab.evaluation.runs import read_runs
+    from retinalab.outputs import Outputs
 
+    if options.out:
+        Outputs().check(comparison_paths(options.out))
     runs, notes = read_runs(options.runs)
     comparison = compare(runs, options.metric, paired=not options.unpaired)
     comparison = replace(comparison, notes=notes + comparison.notes)

@@ -12,6 +12,7 @@ from retinalab.inference.saliency.names import METHODS
 
 if TYPE_CHECKING:
     from retinalab.inference.predictor import Prediction, Predictor
+    from retinalab.outputs import Outputs
 
 log = logging.getLogger(__name__)
 
@@ -34,17 +35,19 @@ def main(arguments: list[str]) -> None:
     from retinalab.inference.destinations import picture_paths
     from retinalab.inference.saliency.maps import check_request
     from retinalab.inference.sight import NotARetina
+    from retinalab.outputs import Outputs
 
     predictor, threshold = load_predictor(options)
     check_request(predictor.classes, options.label, options.steps)
     methods = _possible(predictor, options.method)
     items = gather_items(options, predictor, options.out)
-    failed = 0
-    for item, paths in zip(items, picture_paths([item.source for item in items], options.out, methods), strict=True):
+    outputs, failed = Outputs(), 0
+    destinations = picture_paths([item.source for item in items], options.out, methods, outputs)
+    for item, paths in zip(items, destinations, strict=True):
         try:
             if item.problem:
                 raise InputError(item.problem)
-            _draw(predictor, predictor.predict_one(item.source, threshold), paths, options)
+            _draw(predictor, predictor.predict_one(item.source, threshold), paths, outputs, options)
         except InputError as error:
             log.warning("%s", error)
             failed += not isinstance(error, NotARetina)
@@ -76,7 +79,11 @@ def _possible(predictor: "Predictor", asked: list[str] | None) -> list[str]:
 
 
 def _draw(
-    predictor: "Predictor", prediction: "Prediction", paths: dict[str, Path], options: argparse.Namespace
+    predictor: "Predictor",
+    prediction: "Prediction",
+    paths: dict[str, Path],
+    outputs: "Outputs",
+    options: argparse.Namespace,
 ) -> None:
     from retinalab.inference.pictures import write_png
     from retinalab.inference.saliency.score import NoMeaning
@@ -90,7 +97,7 @@ def _draw(
         except NoMeaning as error:
             refusals.append(str(error))
             continue
-        write_png(path, found.overlay())
+        write_png(path, found.overlay(), outputs)
         print(f"  {path}  {found.note}".rstrip(), flush=True)
     if refusals:
         raise InputError(" ".join(refusals))

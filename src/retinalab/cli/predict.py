@@ -27,15 +27,19 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
 
     from retinalab.data.tables import write_table
-    from retinalab.inference.destinations import check_file
+    from retinalab.inference.destinations import check_name
     from retinalab.inference.predictor import FAILED, OK
+    from retinalab.outputs import Outputs
 
-    check_file(options.out, ".csv", options.images)
+    check_name(options.out, ".csv")
+    outputs = Outputs()
+    outputs.check([options.out], options.images)
     predictor, threshold = load_predictor(options)
     beside = options.out.with_name(f"{options.out.stem}_masks") if predictor.ensemble.segments else None
     masks = options.masks or beside
     table = predictor.table(gather_items(options, predictor, masks), threshold, masks)
-    write_table(options.out, table)
+    with outputs.replacing(options.out) as scratch:
+        write_table(scratch, table)
 
     scored, others = table[table.status == OK], table[table.status != OK]
     if len(scored):

@@ -9,17 +9,20 @@ from matplotlib.figure import Figure
 
 from retinalab.data.augment import Augment
 from retinalab.errors import InputError
-from retinalab.files import atomic
 from retinalab.imaging.capture import Photograph, Source
 from retinalab.imaging.recipe import Recipe, grey_levels
+from retinalab.outputs import Outputs
 
 _COLUMNS = 4
 _FORMATS = (".png", ".jpg", ".jpeg", ".pdf", ".svg", ".tif", ".tiff")
 
 
 def draw_bands(image: Path, recipe: Recipe, augment: Augment, out: Path) -> None:
+    """Draw an image, its modes, the kept band and augmented copies to `out`, a new file or an earlier drawing."""
     if out.suffix.lower() not in _FORMATS or out.resolve() == image.resolve():
         raise InputError(f"Cannot draw to {out}. Give --out a new file's name that ends in .png, .jpg, .pdf or .svg.")
+    outputs = Outputs()
+    outputs.check([out], [image])
     view, size, band = recipe.view(Source(image)), recipe.working_size, recipe.imf.band
     try:
         kept = grey_levels(recipe.finish(view.pixels))
@@ -43,7 +46,7 @@ def draw_bands(image: Path, recipe: Recipe, augment: Augment, out: Path) -> None
         axes.imshow(pixels, cmap="gray", vmin=0, vmax=255)
         axes.set_title(title)
         axes.set_axis_off()
-    with atomic(out) as scratch:
+    with outputs.replacing(out) as scratch:
         figure.savefig(scratch, dpi=120)
 
 

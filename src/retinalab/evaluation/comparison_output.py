@@ -14,6 +14,7 @@ from retinalab.evaluation.pixels import is_pixel_table
 from retinalab.evaluation.terminal import print_table
 from retinalab.evaluation.wording import SCORE_NAMES, number
 from retinalab.files import write_text
+from retinalab.outputs import Outputs
 
 
 def print_comparison(comparison: Comparison) -> None:
@@ -21,11 +22,26 @@ def print_comparison(comparison: Comparison) -> None:
     print_table(_title(comparison), "", list(table), table.to_numpy().tolist(), _method(comparison), comparison.notes)
 
 
+def comparison_paths(out: Path) -> list[Path]:
+    """The CSV, LaTeX and HTML files of a comparison in the folder `out`."""
+    return [out / f"comparison.{suffix}" for suffix in ("csv", "tex", "html")]
+
+
 def write_comparison(comparison: Comparison, out: Path) -> None:
-    table = _worded(comparison)
+    """Write the three files of a comparison, or raise an InputError if one would replace a file of the user's."""
+    csv, latex, page = paths = comparison_paths(out)
+    outputs = Outputs()
+    outputs.check(paths)
     names = pd.DataFrame({"run": [run.name for run in comparison.runs], "metric": comparison.metric})
-    write_table(out / "comparison.csv", pd.concat([names, comparison.settings, comparison.scores], axis=1))
-    write_text(out / "comparison.tex", _latex(table))
+    with outputs.replacing(csv) as scratch:
+        write_table(scratch, pd.concat([names, comparison.settings, comparison.scores], axis=1))
+    with outputs.replacing(latex) as scratch:
+        write_text(scratch, _latex(_worded(comparison)))
+    with outputs.replacing(page) as scratch:
+        _write_html(scratch, comparison)
+
+
+def _write_html(path: Path, comparison: Comparison) -> None:
     shown = comparison.runs[: len(charts.COLOURS)]
     labels = [f"{run.name}: " + ", ".join(row) for run, row in zip(shown, comparison.settings.to_numpy(), strict=False)]
     if is_pixel_table(shown[0].test):
@@ -37,10 +53,10 @@ def write_comparison(comparison: Comparison, out: Path) -> None:
     else:
         title, draw, curves = "ROC", charts.roc, [_mean_roc(run.test) for run in shown]
     write_page(
-        out / "comparison.html",
+        path,
         "comparison.html",
         title=_title(comparison),
-        table=table,
+        table=_worded(comparison),
         method=_method(comparison),
         notes=comparison.notes,
         curves={title: draw([(label, *curve) for label, curve in zip(labels, curves, strict=True)])},

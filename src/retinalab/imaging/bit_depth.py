@@ -64,6 +64,8 @@ def _unsigned(values: np.ndarray, white: int | None) -> tuple[np.ndarray, int | 
     """Signed values counted from black, which is either zero or the lowest value of their depth, and their white."""
     span = white + 1 if white else 2 ** min(8 * values.itemsize, 16)
     values = values.astype(np.int64)
+    if np.unique(values[values < 0]).size == 1 and values.max() > 0:
+        values = values.clip(0)  # a lone negative value pads the field of view
     low, peak = -_peak(-values), _peak(values)
     if low >= -_OVERSHOOT * max(peak, 0):
         # The sign takes one bit, so a picture that needs all the others has their range.
@@ -85,14 +87,12 @@ def _white(values: np.ndarray, declared: int | None) -> int:
         return declared
     depth = next(depth for depth in _DEPTHS if peak < 2**depth)
     used = np.flatnonzero(np.bincount(values.ravel()))
-    # Scaling up leaves regular gaps between the levels, which do not depend on the picture's brightness.
-    gaps = np.diff(used[used <= peak])
-    spacing = round(math.log2(np.quantile(gaps, 0.25))) if len(gaps) >= 8 else 0
-    if 8 + spacing in _DEPTHS and 8 + spacing >= depth and (declared is None or depth < 14):
-        depth = 8 + spacing
-    elif depth == 14 and (spacing >= 2 or declared is not None):
+    empty = _empty_bits(used[used <= peak])
+    if 8 + empty in (*_DEPTHS, 15) and 8 + empty >= depth and (declared is None or depth < 14):
+        depth = 8 + empty  # an 8-bit picture that was scaled up, to 15 bits if the type is signed
+    elif depth == 14 and (empty >= 2 or declared is not None):
         depth = 16
-    elif depth in (10, 14) and not _saturates(used, peak, depth):
+    elif depth in (10, 14) and not _saturates(used, depth):
         # These depths are rare enough that an underexposed picture of the next depth is as likely.
         raise ValueError(
             f"its values reach {peak:.0f} and it declares no bit depth, so it may be a {depth}-bit picture or a dark "
@@ -102,10 +102,19 @@ def _white(values: np.ndarray, declared: int | None) -> int:
     return 2**depth - 1
 
 
-def _saturates(used: np.ndarray, peak: float, depth: int) -> bool:
-    """Whether the picture reaches the last grey level of this depth, and its values end there."""
-    beyond = (used >= 2**depth) & (used < 2**depth * (1 + _OVERSHOOT))
-    return peak >= 255 * 2 ** (depth - 8) and not beyond.any()
+def _empty_bits(used: np.ndarray) -> int:
+    """By how many bits the sorted levels in `used` were scaled up. The gaps that this leaves show at any brightness."""
+    gaps = np.diff(used)
+    if len(gaps) < 8:
+        return 0
+    step = gaps[gaps < 1.5 * np.quantile(gaps, 0.25)].mean()  # wider gaps are levels that the picture lacks
+    bits = round(math.log2(step))
+    return bits if math.isclose(step, 2**bits, rel_tol=0.02) else 0
+
+
+def _saturates(used: np.ndarray, depth: int) -> bool:
+    """Whether the levels in `used` end in the last grey level of this depth, apart from far outliers."""
+    return 255 * 2 ** (depth - 8) <= used[used < 2**depth * (1 + _OVERSHOOT)].max() < 2**depth
 
 
 def _peak(values: np.ndarray) -> float:

@@ -4,8 +4,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from retinalab.imaging.stored import StoredPixels, several_pictures
 
 if TYPE_CHECKING:
@@ -43,11 +41,6 @@ class DicomDecoder:
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
             values = apply_color_lut(values, dataset)
             white = None if values.itemsize > 1 else 255
-        elif values.dtype.kind == "i" and (padding := dataset.get("PixelPaddingValue")) is not None:
-            # Padding lies outside the picture's range, and would be taken for its black.
-            picture = values[values != padding]
-            if picture.size and padding < 0 <= picture.min():
-                values = np.where(values == padding, 0, values)
         return StoredPixels.from_channels(values, white, dataset.PhotometricInterpretation == "MONOCHROME1")
 
 

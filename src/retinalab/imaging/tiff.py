@@ -60,20 +60,15 @@ def _picture(file: tifffile.TiffFile) -> Any:
     if not series:
         raise ValueError("it is truncated, or holds no picture")
     main = max(series, key=lambda each: each.keyframe.imagewidth * each.keyframe.imagelength)
-    # tifffile takes a page of half the size for a level of a pyramid, whether or not it is marked as one.
     pictures = [each for each in series if not _is_preview(each.keyframe, main.keyframe)]
     count = sum(math.prod(n for axis, n in zip(p.axes, p.shape, strict=True) if axis not in "YXSC") for p in pictures)
     if count > 1:
         raise several_pictures(count)
     # ImageJ and OME metadata describe only their own pages, and more may have been appended.
-    full = sum(page.shape == main.keyframe.shape and not page.is_mask for page in map(_as_page, file.pages))
+    full = sum(page.shape == main.keyframe.shape and not page.keyframe.is_mask for page in file.pages)
     if full > len(main):
         raise several_pictures(full)
     return main
-
-
-def _as_page(page: Any) -> tifffile.TiffPage:
-    return page.aspage()
 
 
 def _is_preview(page: Any, main: Any) -> bool:

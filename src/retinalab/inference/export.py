@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from retinalab.data.phantoms.fundus import draw_fundus
@@ -14,22 +15,28 @@ from retinalab.errors import InputError
 from retinalab.files import write_json, writing
 from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import Geometry, Recipe
-from retinalab.inference.destinations import check_file
+from retinalab.inference.destinations import check_name
 from retinalab.inference.ensemble import Ensemble
-from retinalab.inference.pictures import write_png
 from retinalab.inference.scoring import outputs
 from retinalab.inference.sight import Sight
 from retinalab.models.exudates.detector import ExudateSvm
+from retinalab.outputs import Outputs
 
 TOLERANCE = 1e-4
 INPUT, OUTPUT = "images", "probabilities"
 
 
 def export_onnx(ensemble: Ensemble, path: Path) -> float:
-    """Write `path`, and its description at `path`.json. Returns the largest difference from torch."""
+    """Write `path`, and its description at `path`.json. Returns the largest difference from torch.
+
+    Raises:
+        InputError: If the model cannot be exported, or would replace a file that is not an unchanged earlier export.
+    """
     if any(isinstance(getattr(module, "blueprint", None), ExudateSvm) for module in ensemble.modules()):
         raise InputError("The exudate SVM cannot be exported: it runs in NumPy and OpenCV, which ONNX cannot express.")
-    check_file(path, ".onnx")
+    check_name(path, ".onnx")
+    written = Outputs()
+    written.check([path, description_path(path), path.with_name(f"{path.name}.data")])
     images = _examples(ensemble.recipe)
     expected = outputs(ensemble, images.split(1))
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -44,7 +51,8 @@ def export_onnx(ensemble: Ensemble, path: Path) -> float:
             )
         write_json(description_path(draft), _description(ensemble, images, expected, difference))
         for file in sorted(Path(scratch).iterdir(), reverse=True):  # the model itself last
-            file.replace(path.with_name(file.name))
+            with written.replacing(path.with_name(file.name)) as place:
+                file.replace(place)
     return difference
 
 
@@ -91,7 +99,7 @@ def _examples(recipe: Recipe) -> Tensor:
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder) / f"{grade}.png" for grade in (0, 2, 4)]
         for path in paths:
-            write_png(path, draw_fundus(int(path.stem), "right", grade=int(path.stem)).image)
+            Image.fromarray(draw_fundus(int(path.stem), "right", grade=int(path.stem)).image).save(path)
         return torch.cat([Sight.of(Source(path), recipe).batch() for path in paths]).contiguous()
 
 

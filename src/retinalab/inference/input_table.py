@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-import pandas as pd
-
 from retinalab.data import cells
 from retinalab.data.folders import FileTree
 from retinalab.data.samples import POINT_COLUMNS, Sources
@@ -17,6 +15,7 @@ from retinalab.imaging.recipe import Geometry
 
 _FILES = ("image", "faf")
 _COLUMNS = (*_FILES, "eye", *POINT_COLUMNS)
+_EXAMPLES = 4
 
 
 def listed_sources(path: Path, root: Path, geometry: Geometry) -> Iterator[tuple[Source, str]]:
@@ -26,27 +25,33 @@ def listed_sources(path: Path, root: Path, geometry: Geometry) -> Iterator[tuple
     table = read_table(path, {"file": wanted["image"] + wanted["faf"]}, wanted)
     table = table.assign(eye=cells.eyes(table.eye, path), **cells.points(table, path))
     finder = _Finder(root)
-    problems = pd.Series("", table.index).where((table.image != "") | (table.faf != ""), "it names no image")
+    problems = dict.fromkeys(table.index[(table.image == "") & (table.faf == "")], "it names no image")
     for column in _FILES:
-        for row, name in cells.whole_numbers(unguard(table[column])).items():
-            found = finder.find(name) if name else [""]
-            if len(found) == 1:
-                table.loc[row, column] = found[0]
-            elif found:
-                problems[row] = f"'{name}' could be any of {listing(found)}; give its folder and extension"
-            else:
-                problems[row] = f"'{name}' is not in {root}; name the folder of the images with --root"
-    for source, (row, problem) in zip(Sources(table, root), problems.items(), strict=True):
-        yield source, problem and f"{path}, row {row}: {problem}."
+        names = cells.whole_numbers(unguard(table[column])).tolist()
+        # Each name is looked up once and the column is set whole, since setting one cell may copy all of them.
+        found = {name: finder.find(name) for name in set(names)}
+        table[column] = [found[name][0] for name in names]
+        problems |= {row: found[name][1] for row, name in zip(table.index, names, strict=True) if found[name][1]}
+    for source, row in zip(Sources(table, root), table.index, strict=True):
+        yield source, f"{path}, row {row}: {problems[row]}." if row in problems else ""
 
 
 class _Finder:
     def __init__(self, root: Path) -> None:
         self.root = root
 
-    def find(self, name: str) -> list[str]:
+    def find(self, name: str) -> tuple[str, str]:
+        """The file that a cell means and no problem, or else the cell itself and its problem."""
         # Unlike Path.is_file, this takes a name that is too long for a file as simply absent.
-        return [name] if os.path.isfile(self.root / name) else self._tree.resolve(name)  # noqa: PTH113
+        if not name or os.path.isfile(os.path.join(self.root, name)):  # noqa: PTH113, PTH118
+            return name, ""
+        found = self._tree.resolve(name)
+        if len(found) == 1:
+            return found[0], ""
+        if found:
+            some = f"{len(found)} files, such as {listing(found[:_EXAMPLES])}"
+            return name, f"'{name}' could be any of {some}; give its folder and extension"
+        return name, f"'{name}' is not in {self.root}; name the folder of the images with --root"
 
     @cached_property
     def _tree(self) -> FileTree:

@@ -1,21 +1,29 @@
 """From what a user names, which is files, folders and tables, to the eyes to look at."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from retinalab.data.folders import IMAGE, FileTree
-from retinalab.errors import InputError
+from retinalab.data.folders import FileTree
+from retinalab.errors import InputError, listing
 from retinalab.imaging.capture import Source
+from retinalab.imaging.reading import FORMAT_NAMES, dicom_tags, is_image_file
 from retinalab.imaging.recipe import Geometry
+from retinalab.outputs import Outputs
 
+log = logging.getLogger(__name__)
 TABLE_SUFFIXES = (".csv", ".tsv", ".xls", ".xlsx")
+_NAMED = 20  # files that are passed over, in a message
 
 Named = str | Path | Source
 
 
 @dataclass(frozen=True)
 class Item:
+    """One eye to look at, which becomes one row of output."""
+
     source: Source
     problem: str = ""  # what is known to be wrong before any file is opened
 
@@ -23,7 +31,16 @@ class Item:
 def gather(
     inputs: Iterable[Named], geometry: Geometry, root: Path | None = None, skip: Path | None = None
 ) -> list[Item]:
-    """In the order given. `root` holds a table's images, and `skip` is a subfolder that holds our own output."""
+    """List the eyes that these files, folders, tables and `Source`s name, in the order given.
+
+    A warning counts and names the files of a folder that are passed over.
+
+    Args:
+        inputs: What the user named.
+        geometry: The model's, which says which files it takes.
+        root: The folder of a table's images, by default the table's own.
+        skip: The folder for this command's pictures, which is not searched if it lies below an input.
+    """
     return [item for named in inputs for item in _items(named, geometry, root, skip)]
 
 
@@ -36,6 +53,17 @@ def as_source(named: Named, geometry: Geometry) -> Source:
         return Source(image, faf, named.eye, named.disc, named.faf_disc)
     path = Path(named).expanduser()
     return Source(None, path) if geometry.widefield and geometry.widefield.modalities == "faf" else Source(path)
+
+
+def with_dicom_eye(source: Source) -> Source:
+    """Take the eye from the laterality of DICOM files, unless it is given."""
+    eyes = set() if source.eye else {dicom_tags(file)[1] for file in source.files} - {""}
+    if len(eyes) > 1:
+        raise InputError(
+            f"By their DICOM laterality, {source.image} and {source.faf} show different eyes. Correct the pair, or "
+            "give the eye."
+        )
+    return replace(source, eye=eyes.pop()) if eyes else source
 
 
 def _items(named: Named, geometry: Geometry, root: Path | None, skip: Path | None) -> Iterator[Item]:
@@ -51,10 +79,27 @@ def _items(named: Named, geometry: Geometry, root: Path | None, skip: Path | Non
 
 
 def _images_below(folder: Path, skip: Path | None) -> list[Path]:
-    names = FileTree(folder).find(f"[^/]*{IMAGE}")
+    ours = None
     if skip and folder.resolve() in skip.resolve().parents:
-        ours = skip.resolve().relative_to(folder.resolve())
-        names = [name for name in names if not Path(name).is_relative_to(ours)]
-    if not names:
-        raise InputError(f"{folder} holds no JPEG, PNG, TIFF, BMP or DICOM image.")
-    return [folder / name for name in names]
+        ours = folder / skip.resolve().relative_to(folder.resolve())
+    images, passed_over, outputs = [], [], Outputs()
+    for path in (folder / name for name in FileTree(folder).paths):
+        if not (ours and path.is_relative_to(ours)) and is_image_file(path):
+            images.append(path)
+        elif not (ours and path.is_relative_to(ours) and outputs.wrote(path)):
+            passed_over.append(path.relative_to(folder))
+    note = _passed_over(passed_over, folder) if passed_over else ""
+    if not images:
+        raise InputError(f"{folder} holds no {FORMAT_NAMES} image. {note}".rstrip())
+    if note:
+        log.warning("%s", note)
+    return images
+
+
+def _passed_over(names: list[Path], folder: Path) -> str:
+    kinds = Counter(name.suffix.lower() or "without a suffix" for name in names)
+    counts = f" ({listing(f'{count} {kind}' for kind, count in kinds.most_common())})" if len(names) > _NAMED else ""
+    return (
+        f"Passed over {len(names)} {'file' if len(names) == 1 else 'files'} in {folder}{counts}, as no image of a "
+        f"known format or as part of the output folder: {listing(names, _NAMED)}."
+    )

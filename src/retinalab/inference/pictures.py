@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from retinalab.files import atomic
 from retinalab.imaging.overlay import FALSE_ALARM, marked
 from retinalab.inference.sight import Sight
+from retinalab.outputs import Outputs
 
 LONGEST = 1600  # pixels of a picture that is written to a file
 
@@ -40,8 +40,9 @@ def model_input(sight: Sight) -> np.ndarray:
     return np.ascontiguousarray(np.broadcast_to(levels, (*levels.shape[:2], 3)))
 
 
-def write_png(path: Path, pixels: np.ndarray) -> None:
-    with atomic(path) as scratch:
+def write_png(path: Path, pixels: np.ndarray, outputs: Outputs) -> None:
+    """Write uint8 grey or RGB pixels as one of a command's `outputs`."""
+    with outputs.replacing(path) as scratch:
         Image.fromarray(pixels).save(scratch, "PNG", compress_level=1)
 
 

@@ -12,12 +12,13 @@ import torch
 from retinalab.errors import InputError
 from retinalab.inference.destinations import picture_paths
 from retinalab.inference.ensemble import Ensemble
-from retinalab.inference.inputs import Item, Named, as_source, gather
+from retinalab.inference.inputs import Item, Named, as_source, gather, with_dicom_eye
 from retinalab.inference.pictures import lesion_overlay, write_png
 from retinalab.inference.saliency.maps import SaliencyMap, saliency_map
 from retinalab.inference.scoring import full_precision
 from retinalab.inference.sight import NotARetina, Sight
 from retinalab.inference.threshold import Threshold, threshold_for
+from retinalab.outputs import Outputs
 
 OK, NOT_A_RETINA, FAILED = "ok", "not_a_retina", "failed"
 _PICTURES = ("mask", "overlay")
@@ -53,7 +54,8 @@ class Predictor:
         """A row for each image of these files, folders, tables and `Source`s, in order.
 
         An image that cannot be used gets a `status` and a `reason` in place of a prediction. `root` holds a
-        table's images, and `masks` is the folder for a segmenter's masks and overlays.
+        table's images, and `masks` is the folder for a segmenter's masks and overlays. An InputError is raised
+        before any work if one of those would replace a file that is not retinalab's own unchanged output.
         """
         flat = [named for given in inputs for named in ([given] if isinstance(given, Named) else given)]
         root, masks = (None if path is None else Path(path) for path in (root, masks))
@@ -62,7 +64,7 @@ class Predictor:
     def predict_one(self, image: Named, threshold: float | None = None) -> Prediction:
         """Raises an InputError if the image cannot be used."""
         self._check_threshold(threshold)
-        sight = Sight.of(as_source(image, self.recipe.geometry), self.recipe, self.check)
+        sight = Sight.of(with_dicom_eye(as_source(image, self.recipe.geometry)), self.recipe, self.check)
         with torch.no_grad(), full_precision():
             output = self.ensemble(sight.batch(self.device))[0].cpu().numpy()
         if not np.isfinite(output).all():
@@ -90,14 +92,18 @@ class Predictor:
         self._check_threshold(threshold)
         if masks and not self.ensemble.segments:
             raise InputError("This model classifies whole images, so it has no masks. `retinalab explain` draws maps.")
-        paths = picture_paths([item.source for item in items], masks, _PICTURES) if masks else [{}] * len(items)
-        rows = self._rows([(item, threshold, named) for item, named in zip(items, paths, strict=True)])
+        outputs, sources = Outputs("--masks"), [item.source for item in items]
+        paths = picture_paths(sources, masks, _PICTURES, outputs) if masks else [{}] * len(items)
+        jobs = [(item, threshold, named, outputs) for item, named in zip(items, paths, strict=True)]
+        # Rows that are known to fail are not worth a thread each.
+        predicted = iter(self._rows([job for job in jobs if not job[0].problem]))
+        rows = [self._row(*job) if job[0].problem else next(predicted) for job in jobs]
         files = ["image", "faf"] if self.recipe.geometry.widefield else ["image"]
         findings = ["lesion_share"] if self.ensemble.segments else [f"p_{name}" for name in self.classes]
         columns = [*files, "prediction", *findings, *(_PICTURES if masks else ()), "status", "reason"]
         return pd.DataFrame(rows, columns=columns)
 
-    def _rows(self, jobs: list[tuple[Item, float | None, dict[str, Path]]]) -> list[dict[str, Any]]:
+    def _rows(self, jobs: list[tuple[Item, float | None, dict[str, Path], Outputs]]) -> list[dict[str, Any]]:
         if len(jobs) < 2:
             return [self._row(*job) for job in jobs]
         from retinalab.data.parallel import on_all_cores
@@ -111,17 +117,17 @@ class Predictor:
         finally:
             torch.set_num_threads(threads)
 
-    def _row(self, item: Item, threshold: float | None, paths: dict[str, Path]) -> dict[str, Any]:
+    def _row(self, item: Item, threshold: float | None, paths: dict[str, Path], outputs: Outputs) -> dict[str, Any]:
         row: dict[str, Any] = {"image": _text(item.source.image), "faf": _text(item.source.faf), "prediction": ""}
         try:
             if item.problem:
                 raise InputError(item.problem)
             found = self.predict_one(item.source, threshold)
+            if paths and found.lesions is not None:
+                write_png(paths["mask"], np.asarray(found.mask).view(np.uint8) * np.uint8(255), outputs)
+                write_png(paths["overlay"], lesion_overlay(found.sight, found.lesions), outputs)
         except InputError as error:
             return row | {"status": NOT_A_RETINA if isinstance(error, NotARetina) else FAILED, "reason": _text(error)}
-        if paths and found.lesions is not None:
-            write_png(paths["mask"], np.asarray(found.mask).view(np.uint8) * np.uint8(255))
-            write_png(paths["overlay"], lesion_overlay(found.sight, found.lesions))
         row |= {f"p_{name}": probability for name, probability in found.probabilities.items()}
         row |= {kind: _text(path) for kind, path in paths.items()}
         return row | {"prediction": found.label, "lesion_share": found.lesion_share, "status": OK, "reason": ""}
