@@ -116,7 +116,7 @@ def test_a_table_gives_partner_eye_and_disc(pair_run, tmp_path):
         (["a.png", "--fold", 7], "no fold 7"),
         (["a.png", "--device", "abacus"], "no device"),
         (["a.png", "--sensitivity", 95], "at most 1"),
-        (["a.png", "--sensitivity", 0.9], "missing or damaged"),
+        (["a.png", "--sensitivity", 0.9], "val_predictions.csv is missing"),
     ],
 )
 def test_mistakes_are_refused_before_anything_is_written(run, tmp_path, arguments, words):
@@ -147,6 +147,7 @@ def test_the_threshold_is_the_first_on_the_roc_curve_that_is_sensitive_enough(tm
     ill = np.arange(50) < rng.choice([10, 20, 37])
     scores = (0.7 * rng.random(50) + 0.3 * ill).round(2)  # with ties
     table = pd.DataFrame({"patient": range(50), "label": np.where(ill, "ill", "healthy"), "p_ill": scores})
+    table = table.assign(id=table.patient, repeat=0, fold=0, p_healthy=1 - scores)
     pd.concat([table, table]).to_csv(run / "val_predictions.csv")  # as when two folds validate on an image
     false, true, cuts = roc_curve(ill, scores, drop_intermediate=False)
     best = np.argmax(true >= wanted)
@@ -162,7 +163,8 @@ def test_the_threshold_is_the_first_on_the_roc_curve_that_is_sensitive_enough(tm
 
 def test_a_wanted_sensitivity_moves_the_prediction_and_not_the_probability(run, tmp_path):
     saved(tmp_path / "a.png")
-    (run / "val_predictions.csv").write_text("patient,label,p_ill\n1,ill,0.999\n2,ill,0.001\n3,healthy,0.3\n")
+    rows = "1,1,0,0,ill,0.001,0.999\n2,2,0,0,ill,0.999,0.001\n3,3,0,0,healthy,0.7,0.3\n"
+    (run / "val_predictions.csv").write_text("id,patient,repeat,fold,label,p_healthy,p_ill\n" + rows)
     for sensitivity in (0.5, 1):
         retinalab("predict", run, "a.png", "--sensitivity", sensitivity, "--out", f"{sensitivity}.csv")
     strict, lax = read("0.5.csv"), read("1.csv")

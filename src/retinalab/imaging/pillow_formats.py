@@ -12,7 +12,17 @@ from retinalab.imaging.stored import MaskPixels, StoredPixels, several_pictures,
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "PPM", "WEBP", "JPEG2000")
 _NAMES = {"MPO": "JPEG", "JPEG2000": "JP2"}
 _TIFF_JPEG = ("jpeg", "tiff_jpeg")
-_TIFF_PLAIN = ("raw", "packbits", "tiff_lzw", "tiff_deflate", "tiff_adobe_deflate", "group3", "group4", *_TIFF_JPEG)
+_TIFF_LOSSLESS = (
+    "raw",
+    "packbits",
+    "tiff_lzw",
+    "tiff_deflate",
+    "tiff_adobe_deflate",
+    "zstd",
+    "lzma",
+    "group3",
+    "group4",
+)
 _CODESTREAM = b"\xff\x4f\xff\x51"  # JPEG 2000's start marker, and that of its SIZ segment
 
 
@@ -118,7 +128,7 @@ def _is_plain_tiff(image: Image.Image) -> bool:
     tags, names = image.tag_v2, ExifTags.Base  # type: ignore[attr-defined]
     return (
         not image.is_animated  # type: ignore[attr-defined]
-        and image.info.get("compression") in _TIFF_PLAIN
+        and image.info.get("compression") in (*_TIFF_LOSSLESS, *_TIFF_JPEG)
         and max(tags.get(names.BitsPerSample, (1,))) <= 8
         and set(tags.get(names.SampleFormat, (1,))) == {1}
         and tags.get(names.SamplesPerPixel, 1) == len(image.getbands())

@@ -65,7 +65,7 @@ def _picture(file: tifffile.TiffFile) -> Any:
     if count > 1:
         raise several_pictures(count)
     # ImageJ and OME metadata describe only their own pages, and more may have been appended.
-    full = sum(page.shape == main.keyframe.shape and not page.keyframe.is_mask for page in file.pages)
+    full = sum(page.shape == main.keyframe.shape and not page.aspage().is_mask for page in file.pages)
     if full > len(main):
         raise several_pictures(full)
     return main
