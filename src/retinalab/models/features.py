@@ -1,5 +1,6 @@
 """Fixed features, for a head that is fitted in the fold."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -43,6 +44,9 @@ class Backbone(Architecture):
 
     def blueprint(self) -> "Backbone":
         return Backbone(self.network.blueprint())
+
+    def weight_files(self) -> list[Path]:
+        return self.network.weight_files()
 
     def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         return self.network.normalisation()

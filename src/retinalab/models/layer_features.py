@@ -4,7 +4,9 @@ A network's last layer describes the picture as a whole. Small lesions and the c
 middle layers' activations vary over it.
 """
 
+from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import torch
@@ -36,6 +38,9 @@ class LayerStatistics(Architecture):
     def blueprint(self) -> "LayerStatistics":
         return LayerStatistics({name: replace(p, network=p.network.blueprint()) for name, p in self.parts.items()})
 
+    def weight_files(self) -> list[Path]:
+        return [file for part in self.parts.values() for file in part.network.weight_files()]
+
     def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         return next(iter(self.parts.values())).network.normalisation()
 
@@ -48,6 +53,15 @@ class SideBySide(nn.ModuleDict):
         return torch.cat(self.parts(images), dim=1)
 
 
+def _prune(network: Any, part: Layers) -> nn.Module:
+    """Remove, in place, the layers after the last one that is used."""
+    try:
+        network.prune_intermediate_layers(part.layers)
+    except (AssertionError, AttributeError) as error:
+        raise InputError(f"{part.network.name} cannot give its layers {part.layers}: {error}.") from error
+    return network
+
+
 class _Summary(nn.Module):
     gain: Tensor
     offset: Tensor
@@ -56,12 +70,8 @@ class _Summary(nn.Module):
         """`given` is the mean and spread that the images arrive normalised by."""
         super().__init__()
         self.part, self.tile = part, part.network.input_size(max(size // part.tiles, 1))
-        network: Any = part.network.build(0, 3, self.tile)
-        self.network = network
-        try:
-            network.prune_intermediate_layers(part.layers)
-        except (AssertionError, AttributeError) as error:
-            raise InputError(f"{part.network.name} cannot give its layers {part.layers}: {error}.") from error
+        whole = part.network.build(0, 3, self.tile, needed=lambda network: _prune(deepcopy(network), part).state_dict())
+        self.network: Any = _prune(whole, part)
         mean, std, own_mean, own_std = torch.tensor([*given, *part.network.normalisation()]).view(4, -1, 1, 1)
         self.register_buffer("gain", std / own_std)
         self.register_buffer("offset", (mean - own_mean) / own_std)

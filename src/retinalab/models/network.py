@@ -1,5 +1,6 @@
 """A model from prepared image to logits: normalisation, a network, then whatever steps were fitted on top."""
 
+from pathlib import Path
 from typing import Self
 
 import torch
@@ -21,6 +22,10 @@ class Architecture:
     def blueprint(self) -> "Self | Architecture":
         """What a saved model records: the same structure, with no reference to starting weights."""
         return self
+
+    def weight_files(self) -> list[Path]:
+        """List the local files that `build` loads starting weights from."""
+        return []
 
     def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """The mean and spread that the module expects of images in 0..1."""

@@ -1,5 +1,6 @@
 """A U-Net on a pretrained timm encoder, which sees large images in tiles."""
 
+from pathlib import Path
 from typing import Annotated
 
 import torch
@@ -31,14 +32,23 @@ class Unet(Architecture):
             raise InputError(f"{self.encoder.name} cannot be a U-Net's encoder ({error}). Choose a CNN.") from error
         if self.encoder.pretrained:
             # By way of our own loader, which takes local files and explains its failures.
-            weights = self.encoder.build(0, channels, size).state_dict()
-            by_name = {name.replace("_", "."): tensor for name, tensor in weights.items()}
             encoder = unet.encoder.model  # its feature extractor writes some dots as underscores
-            encoder.load_state_dict({name: by_name[name.replace("_", ".")] for name in encoder.state_dict()})
+            names = {name.replace("_", "."): name for name in encoder.state_dict()}
+
+            def shared(network: nn.Module) -> dict[str, Tensor]:
+                return {key: tensor for key, tensor in network.state_dict().items() if key.replace("_", ".") in names}
+
+            weights = shared(self.encoder.build(0, channels, size, needed=shared))
+            if len(weights) < len(names):
+                raise InputError(f"{self.encoder.name}'s weights do not fill a U-Net's encoder. Choose another CNN.")
+            encoder.load_state_dict({names[key.replace("_", ".")]: tensor for key, tensor in weights.items()})
         return Tiled(unet, self.tile)
 
     def blueprint(self) -> "Unet":
         return Unet(self.encoder.blueprint(), self.decoder, self.tile)
+
+    def weight_files(self) -> list[Path]:
+        return self.encoder.weight_files()
 
     def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         return self.encoder.normalisation()
