@@ -2,10 +2,10 @@
 defaults:
   - _self_
   - data: demo
-  - split: cv5
+  - split: auto
+  - features: null  # before the transforms, whose own size wins over the one that features bring
   - transforms: colour
   - augment: none
-  - features: null
   - search: null
   - trainer: default
   - logger: wandb

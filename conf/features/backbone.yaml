@@ -1,6 +1,11 @@
-_target_: retinalab.models.features.Backbone
-network:
-  _target_: retinalab.models.backbones.Timm
-  name: vit_small_patch14_dinov2.lvd142m
-  pretrained: true
-  weights: null  # a local file in place of the hub's
+# @package _global_
+features:
+  _target_: retinalab.models.features.Backbone
+  network:
+    _target_: retinalab.models.backbones.Timm
+    name: vit_small_patch14_dinov2.lvd142m
+    pretrained: true
+    weights: null  # a local file in place of the hub's
+
+transforms:
+  size: 448  # unless the chosen transforms have a size of their own

@@ -1,1 +1,6 @@
-_target_: retinalab.models.features.Pixels
+# @package _global_
+features:
+  _target_: retinalab.models.features.Pixels
+
+transforms:
+  size: 64  # unless the chosen transforms have a size of their own

@@ -1,4 +1,9 @@
-_target_: retinalab.models.features.Backbone
-network:
-  _target_: retinalab.models.retfound.Retfound
-  weights: RETFound_mae_natureCFP  # a hub name or a file
+# @package _global_
+features:
+  _target_: retinalab.models.features.Backbone
+  network:
+    _target_: retinalab.models.retfound.Retfound
+    weights: RETFound_mae_natureCFP  # a hub name or a file
+
+transforms:
+  size: 224  # unless the chosen transforms have a size of their own

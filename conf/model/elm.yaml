@@ -3,7 +3,7 @@ defaults:
   - _head
   - _self_
   - override /features: curvelet
-  - override /transforms: disc_128
+  - override /transforms: disc_for_features
   - override /search: mod_poa
 
 model:

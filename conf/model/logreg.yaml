@@ -3,7 +3,7 @@ defaults:
   - _head
   - _self_
   - override /features: pixels
-  - override /transforms: colour_64
+  - override /transforms: for_features
 
 model:
   name: Logistic regression

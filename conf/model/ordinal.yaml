@@ -3,7 +3,7 @@ defaults:
   - _head
   - _self_
   - override /features: layers
-  - override /transforms: colour_448
+  - override /transforms: for_features
 
 model:
   name: Ordinal probe

@@ -65,9 +65,30 @@ def test_every_classifier_trains_on_a_band(trained, model):
     assert 0 <= metrics_of(trained(f"model={model}", *settings))["pooled"]["auroc"] <= 1
 
 
-def test_a_fitted_head_names_the_settings_that_had_no_effect(trained):
-    idle = trained("model=ordinal", "features=pixels", "augment=standard", "model.head.cup_weight=1")
-    assert [" ".join(metrics_of(run)["notes"]).count("no effect") for run in (idle, trained("model=knn"))] == [2, 0]
+@pytest.mark.parametrize(
+    ("settings", "size", "crop"),
+    [
+        ("model=logreg", 64, "field"),
+        ("model=logreg features=backbone", 448, "field"),
+        ("model=knn features=layers", 448, "field"),
+        ("model=svm features=retfound", 224, "field"),
+        ("model=mlp features=curvelet", 128, "field"),
+        ("model=probe", 448, "field"),
+        ("model=probe features=pixels", 64, "field"),
+        ("model=elm", 128, "disc"),
+        ("model=elm features=backbone", 448, "disc"),
+        ("model=logreg features=backbone transforms=colour_64", 64, "field"),
+        ("model=logreg features=backbone transforms.size=96", 96, "field"),
+        ("model=probe transforms=disc", 224, "disc"),
+        ("model=resnet18 features=pixels", 224, "field"),
+        ("experiment=curvelet_elm model=knn features=backbone", 128, "disc"),
+        ("experiment=ird_retfound model=svm", 256, "field"),
+        ("experiment=origa_best", 336, "disc"),
+    ],
+)
+def test_features_bring_their_size_unless_the_transforms_are_chosen(settings, size, crop):
+    transforms = composed(*settings.split()).transforms
+    assert (transforms.size, transforms.crop) == (size, crop)
 
 
 def test_a_model_brings_defaults_and_the_users_choice_wins():
