@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,12 @@ from commands import in_own_process, metrics_of, tiny
 from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import grey_levels
 from retinalab.inference.ensemble import Ensemble
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def succeeded(done):
@@ -49,14 +56,11 @@ def test_a_sweep_of_two_jobs_with_two_folds_on_two_processes(tmp_path):
 
 
 def test_two_nodes_under_slurm_sweep_a_segmenter_in_one_folder_past_a_failed_job(tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     slurm = {
         "SLURM_STEP_NUM_TASKS": "2",
         "SLURM_STEP_NUM_NODES": "2",
         "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(port),
+        "MASTER_PORT": str(free_port()),
     }
     unet = ("model=unet", "model.network.encoder.pretrained=false", "model.patch=32", "model.patches=8")
     command = [sys.executable, "-m", "retinalab", "train", "-m", *tiny(*unet), "model.lr=1e30,1e-3"]
@@ -81,3 +85,14 @@ def test_a_fold_per_job_through_hydras_launchers_equals_one_run(trained, tmp_pat
     for job, fold in enumerate((0, 2)):
         expected = pd.read_csv(trained(*settings) / f"fold_{fold}/predictions.csv")
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / f"{job}/predictions.csv"), expected)
+
+
+def test_a_rank_that_fails_alone_in_a_fit_ends_the_run_with_one_message(tmp_path):
+    torchrun = ["-m", "torch.distributed.run", "--nnodes=1", "--nproc-per-node=2", f"--master-port={free_port()}"]
+    settings = tiny("trainer.max_epochs=2", "trainer.devices=2", "imf.band=none", f"hydra.run.dir={tmp_path}")
+    script = Path(__file__).with_name("failing_rank.py")
+    command = [sys.executable, *torchrun, script, "train", *settings]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=400, check=False)
+    assert done.returncode == 1
+    assert done.stderr.count("Error: broken.file: Input/output error") == 1
+    assert "src/retinalab" not in done.stderr  # torchrun adds a traceback of its own

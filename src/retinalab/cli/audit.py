@@ -1,5 +1,6 @@
 """`retinalab audit`."""
 
+import logging
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -7,6 +8,8 @@ from omegaconf import DictConfig
 from retinalab.cli.composing import run_with_hydra
 from retinalab.errors import InputError
 
+log = logging.getLogger(__name__)
+_FOR_TRAINING = r"data\.(batch_size|workers|balanced_sampler|blended_pairs)"
 HELP = """\
 Look for what would make a score wrong or too good: duplicates, conflicting labels, patients on both sides of a
 split, images that are unreadable or no retina, small classes, and shortcuts to the label. Nothing is changed.
@@ -27,7 +30,15 @@ def main(arguments: list[str]) -> None:
 def _job(config: DictConfig, folder: Path) -> None:
     if "data" not in config:
         raise InputError("Name the data to audit, such as data=idrid, or data=demo for generated images.")
-    from retinalab.audit.inspection import Inspection, inspect
-    from retinalab.cli.building import build, top_level
+    from retinalab.cli.building import build, refuse_unknown_settings, top_level
+    from retinalab.cli.chosen import chosen_settings
 
+    refuse_unknown_settings(config, "audit", ("data", "split"))
+
+    from retinalab.audit.inspection import Inspection, inspect
+    from retinalab.tasks.base import Unused
+    from retinalab.training.unused import unused_notes
+
+    for note in unused_notes(chosen_settings(config), [Unused(_FOR_TRAINING, "nothing is trained here")]):
+        log.warning(note)
     inspect(top_level(Inspection, config, data=build(config, "data"), split=build(config, "split")), folder)

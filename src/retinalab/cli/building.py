@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,11 +12,13 @@ from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 from pydantic import ValidationError
 
+from retinalab.cli.chosen import as_written, chosen_settings, declared_settings, unread_settings
 from retinalab.cli.composing import COMMAND_VARIABLE
-from retinalab.errors import InputError
+from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.files import flattened
 
 _Made = TypeVar("_Made")
+OPTIONAL_GROUPS = ("features", "search")  # only the models that refer to them read these
 
 
 def as_dict(config: DictConfig) -> dict[str, Any]:
@@ -31,13 +33,31 @@ def invocation(config: DictConfig, *named_by: str) -> Any:
     state = HydraConfig.get()
     label = "-".join(str(state.runtime.choices[group]) for group in named_by)
     command = json.loads(os.environ.get(COMMAND_VARIABLE, "null")) if "resume" in config else None
-    return Invocation(as_dict(config), label, list(state.overrides.task), command)
+    read = [str(key) for key in config if key not in OPTIONAL_GROUPS]
+    unread = sorted({key.partition(".")[0] for key in unread_settings(config, read)})
+    return Invocation(as_dict(config), label, list(state.overrides.task), command, chosen_settings(config), unread)
 
 
 def build(config: DictConfig, group: str) -> Any:
     """What the group's `_target_` makes of its settings. A wrong one is reported under the name that users type."""
     as_dict(config)  # refuses settings that are still missing
     return _with_named_errors(config, group, lambda: instantiate(config[group], _convert_="all"))
+
+
+def refuse_unknown_settings(config: DictConfig, command: str, groups: Collection[str]) -> None:
+    """Refuse the settings that were added, as with a plus, and that nothing reads.
+
+    Args:
+        config: The whole config.
+        command: The verb, for the message.
+        groups: The groups that the command builds, which check their own settings.
+    """
+    known = [*groups, *declared_settings(command)]
+    if unknown := unread_settings(config, known):
+        raise InputError(
+            f"There is no setting {listing(unknown, 3)} for retinalab {command}.{did_you_mean(unknown[0], known)} "
+            "Leave it out, or add `--cfg job` to list them all."
+        )
 
 
 def top_level(cls: type[_Made], config: DictConfig, **parts: Any) -> _Made:
@@ -55,7 +75,7 @@ def _with_named_errors(config: DictConfig, group: str, make: Callable[[], Any]) 
         cause = error.__cause__ if isinstance(error, InstantiationException) else error
         if isinstance(cause, ValidationError):
             # Not those that a part only borrows, as model.features does: they cannot be typed.
-            typed = flattened(OmegaConf.to_container(config))  # type: ignore[arg-type]
+            typed = as_written(config)
             values = {key: value for key, value in flattened(as_dict(config)).items() if key in typed}
             raise InputError(_named(cause, group, values)) from cause
         if isinstance(cause, InputError):

@@ -31,7 +31,10 @@ def main(arguments: list[str]) -> None:
 def _job(config: DictConfig, folder: Path) -> None:
     if "data" not in config:
         raise InputError("Name the data to score on, such as data=idrid.")
-    from retinalab.cli.building import build, invocation, top_level
+    from retinalab.cli.building import build, invocation, refuse_unknown_settings, top_level
+
+    refuse_unknown_settings(config, "evaluate", ("data", "logger"))
+
     from retinalab.training.external import Evaluation, evaluate
 
     quieten()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from retinalab.cli import train
 from retinalab.errors import InputError
-from retinalab.files import read_json
 
 
 def main(arguments: list[str]) -> None:
@@ -18,9 +17,12 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("folder", type=Path, help="a run or a sweep; a job's folder resumes its whole sweep")
     parser.add_argument("overrides", nargs="*", help="where things are now, such as data.root=... or cache_dir=...")
     options = parser.parse_args(arguments)
+
+    from retinalab.run_files import read_record
+
     folder = options.folder.absolute()
     records = [folder / "run.json"] if (folder / "run.json").exists() else sorted(folder.glob("*/run.json"))
-    if not records or not (command := read_json(records[0]).get("command")):
+    if not records or not (command := read_record(records[0]).get("command")):
         raise InputError(f"{folder} holds no training that has begun. Run the training command again.")
     sweep = records[0].parent.parent
     if {"-m", "--multirun"} & set(command["arguments"]) and (sweep / "multirun.yaml").exists():

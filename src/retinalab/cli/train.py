@@ -1,12 +1,17 @@
 """`retinalab train`, which is also `python train.py`."""
 
+import sys
 from pathlib import Path
 
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from retinalab.cli.composing import run_with_hydra
+from retinalab.process import is_follower
 from retinalab.training.quiet import quieten
 
+_GROUPS = ("data", "split", "transforms", "imf", "augment", "model", "trainer", "logger")
 HELP = """\
 Train a model on retinal images, and score it on patients that it has not seen.
 
@@ -29,13 +34,15 @@ def main(arguments: list[str]) -> None:
 
 
 def _job(config: DictConfig, folder: Path) -> None:
-    from retinalab.cli.building import build, invocation, top_level
+    from retinalab.cli.building import OPTIONAL_GROUPS, build, invocation, refuse_unknown_settings, top_level
 
+    refuse_unknown_settings(config, "train", (*_GROUPS, *OPTIONAL_GROUPS))
     # What is quick to import comes first, so that most mistakes are refused at once.
     transforms, imf, augment, split = (build(config, group) for group in ("transforms", "imf", "augment", "split"))
 
     from retinalab.imaging.recipe import Recipe
     from retinalab.training.run import Experiment, train
+    from retinalab.training.team import SharedError
 
     quieten()
     data = build(config, "data")
@@ -51,4 +58,9 @@ def _job(config: DictConfig, folder: Path) -> None:
         tracker=build(config, "logger"),
         invocation=invocation(config, "model", "data"),
     )
-    train(experiment, folder)
+    try:
+        train(experiment, folder)
+    except SharedError:
+        if is_follower() and HydraConfig.get().mode == RunMode.RUN:
+            sys.exit(1)  # rank 0 prints the message
+        raise

@@ -5,9 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from retinalab.data.tables import unguard
-
-_TEXT = ("id", "image", "patient", "label", "prediction", "lesion", "background")
+from retinalab.run_files import read_run_table
 
 
 def prediction_table(samples: pd.DataFrame, probabilities: np.ndarray, classes: list[str]) -> pd.DataFrame:
@@ -26,9 +24,8 @@ def prediction_table(samples: pd.DataFrame, probabilities: np.ndarray, classes: 
 
 
 def read_predictions(path: Path) -> pd.DataFrame:
-    """Also reads splits.csv."""
-    table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT, str), keep_default_na=False)
-    return table.assign(**{name: unguard(table[name]) for name in _TEXT if name in table})
+    """Read a predictions table, or refuse one that is damaged."""
+    return read_run_table(path)
 
 
 def classes_of(table: pd.DataFrame) -> list[str]:

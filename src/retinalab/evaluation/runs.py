@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from retinalab.errors import InputError, listing
 from retinalab.evaluation.predictions import read_predictions
-from retinalab.files import flattened, read_json
+from retinalab.files import flattened
+from retinalab.run_files import read_config, read_record, read_run_table, reading
 
 # Settings that change no result.
 INCIDENTAL = ("resume", "cache_dir", "data.root", "data.labels", "data.workers", "logger", "report.", "hydra")
@@ -61,17 +61,22 @@ def differing_settings(runs: list[FinishedRun]) -> pd.DataFrame:
 
 
 def _read(folder: Path, name: str) -> FinishedRun:
-    config = flattened(yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8")))
-    overrides = read_json(folder / "run.json")["overrides"]
+    config = flattened(read_config(folder))
+    overrides = read_record(folder / "run.json", "overrides")["overrides"]
+    metrics = read_record(folder / "metrics.json", "model", "method", "pooled", "folds")
+    test = read_predictions(folder / "predictions.csv")
+    with reading(folder / "predictions.csv"):
+        if len(test) != (scored := sum(fold["images"] for fold in metrics["folds"])):
+            raise ValueError(f"it has {len(test)} rows, and the run scored {scored}")
     typed = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
     validation = folder / "val_predictions.csv"
     return FinishedRun(
         name,
-        read_json(folder / "metrics.json"),
+        metrics,
         {key: value for key, value in config.items() if not key.startswith(INCIDENTAL)},
         {key: value for key, value in typed.items() if not key.startswith(INCIDENTAL)},
-        read_predictions(folder / "splits.csv"),
-        read_predictions(folder / "predictions.csv"),
+        read_run_table(folder / "splits.csv"),
+        test,
         read_predictions(validation) if validation.exists() else None,
     )
 

@@ -10,6 +10,7 @@ from retinalab.errors import InputError, listing
 from retinalab.inference.saved import load_model
 from retinalab.models.network import Model
 from retinalab.models.steps import Decision
+from retinalab.run_files import FOLD_FOLDER, read_record
 
 
 class Ensemble(nn.Module):
@@ -33,13 +34,15 @@ class Ensemble(nn.Module):
 
     @classmethod
     def load(cls, run: Path, fold: int | None = None) -> "Ensemble":
-        numbers = sorted(int(path.parent.name[5:]) for path in run.glob("fold_[0-9]*/model.json"))
+        """Load all of a finished run's folds, or only the one with the number `fold`."""
+        names = (FOLD_FOLDER.fullmatch(path.parent.name) for path in run.glob("fold_*/model.json"))
+        numbers = sorted(int(name[1]) for name in names if name)
         if not numbers:
             inner = sorted(path.parents[1] for path in run.glob("*/fold_*/model.json"))
             hint = f"Name one run, such as {inner[0]}." if inner else "Name the folder that holds fold_0 and the like."
             raise InputError(f"{run} holds no trained model. {hint}")
-        if fold is None and not (run / "metrics.json").exists():
-            raise InputError(f"{run} is unfinished. Finish it with `retinalab resume`, or pick fold {numbers[0]}.")
+        if fold is None:
+            _check_whole(run, numbers)
         if fold is not None and fold not in numbers:
             raise InputError(f"{run} has no fold {fold}. Its folds are {listing(numbers, 12)}.")
         members, shared = {}, None
@@ -63,6 +66,20 @@ class Ensemble(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         logits = self.logits(images)
         return logits.mean(dim=0).sigmoid() if self.segments else logits.softmax(dim=2).mean(dim=0)
+
+
+def _check_whole(run: Path, numbers: list[int]) -> None:
+    """Refuse a run whose saved models are not the ones that it was scored with."""
+    if not (run / "metrics.json").exists():
+        raise InputError(f"{run} is unfinished. Finish it with `retinalab resume`, or pick fold {numbers[0]}.")
+    scored = read_record(run / "metrics.json").get("folds", numbers)
+    if len(scored) != len(numbers):
+        remedy = "Copy the whole run folder" if len(scored) > len(numbers) else "Move the added fold folders out"
+        raise InputError(
+            f"{run} was trained with {len(scored)} folds, but has the models of {len(numbers)} "
+            f"({listing((f'fold_{number}' for number in numbers), 12)}). {remedy}, or pick one fold, "
+            f"as in --fold {numbers[0]} (for evaluate, fold={numbers[0]})."
+        )
 
 
 class _MeanLogits(nn.Module):

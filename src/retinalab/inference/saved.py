@@ -24,6 +24,7 @@ from retinalab.models.network import Model, Network
 from retinalab.models.reduction import Standardise
 from retinalab.models.steps import Decision, Neighbours, RbfKernel, Relu, SmoothedLog, Trees
 from retinalab.models.unet import Unet
+from retinalab.run_files import reading
 
 FORMAT = 1
 # These names are in users' files. A class may move or be renamed; its kind may not.
@@ -53,8 +54,8 @@ _SHARED = "features.safetensors"  # a frozen network is the same in every fold, 
 def save_model(folder: Path, model: Model, scale: Scale) -> None:
     network = model.network
     frozen = network.outputs == 0
-    if frozen and not (folder.parent / _SHARED).exists():
-        _write_tensors(folder.parent / _SHARED, network.state_dict())
+    if frozen:
+        _share_features(folder.parent / _SHARED, network.state_dict())
     tensors = model.steps.state_dict(prefix="steps.") if frozen else model.state_dict()
     _write_tensors(folder / "model.safetensors", tensors)
     description = {
@@ -89,6 +90,21 @@ def load_model(folder: Path, features: Network | None = None) -> tuple[Model, Sc
         raise InputError(
             f"The saved model in {folder} is incomplete or damaged ({reason}). Copy the whole run folder."
         ) from error
+
+
+def _share_features(path: Path, tensors: dict[str, Tensor]) -> None:
+    """Write a run's frozen network once, and refuse a later fold that was fitted on another."""
+    if not path.exists():
+        _write_tensors(path, tensors)
+        return
+    with reading(path):
+        saved = load_file(path)
+    # Computed buffers may differ in their last bits between processors.
+    if saved.keys() != tensors.keys() or not all(
+        saved[name].shape == tensor.shape and torch.allclose(saved[name], tensor.cpu(), atol=1e-6)
+        for name, tensor in tensors.items()
+    ):
+        raise InputError(f"The frozen network's weights have changed since {path.parent} was started. Start a new run.")
 
 
 def _network(description: dict[str, Any], folder: Path, weights: dict[str, Tensor]) -> Network:

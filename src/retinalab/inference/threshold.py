@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from retinalab.data.tables import unguard
 from retinalab.errors import InputError
+from retinalab.run_files import read_run_table, reading
 
 _Z = 1.959964  # for 95%
 
@@ -38,12 +37,11 @@ def threshold_for(run: Path, label: str, sensitivity: float) -> Threshold:
     if not 0 < sensitivity <= 1:
         raise InputError(f"The sensitivity must be above 0 and at most 1, such as 0.95, not {sensitivity:g}.")
     path = run / "val_predictions.csv"
-    try:
-        table = pd.read_csv(path, dtype=str, keep_default_na=False)
-        scores, patients = table[f"p_{label}"].to_numpy(float), table["patient"]
-        positive = (unguard(table["label"]) == label).to_numpy()
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(f"A threshold is chosen on {path}, which is missing or damaged.") from error
+    table = read_run_table(path)
+    with reading(path):
+        if f"p_{label}" not in table:
+            raise ValueError(f"it has no column p_{label}")
+    scores, patients, positive = table[f"p_{label}"].to_numpy(float), table.patient, (table.label == label).to_numpy()
     if positive.all() or not positive.any():
         raise InputError(f"A threshold needs validation images of both classes, which {path} does not have.")
     ranked = np.sort(scores[positive])[::-1]

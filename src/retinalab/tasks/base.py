@@ -1,9 +1,9 @@
 """What the code that runs folds asks of every kind of model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,18 @@ from retinalab.evaluation.predictions import prediction_table
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.scoring import applied, probabilities
 from retinalab.models.calibration import MIN_SAMPLES, fit_calibration
-from retinalab.models.network import Model
+from retinalab.models.network import Architecture, Model
 
 NewTrainer = Callable[..., Trainer]  # keyword arguments replace the user's settings
 Row = dict[str, float]
+_LEAST_SPREAD = 1e-5  # probabilities that differ less between images are constant but for rounding
+
+
+class Unused(NamedTuple):
+    """Settings that a part of a run does not read."""
+
+    pattern: str  # a regular expression for the dotted name of a setting, or of a group with all that is in it
+    reason: str  # completes "Settings with no effect, as ..."
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,7 @@ class Task(LightningModule):
     """One instance serves all the folds of a run, and starts afresh in each."""
 
     needs_masks = False
+    architecture = Architecture()
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -58,6 +67,15 @@ class Task(LightningModule):
 
     def check(self, data: RetinaData, recipe: Recipe) -> None:
         """Refuse what cannot work, before any image is prepared."""
+
+    def unused_settings(self, data: RetinaData) -> Iterator[Unused]:
+        """Yield the settings outside the model's own that it does not read, and its own that are idle on this data.
+
+        By default a model is fitted in one go, and Lightning's Trainer only places it on a device.
+        """
+        placing = "accelerator|devices|num_nodes|strategy|deterministic|benchmark"
+        yield Unused(rf"trainer\.(?!(?:{placing})$)\w+", "this model is not trained in epochs")
+        yield Unused(r"augment|data\.(balanced_sampler|blended_pairs)", "this model draws no random batches")
 
     def prepare(self, data: RetinaData, rows: np.ndarray, new_trainer: NewTrainer) -> None:
         """Do the work that all folds share. Nothing may be learned here."""
@@ -93,4 +111,9 @@ def classified(
         prediction_table(samples.table.iloc[rows], probabilities(logits), samples.scale.classes)
         for rows, logits in ((job.fold.test, test_logits), (val_rows, val_logits))
     )
+    if np.ptp(probabilities(np.vstack([val_logits, test_logits])), axis=0).max() < _LEAST_SPREAD:
+        notes.append(
+            "In at least one fold the model gives every image the same probabilities, so it has learned nothing. "
+            "For a network, lower model.lr or train for longer; for a head, check its features and its penalty."
+        )
     return FoldResult(model, test, val, history, details, notes)

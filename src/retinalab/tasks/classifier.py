@@ -48,7 +48,9 @@ class Classifier(GradientTask):
             for rows in (job.fold.val, job.fold.test)
         )
         model, details = Model(self.network.cpu(), []), {"epoch": self.chosen_epoch}
-        return classified(job, model, job.fold.val, val, test, self.calibrate, self.history, details)
+        result = classified(job, model, job.fold.val, val, test, self.calibrate, self.history, details)
+        result.notes.extend(self.divergence_notes())
+        return result
 
     def training_set(self, job: FoldJob) -> Batches:
         data = job.data

@@ -1,7 +1,7 @@
 """The classical exudate detector, fitted in one go."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from retinalab.models.exudates.detector import ExudateDetector, ExudateSvm
 from retinalab.models.exudates.fitting import fit_detector
 from retinalab.models.network import Network
 from retinalab.settings import checked
-from retinalab.tasks.base import FoldJob, FoldResult, Task
+from retinalab.tasks.base import FoldJob, FoldResult, Task, Unused
 from retinalab.tasks.segmenting import check_recipe, segmented
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,10 @@ class ExudateTask(Task):
         if data.task not in ("exudates", "soft_exudates", "lesion"):
             raise InputError(f"The exudate SVM finds bright lesions only. For {data.task}, use model=unet.")
         Network(self.architecture, recipe, 1)
+
+    def unused_settings(self, data: RetinaData) -> Iterator[Unused]:
+        yield from super().unused_settings(data)
+        yield Unused(r"trainer\.\w+|data\.(batch_size|workers)", "this model works on the CPU, image by image")
 
     def run_fold(self, job: FoldJob) -> FoldResult | None:
         if not job.leads:

@@ -15,7 +15,6 @@ from sklearn.model_selection import ParameterGrid
 from tqdm import tqdm
 
 from retinalab import models
-from retinalab.data.augment import Augment
 from retinalab.data.batches import Batch
 from retinalab.data.dealing import deal, shuffled_ranks
 from retinalab.data.digests import code_digest, text_digest
@@ -31,7 +30,7 @@ from retinalab.models.layer_features import SideBySide
 from retinalab.models.network import Architecture, Model, Network
 from retinalab.models.reduction import Reduction
 from retinalab.settings import checked
-from retinalab.tasks.base import FoldJob, FoldResult, NewTrainer, Task, classified
+from retinalab.tasks.base import FoldJob, FoldResult, NewTrainer, Task, Unused, classified
 
 log = logging.getLogger(__name__)
 MAX_FEATURE_BYTES = 4 * 10**9  # a fold's features are held in memory, a few times over
@@ -77,7 +76,7 @@ class FittedHead(Task):
     def prepare(self, data: RetinaData, rows: np.ndarray, new_trainer: NewTrainer) -> None:
         self.keys, images = data.images.keys, data.images
         self.store = Store(images.cache_dir / "features" / self._digest(images.store), (self.n_features,), "float32")
-        trainer = new_trainer(precision="32-true")
+        trainer = new_trainer(precision="32-true", sync_batchnorm=False, limit_predict_batches=None, fast_dev_run=False)
         todo = [row for row in rows if not self.store.has(self.keys[row])]
         if not (todo := trainer.strategy.broadcast(todo)):
             return
@@ -115,17 +114,13 @@ class FittedHead(Task):
         model = Model(self.network, [reduction, fit.module])
         test = applied(model.steps, self._features(job.fold.test))
         details: dict[str, Any] = {"features": reduced.features.shape[1], **self.choices[best], **fit.details}
-        result = classified(job, model, rows, held_out[best], test, self.calibrate, fit.history, details)
-        result.notes.extend(self._idle_settings(job))
-        return result
+        return classified(job, model, rows, held_out[best], test, self.calibrate, fit.history, details)
 
-    def _idle_settings(self, job: FoldJob) -> Iterator[str]:
-        """Or a sweep over one would seem to show that it does not help."""
-        data, head = job.data, self.heads[0]
-        if job.augment != Augment() or data.blended_pairs or data.balanced_sampler:
-            yield "This model sees each image once and unchanged: augmentation, blending and sampling had no effect."
-        if isinstance(head, OrdinalHead) and head.cup_weight and data.samples.table.cup_ratio.isna().all():
-            yield "This data has no cup-to-disc ratios, so model.head.cup_weight had no effect."
+    def unused_settings(self, data: RetinaData) -> Iterator[Unused]:
+        yield from super().unused_settings(data)
+        yield Unused(r"features\.[\w.]*\.(dropout|drop_path)", "the network is frozen")
+        if data.samples.table.cup_ratio.isna().all():
+            yield Unused(r"model\.head\.cup_weight", "this data has no cup-to-disc ratios")
 
     def _out_of_fold(self, examples: Examples, seed: int) -> np.ndarray:
         """(heads, samples, classes): each sample's logits from a chain fitted without its patient."""

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -18,11 +19,12 @@ from retinalab.files import atomic
 from retinalab.imaging.recipe import Recipe
 from retinalab.models.network import Architecture, Network
 from retinalab.settings import checked
-from retinalab.tasks.base import FoldJob, Row, Task
+from retinalab.tasks.base import FoldJob, Row, Task, Unused
 from retinalab.tasks.compiling import forward_pass
 from retinalab.tasks.optimising import Optimising
 
 _CHECKPOINT_SHARE = 0.05  # of the time, at most: a huge model with short epochs skips some checkpoints
+_DIVERGED = 10  # times the loss of guessing; a network that merely learns nothing stays near 1
 
 
 class GradientTask(Task):
@@ -65,6 +67,9 @@ class GradientTask(Task):
         self.optimising.adapt(body)
         self.optimising.optimiser(body)
 
+    def unused_settings(self, data: RetinaData) -> Iterator[Unused]:
+        yield Unused(r"trainer\.limit_(test|predict)_batches", "every test image is scored")
+
     def fit(self, job: FoldJob) -> Trainer:
         """Train a fresh network, or go on from the checkpoint, and leave the chosen epoch's weights in it."""
         self.job, self.history = job, []
@@ -85,6 +90,16 @@ class GradientTask(Task):
     def chosen_epoch(self) -> int:
         return self.best_epoch or len(self.history)
 
+    def divergence_notes(self) -> list[str]:
+        """Say so if the chosen epoch's training loss is finite, but far above that of guessing."""
+        guessing = max(math.log(self.network.outputs), 1)
+        if not self.history or self.history[self.chosen_epoch - 1]["train_loss"] < _DIVERGED * guessing:
+            return []
+        return [
+            f"Training diverged in at least one fold: its loss is over {_DIVERGED} times that of guessing "
+            "(see history.csv), so the scores say nothing about this model. Lower model.lr."
+        ]
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Under fp16 a fused optimiser unscales the gradients itself, too late for them to be clipped.
         late = self.trainer.precision == "16-mixed" and bool(self.trainer.gradient_clip_val)
@@ -103,7 +118,7 @@ class GradientTask(Task):
             clip(self.network.parameters(), gradient_clip_val)
 
     def on_train_start(self) -> None:
-        images = len(self.job.data.training_set.labels) * (self.trainer.max_epochs or 0)
+        images = round(len(self.job.data.training_set.labels) * self._epochs())
         self.forward_pass = forward_pass(self.compile_wish, self.device, images)
 
     def on_train_epoch_start(self) -> None:
@@ -114,9 +129,12 @@ class GradientTask(Task):
         self.epoch_started, self.training_ended = time.perf_counter(), 0.0
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        epochs = max(self.trainer.max_epochs or 0, 0) or math.inf
         done = len(self.history) + (batch_idx + 0.5) / self.trainer.num_training_batches
-        self.optimising.set_rates(self.trainer.optimizers[0], done / epochs)
+        self.optimising.set_rates(self.trainer.optimizers[0], done / self._epochs())
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if self.trainer.global_step == self.trainer.max_steps:
+            self.trainer.should_stop = True  # or Lightning would not validate an epoch that is cut short
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         loss = self.loss(batch)
@@ -160,6 +178,15 @@ class GradientTask(Task):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history, self.best_epoch, self.best_weights = checkpoint["progress"]
+
+    def _epochs(self) -> float:
+        """The length of the training in epochs, by whichever of max_epochs and max_steps ends it first."""
+        trainer = self.trainer
+        epochs, batches = float(trainer.max_epochs or 1), trainer.num_training_batches
+        if trainer.max_steps < 1:
+            return epochs
+        whole, steps = divmod(trainer.max_steps, math.ceil(batches / trainer.accumulate_grad_batches))
+        return min(epochs, whole + steps * trainer.accumulate_grad_batches / batches)
 
     def _merit(self, row: Row) -> tuple[float, float]:
         """Ties, and scores that a small validation set leaves undefined, are settled by the loss."""

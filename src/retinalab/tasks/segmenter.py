@@ -1,5 +1,6 @@
 """A network trained on patches to mark lesions."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +15,7 @@ from retinalab.data.patches import Patches
 from retinalab.evaluation.pixels import BINS, histograms, pixel_scores
 from retinalab.imaging.recipe import Recipe
 from retinalab.settings import checked
-from retinalab.tasks.base import FoldJob, FoldResult, Row
+from retinalab.tasks.base import FoldJob, FoldResult, Row, Unused
 from retinalab.tasks.gradient import GradientTask
 from retinalab.tasks.segmenting import check_recipe, segmented
 
@@ -41,16 +42,21 @@ class Segmenter(GradientTask):
         check_recipe(recipe)
         super().check(data, recipe)
 
+    def unused_settings(self, data: RetinaData) -> Iterator[Unused]:
+        yield from super().unused_settings(data)
+        yield Unused(r"data\.(balanced_sampler|blended_pairs)", "this model draws patches, half of them on lesions")
+        yield Unused(r"model\.network\.encoder\.(dropout|drop_path)", "a U-Net's encoder is built without them")
+
     def training_set(self, job: FoldJob) -> Patches:
         return Patches(job.data.masks, job.fold.train, job.augment, self.patch, self.patches)
 
     def run_fold(self, job: FoldJob) -> FoldResult | None:
         device = self.fit(job).strategy.root_device
-        return (
-            segmented(job, self.network, device, True, self.history, {"epoch": self.chosen_epoch})
-            if job.leads
-            else None
-        )
+        if not job.leads:
+            return None
+        result = segmented(job, self.network, device, True, self.history, {"epoch": self.chosen_epoch})
+        result.notes.extend(self.divergence_notes())
+        return result
 
     def loss(self, batch: Batch) -> Tensor:
         # Patches keep their own size, so they skip the resizing that whole images go through.

@@ -11,7 +11,7 @@ from retinalab.data.masks import PreparedMasks
 from retinalab.data.module import RetinaData
 from retinalab.data.seen import Seen
 from retinalab.errors import InputError
-from retinalab.evaluation.pixels import best_threshold, histograms, pixel_table
+from retinalab.evaluation.pixels import best_threshold, counts_of, histograms, pixel_table
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.scoring import outputs
 from retinalab.models.network import Model, Network
@@ -67,6 +67,11 @@ def segmented(
         pixel_table(data.samples.table.iloc[part], pixel_counts(lesion_logits(model, data, part, device), data.masks))
         for part in (fold.test, fold.val)
     )
+    if np.count_nonzero(counts_of(test).sum(axis=(0, 1))) == 1:
+        notes.append(
+            "In at least one fold the model gives every pixel about the same score, so it has learned nothing. "
+            "For a network, lower model.lr or train for longer."
+        )
     details = details | {"least_area": float(decision.least_area)}
     details |= {"threshold": float(decision.threshold.sigmoid())} if tune else {}
     return FoldResult(model.cpu(), test, val, history, details, notes, Seen.of(graded, rows))

@@ -4,18 +4,24 @@ import inspect
 import io
 import multiprocessing
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from pytorch_lightning import Trainer
+from pytorch_lightning.plugins import TorchSyncBatchNorm
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.plugins.io import TorchCheckpointIO
+from pytorch_lightning.strategies import ParallelStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from torch import nn
 
 from retinalab.errors import InputError, did_you_mean
+from retinalab.run_files import reading
 from retinalab.settings import checked
+from retinalab.tasks.base import Unused
 from retinalab.training.team import Team
 
 # What the run itself takes care of.
@@ -26,6 +32,9 @@ _OURS = {
     "enable_model_summary": False,
     "use_distributed_sampler": False,  # it pads the validation set with repeats
 }
+# Saved models hold 32-bit weights and are scored in 32 bits, so the precisions that convert the weights are left out.
+_PRECISIONS = ("auto", "32-true", "bf16-mixed", "16-mixed")
+_PRECISION_ALIASES = ("32", "bf16", "16")
 
 
 class _WrittenInPlace(TorchCheckpointIO):
@@ -34,6 +43,26 @@ class _WrittenInPlace(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         torch.save(checkpoint, content := io.BytesIO())  # writing by itself, torch hides that the disk is full
         Path(path).write_bytes(content.getbuffer())
+
+    def load_checkpoint(self, path: Any, *arguments: Any, **options: Any) -> dict[str, Any]:
+        with reading(Path(path)):
+            try:
+                return super().load_checkpoint(path, *arguments, **options)
+            except Exception as error:  # torch raises many types
+                raise ValueError("it is no whole checkpoint") from error
+
+
+class _TimmSyncBatchNorm(TorchSyncBatchNorm):
+    """Synchronised batch norm that keeps the activation which timm puts inside some norm layers."""
+
+    def apply(self, model: nn.Module) -> nn.Module:
+        from timm.layers import convert_sync_batchnorm
+
+        return convert_sync_batchnorm(model)
+
+    def revert(self, model: nn.Module) -> nn.Module:
+        # Lightning's own would drop the activations. In evaluation mode these layers are ordinary batch norms.
+        return model
 
 
 class Trainers:
@@ -54,6 +83,14 @@ class Trainers:
                 raise InputError(f"trainer.{name} is no argument of Lightning's Trainer.{did_you_mean(name, known)}")
             if name in _OURS:
                 raise InputError(f"trainer.{name} is set by retinalab itself. Leave it out.")
+        if str(arguments.get("precision", "auto")) not in (*_PRECISIONS, *_PRECISION_ALIASES):
+            raise InputError(
+                f"The trainer's settings cannot work: trainer.precision={arguments['precision']} is not supported, as "
+                f"models keep 32-bit weights. Choose from: {', '.join(_PRECISIONS)}."
+            )
+        for name in ("max_steps", "limit_train_batches"):
+            if arguments.get(name) == 0:
+                raise InputError(f"trainer.{name}=0 would train nothing. Raise it, or leave it out.")
         self.arguments = arguments | {
             "max_epochs": max_epochs,
             "accumulate_grad_batches": accumulate_grad_batches,
@@ -66,6 +103,12 @@ class Trainers:
         if trainer.num_nodes > 1:
             raise InputError("For several nodes, start the command with torchrun or srun; trainer.num_nodes follows.")
         return trainer.num_devices
+
+    def unused_settings(self, processes: int) -> Iterator[Unused]:
+        """Yield the Trainer's arguments that have no effect on any model, in a run with so many processes."""
+        yield Unused(r"trainer\.(log_every_n_steps|default_root_dir)", "retinalab writes its own logs")
+        if processes == 1:
+            yield Unused(r"trainer\.sync_batchnorm", "there is only one process")
 
     def new(self, team: Team, **overrides: Any) -> Trainer:
         arguments = {"num_sanity_val_steps": 0, **self.arguments, **_OURS, **overrides}
@@ -83,10 +126,16 @@ class Trainers:
             arguments["strategy"] = "ddp" if arguments.get("strategy", "auto") == "auto" else arguments["strategy"]
         elif cuda and arguments.get("devices") == 1:
             arguments["devices"] = [sweep_worker() % torch.cuda.device_count()]
+        plugins: list[Any] = [LightningEnvironment(), _WrittenInPlace()]
+        if arguments.get("sync_batchnorm"):
+            plugins.append(_TimmSyncBatchNorm())
         try:
-            return Trainer(**arguments, plugins=[LightningEnvironment(), _WrittenInPlace()])
+            trainer = Trainer(**arguments, plugins=plugins)
         except (MisconfigurationException, ValueError, TypeError) as error:
             raise InputError(f"The trainer's settings cannot work: {' '.join(str(error).split())}") from error
+        if arguments.get("sync_batchnorm") and isinstance(trainer.strategy, ParallelStrategy) and not cuda:
+            raise InputError("PyTorch synchronises batch norm only between GPUs. Leave out trainer.sync_batchnorm.")
+        return trainer
 
 
 def sweep_worker() -> int:

@@ -1,5 +1,6 @@
 """Scoring a finished run on other data, with nothing refitted."""
 
+import logging
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,18 +23,23 @@ from retinalab.errors import InputError
 from retinalab.evaluation.pixels import pixel_table
 from retinalab.evaluation.predictions import prediction_table
 from retinalab.evaluation.summary import summarise
-from retinalab.files import plain, read_json
+from retinalab.files import plain
 from retinalab.imaging.recipe import Geometry, Recipe
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.scoring import outputs
+from retinalab.run_files import read_record
 from retinalab.settings import settings
+from retinalab.tasks.base import Unused
 from retinalab.tasks.segmenting import lesion_logits, marked_areas, pixel_counts
 from retinalab.training.description import describe
 from retinalab.training.examples import Examples
-from retinalab.training.folder import SEEN, Invocation, RunFolder
+from retinalab.training.folder import SEEN, Invocation, RunFolder, read_seen
 from retinalab.training.results import announce, publish
 from retinalab.training.tracking import Tracker
+from retinalab.training.unused import unused_notes
 
+log = logging.getLogger(__name__)
+_UNUSED = Unused(r"data\.(balanced_sampler|blended_pairs)", "nothing is trained here")
 _BATCH_PIXELS = 32 * 320**2  # the data's batch size knows nothing of the model, whose input may be large
 
 
@@ -58,18 +64,22 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
         model = Ensemble.load(evaluation.run, evaluation.fold)
         if not RunFolder(evaluation.run).finished:
             raise InputError(f"{evaluation.run} is unfinished. Finish it with `retinalab resume` first.")
+        trained = read_record(evaluation.run / "metrics.json", "model", "data", "generated")
+        known = read_seen(evaluation.run / SEEN)
         recipe = _recipe_for(model.recipe, data)
-        notes = _choose_task(model, data, evaluation.meanings)
+        notes = unused_notes(evaluation.invocation.chosen, [_UNUSED])
+        for note in notes:
+            log.warning(note)
+        notes += _choose_task(model, data, evaluation.meanings)
         samples = data.load(evaluation.cache_dir)
         matched = None if data.reads_masks else _match(model, samples.scale, evaluation.meanings)
-        rows = _unseen_rows(evaluation, recipe, notes)
+        rows = _unseen_rows(evaluation, recipe, known, notes)
         samples, nobody = data.samples, rows[:0]
         notes += [note for note in samples.notes if note != BY_IMAGE]  # there are no folds here
         plan = Plan([Fold(0, 0, 0, nobody, nobody, rows)], "", [])
         folder.begin(evaluation.invocation, samples.fingerprint, plan.table(samples))
         table = _predictions(model, data, rows, matched)
         write_table(path / "predictions.csv", table)
-        trained = read_json(evaluation.run / "metrics.json")
         if trained["generated"]:
             notes.append("The model was trained on generated images.")
         folds = f"the mean of {len(model.folds)} folds" if len(model.folds) > 1 else f"fold {model.folds[0]}"
@@ -136,13 +146,13 @@ def _match(model: Ensemble, scale: Scale, meanings: list[str] | None) -> Match:
     return match(model.scale, scale, meanings)
 
 
-def _unseen_rows(evaluation: Evaluation, recipe: Recipe, notes: list[str]) -> np.ndarray:
+def _unseen_rows(evaluation: Evaluation, recipe: Recipe, known: Seen, notes: list[str]) -> np.ndarray:
     data, samples = evaluation.data, evaluation.data.samples
     rows = np.flatnonzero((samples.table.split == evaluation.part) | (evaluation.part == "all"))
     if not len(rows):
         raise InputError(f"{data.title} has no official {evaluation.part} set. Use part=all.")
     data.prepare_images(recipe, evaluation.cache_dir, rows)
-    ours, known = Seen.of(data, rows), Seen.read(evaluation.run / SEEN)
+    ours = Seen.of(data, rows)
     seen, patients = ours.images_among(known), data.samples.patients[rows]
     related = np.isin(patients, patients[seen | (ours.patients_among(known) & evaluation.same_patient_ids)])
     others = int(related.sum() - seen.sum())

@@ -4,9 +4,9 @@ import json
 import platform
 import subprocess
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import pandas as pd
 import yaml
 from filelock import FileLock, Timeout
 
-from retinalab.data.digests import text_digest
+from retinalab.data.digests import file_digest, text_digest
 from retinalab.data.scales import Scale
 from retinalab.data.seen import Seen
 from retinalab.data.splits import Fold
@@ -23,8 +23,9 @@ from retinalab.data.tables import write_table
 from retinalab.errors import InputError, listing
 from retinalab.evaluation.predictions import read_predictions
 from retinalab.evaluation.runs import INCIDENTAL
-from retinalab.files import flattened, read_json, write_json, write_text
+from retinalab.files import flattened, write_json, write_text
 from retinalab.inference.saved import FORMAT, save_model
+from retinalab.run_files import read_config, read_record, reading
 from retinalab.tasks.base import FoldResult
 
 SEEN = "seen.safetensors"
@@ -49,6 +50,8 @@ class Invocation:
     label: str  # names the model and the data in words of ours, which are safe to send
     overrides: list[str]  # this job's own
     command: dict[str, Any] | None  # what `retinalab resume` runs again
+    chosen: list[str] = field(default_factory=list)  # the settings that the user or an experiment chose
+    unread: list[str] = field(default_factory=list)  # the groups that no other part of the config refers to
 
 
 @dataclass(frozen=True)
@@ -72,10 +75,7 @@ class RunFolder:
 
     def check_free(self, config: dict[str, Any], resume: bool) -> None:
         if resume and (self.path / "config.yaml").exists():
-            then, now = (
-                flattened(yaml.safe_load((self.path / "config.yaml").read_text("utf-8"))),
-                flattened(config),
-            )
+            then, now = flattened(read_config(self.path)), flattened(config)
             changed = sorted(k for k in then | now if then.get(k) != now.get(k) and not k.startswith(INCIDENTAL))
             if changed:
                 changes = listing(f"{key} was {then.get(key)}, now {now.get(key)}" for key in changed)
@@ -86,26 +86,40 @@ class RunFolder:
                 "go on with `retinalab resume`."
             )
 
-    def begin(self, invocation: Invocation, fingerprint: str, splits: pd.DataFrame) -> None:
-        """Record how the run starts or, if it has begun before, make sure that it is still the same run."""
+    def begin(
+        self, invocation: Invocation, fingerprint: str, splits: pd.DataFrame, weights: Sequence[Path] = ()
+    ) -> None:
+        """Record how the run starts or, if it has begun before, make sure that it is still the same run.
+
+        `weights` are the files of starting weights that the folds still to be fitted will load.
+        """
         for leftover in self.path.rglob(".partial-*"):
             leftover.unlink()
         folds = text_digest(splits.to_csv(index=False, lineterminator="\n"))
+        digests = [file_digest(file) for file in weights]
         if (self.path / "config.yaml").exists():
             if (self.origin["data_fingerprint"], self.origin["folds_fingerprint"]) != (fingerprint, folds):
                 raise InputError(
                     f"The images, labels or folds have changed since {self.path} was started. Start a new run."
                 )
+            # Runs of release 0.1.0 have no digests.
+            for file, now, then in zip(weights, digests, self.origin.get("weights_digests", ()), strict=False):
+                if now != then:
+                    raise InputError(
+                        f"The weights in {file} have changed since {self.path} was started. "
+                        "Put the earlier file back, or start a new run."
+                    )
         else:
-            self._record(invocation, fingerprint, folds)
+            self._record(invocation, fingerprint, folds, digests)
         write_table(self.path / "splits.csv", splits)
 
-    def _record(self, invocation: Invocation, fingerprint: str, folds: str) -> None:
+    def _record(self, invocation: Invocation, fingerprint: str, folds: str, weights: list[str]) -> None:
         origin = {
             "format": FORMAT,
             "group": f"{invocation.label}-{uuid.uuid4().hex[:8]}",
             "data_fingerprint": fingerprint,
             "folds_fingerprint": folds,
+            "weights_digests": weights,
             "git_commit": _git_commit(),
             "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES},
             "overrides": invocation.overrides,
@@ -116,11 +130,15 @@ class RunFolder:
 
     @property
     def origin(self) -> dict[str, Any]:
-        return read_json(self.path / "run.json")
+        return read_record(self.path / "run.json", "group", "data_fingerprint", "folds_fingerprint", "versions")
 
     @property
     def finished(self) -> bool:
         return (self.path / "metrics.json").exists()
+
+    def reopen(self) -> None:
+        """Mark the run as unfinished, so that its scores are computed again."""
+        (self.path / "metrics.json").unlink(missing_ok=True)
 
     def of(self, fold: Fold) -> Path:
         return self.path / f"fold_{fold.number}"
@@ -129,7 +147,11 @@ class RunFolder:
         return self.of(fold) / "last.ckpt"
 
     def has_result(self, fold: Fold) -> bool:
-        return (self.of(fold) / "fold.json").exists()
+        return all((self.of(fold) / name).exists() for name in ("fold.json", "model.json", "model.safetensors"))
+
+    def record(self, fold: Fold) -> dict[str, Any]:
+        """Read a fitted fold's details and notes."""
+        return read_record(self.of(fold) / "fold.json", "details", "notes")
 
     def write_result(self, fold: Fold, result: FoldResult, scale: Scale) -> None:
         folder = self.of(fold)
@@ -151,11 +173,22 @@ class RunFolder:
 
     def write_seen(self, folds: list[Fold], seen: Seen) -> None:
         """Record all the images that any fold learned from, so that `evaluate` can leave them out."""
-        more = [Seen.read(path) for fold in folds if (path := self.of(fold) / SEEN).exists()]
+        more = [read_seen(path) for fold in folds if (path := self.of(fold) / SEEN).exists()]
         Seen.together([seen, *more]).write(self.path / SEEN)
 
     def histories(self, folds: list[Fold]) -> list[pd.DataFrame]:
-        return [pd.read_csv(path) for fold in folds if (path := self.of(fold) / "history.csv").exists()]
+        return [_read_history(path) for fold in folds if (path := self.of(fold) / "history.csv").exists()]
+
+
+def read_seen(path: Path) -> Seen:
+    """Read the record of the images that a run or a fold learned from."""
+    with reading(path):
+        return Seen.read(path)
+
+
+def _read_history(path: Path) -> pd.DataFrame:
+    with reading(path):
+        return pd.read_csv(path).apply(pd.to_numeric)
 
 
 def _git_commit() -> str | None:

@@ -10,7 +10,8 @@ from retinalab.audit.folds import small_classes
 from retinalab.audit.gallery import galleries
 from retinalab.evaluation.report import write_report
 from retinalab.evaluation.terminal import print_scores
-from retinalab.files import read_json, write_json
+from retinalab.files import write_json
+from retinalab.run_files import read_record
 from retinalab.training.examples import Examples
 from retinalab.training.tracking import Channel
 
@@ -42,5 +43,5 @@ def publish(
 
 
 def announce(run: Path) -> None:
-    print_scores(read_json(run / "metrics.json"))
+    print_scores(read_record(run / "metrics.json", "pooled"))
     print(f"Report: {run / 'report.html'}", flush=True)

@@ -20,11 +20,11 @@ from retinalab.data.seen import Seen
 from retinalab.data.splits import Fold, Plan, Split
 from retinalab.errors import InputError
 from retinalab.evaluation.summary import summarise
-from retinalab.files import plain, read_json
+from retinalab.files import plain
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.ensemble import Ensemble
 from retinalab.settings import settings
-from retinalab.tasks.base import FoldJob, Row, Task
+from retinalab.tasks.base import FoldJob, Row, Task, Unused
 from retinalab.training.description import describe
 from retinalab.training.devices import Trainers
 from retinalab.training.examples import Examples
@@ -32,6 +32,7 @@ from retinalab.training.folder import Invocation, RunFolder
 from retinalab.training.results import announce, publish
 from retinalab.training.team import Team, in_new_team
 from retinalab.training.tracking import Channel, Tracker
+from retinalab.training.unused import unused_by_recipe, unused_notes
 
 log = logging.getLogger(__name__)
 
@@ -58,13 +59,14 @@ class Run:
     folder: RunFolder
     plan: Plan
     pending: list[Fold]
+    notes: list[str]  # on the settings
 
 
 def train(experiment: Experiment, path: Path) -> None:
     team = Team.join()
     processes = experiment.trainers.processes() if team.size == 1 else 1
     with team.failing_as_one(), ExitStack() as stack:
-        run = team.from_leader(partial(_start, experiment, RunFolder(path), stack))
+        run = team.from_leader(partial(_start, experiment, RunFolder(path), processes * team.size, stack))
         with team.sharing_errors():
             if not (run.folder.path.exists() and run.experiment.cache_dir.exists()):
                 raise InputError("The run folder and cache_dir must be on a disk that all nodes share.")
@@ -79,7 +81,7 @@ def train(experiment: Experiment, path: Path) -> None:
                 announce(path)
 
 
-def _start(experiment: Experiment, folder: RunFolder, stack: ExitStack) -> Run:
+def _start(experiment: Experiment, folder: RunFolder, processes: int, stack: ExitStack) -> Run:
     """Whatever can be refused is refused here, before the folder is written to."""
     stack.enter_context(folder.held())
     folder.check_free(experiment.invocation.config, experiment.resume)
@@ -90,15 +92,33 @@ def _start(experiment: Experiment, folder: RunFolder, stack: ExitStack) -> Run:
     counts = samples.table.label.value_counts()
     classes = ", ".join(f"{name} {counts.get(name, 0)}" for name in samples.scale.classes)
     log.info("%s: %d images of %d patients (%s).", data.title, len(samples), samples.patients.max() + 1, classes)
-    if not folder.finished:
+    notes, weights = [], []
+    if not (folder.finished and all(map(folder.has_result, plan.folds))):
         experiment.augment.check(experiment.recipe.transforms.size)
         experiment.task.check(data, experiment.recipe)
+        notes, weights = _name_unused_settings(experiment, processes), experiment.task.architecture.weight_files()
     data.prepare_images(experiment.recipe, experiment.cache_dir, plan.rows)
     if data.samples is not samples:  # some patients turned out to be one
         plan = data.usable_part(experiment.split.plan(data.samples))
-    folder.begin(experiment.invocation, data.samples.fingerprint, plan.table(data.samples))
+    folder.begin(experiment.invocation, data.samples.fingerprint, plan.table(data.samples), weights)
     log.info("Run folder: %s", folder.path)
-    return Run(experiment, folder, plan, [fold for fold in plan.folds if not folder.has_result(fold)])
+    if pending := [fold for fold in plan.folds if not folder.has_result(fold)]:
+        folder.reopen()
+    return Run(experiment, folder, plan, pending, notes)
+
+
+def _name_unused_settings(experiment: Experiment, processes: int) -> list[str]:
+    """Warn of the chosen settings that have no effect, and return the warnings as notes."""
+    unused = [
+        *(Unused(group, "this model does not use them") for group in experiment.invocation.unread),
+        *experiment.task.unused_settings(experiment.data),
+        *experiment.trainers.unused_settings(processes),
+        *unused_by_recipe(experiment.recipe),
+    ]
+    notes = unused_notes(experiment.invocation.chosen, unused)
+    for note in notes:
+        log.warning(note)
+    return notes
 
 
 def _fit_folds(run: Run, team: Team) -> None:
@@ -160,8 +180,9 @@ def _finish(run: Run) -> None:
     experiment, folder, folds = run.experiment, run.folder, run.plan.folds
     data, task = experiment.data, experiment.task
     table, validation = folder.gather(folds, "predictions.csv"), folder.gather(folds, "val_predictions.csv")
-    records = [read_json(folder.of(fold) / "fold.json") for fold in folds]
-    notes = [*data.samples.notes, *run.plan.notes, *(note for record in records for note in record["notes"])]
+    records = [folder.record(fold) for fold in folds]
+    notes = [*data.samples.notes, *run.plan.notes, *run.notes]
+    notes += [note for record in records for note in record["notes"]]
     metrics = plain(
         describe(task.name, data, experiment.recipe, run.plan.description, notes, folder.origin)
         | summarise(table, data.samples.scale.ordered, validation)

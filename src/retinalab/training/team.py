@@ -5,8 +5,10 @@ are started here, or by torchrun or srun, and Lightning's DDP joins them.
 """
 
 import os
+import re
 import socket
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,6 +27,8 @@ from retinalab.process import slurm_tasks, tune_process
 from retinalab.training.quiet import quieten
 
 _PATIENCE = timedelta(hours=24)  # the others wait while the leader fills the cache or fits a head
+_GRACE_SECONDS = 3  # how long a process that has failed waits for the others to reach the same point
+_LOST_PEER = re.compile(r"Connection (closed|reset) by peer|Broken pipe")  # gloo raises a plain RuntimeError
 _Result = TypeVar("_Result")
 
 
@@ -67,7 +71,11 @@ class Team:
 
     @contextmanager
     def sharing_errors(self) -> Iterator[None]:
-        """All wait at the end of the block. If any was refused something there, all are."""
+        """Wait for all processes at the end of the block, and raise an error of any of them in all of them.
+
+        If the others do not get there, as when they are waiting for this one's gradients, the error is raised here
+        alone. This process must then exit, which ends their wait.
+        """
         if self.size == 1:
             yield
             return
@@ -75,8 +83,10 @@ class Team:
         try:
             yield
         except Exception as error:
-            if not (complaint := message(error) or ""):
+            if not (complaint := message(error) or "") or not self._others_reach(self._count_block()):
                 raise
+        else:
+            self._count_block()
         dist.all_gather_object(complaints, complaint)
         if any(complaints):
             raise SharedError(max(complaints))
@@ -89,7 +99,28 @@ class Team:
         except Exception as error:
             if self.size == 1 or isinstance(error, SharedError):
                 raise
+            if isinstance(error, RuntimeError) and _LOST_PEER.search(str(error)):
+                sys.exit(1)  # the process that failed first has said why
             sys.exit(f"Error: {message(error)}" if message(error) else traceback.format_exc())
+
+    def _count_block(self) -> int:
+        """Record that this process has reached the end of another `sharing_errors` block, and return its number."""
+        return _blocks_ended(self.rank, 1)
+
+    def _others_reach(self, block: int) -> bool:
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while any(_blocks_ended(rank) < block for rank in range(self.size)):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.05)
+        return True
+
+
+def _blocks_ended(rank: int, more: int = 0) -> int:
+    """A counter in the process group's store, which unlike a collective can be read while the others are busy."""
+    assert dist.group.WORLD is not None
+    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # torchrun keeps its store over restarts
+    return dist.group.WORLD.get_group_store().add(f"retinalab/{attempt}/blocks/{rank}", more)
 
 
 def in_new_team(size: int, work: Callable[[Team], None]) -> None:

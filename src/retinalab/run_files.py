@@ -1,0 +1,101 @@
+"""Reading the files of a run folder, which may have been cut off, deleted, or saved again by another program."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from safetensors import SafetensorError
+
+from retinalab.data.tables import unguard
+from retinalab.errors import InputError, listing
+from retinalab.files import read_json
+
+FOLD_FOLDER = re.compile(r"fold_(0|[1-9][0-9]*)")
+_TEXT_COLUMNS = ("id", "image", "patient", "label", "prediction", "lesion", "background")
+_NUMBER_COLUMN = re.compile(r"repeat|fold|tp|fp|fn|tn|p_.*")
+_SAMPLE_COLUMNS = ("id", "patient", "repeat", "fold")
+_REQUIRED_COLUMNS = {
+    "splits.csv": (*_SAMPLE_COLUMNS, "role"),
+    "predictions.csv": (*_SAMPLE_COLUMNS, "label"),
+    "val_predictions.csv": (*_SAMPLE_COLUMNS, "label"),
+}
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read or parse a run's file within the block into one message.
+
+    Raises:
+        InputError: It names the file and says how to get it back.
+    """
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise InputError(f"{path} is missing. {_remedy(path)}") from error
+    except (ValueError, yaml.YAMLError, SafetensorError) as error:
+        reason = " ".join(str(error).split())[:200].rstrip(".")
+        raise InputError(f"{path} is cut off or was changed ({reason}). {_remedy(path)}") from error
+
+
+def read_record(path: Path, *keys: str) -> dict[str, Any]:
+    """Read one of a run's JSON or YAML files.
+
+    Args:
+        path: The file.
+        keys: The top-level keys that it must have.
+    """
+    with reading(path):
+        record = yaml.safe_load(path.read_text("utf-8")) if path.suffix == ".yaml" else read_json(path)
+        if not isinstance(record, dict):
+            raise ValueError("it holds no keys")
+        if missing := [key for key in keys if key not in record]:
+            raise ValueError(f"it lacks {listing(missing)}")
+    return record
+
+
+def read_config(run: Path) -> dict[str, Any]:
+    """Read the settings that a run was started with."""
+    # YAML that is cut off usually still parses, so ask for the section that is written last.
+    return read_record(run / "config.yaml", "report")
+
+
+def read_run_table(path: Path) -> pd.DataFrame:
+    """Read a predictions table or splits.csv, with ids and labels as text.
+
+    A table in another dialect is refused, because the spreadsheet that saved it may also have rounded its numbers
+    and rewritten its ids.
+    """
+    with reading(path):
+        table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT_COLUMNS, str), keep_default_na=False)
+        if missing := [name for name in _REQUIRED_COLUMNS.get(path.name, ()) if name not in table]:
+            raise ValueError(f"read with commas as separators, it has no column {missing[0]}")
+        table = table.assign(**{name: unguard(table[name]) for name in _TEXT_COLUMNS if name in table})
+        if path.name in _REQUIRED_COLUMNS:
+            _check_cells(table)
+    return table
+
+
+def _check_cells(table: pd.DataFrame) -> None:
+    for name in filter(_NUMBER_COLUMN.fullmatch, table):
+        if len(wrong := table[name][pd.to_numeric(table[name], errors="coerce").isna()]):
+            raise ValueError(f"its column {name} has '{wrong.iloc[0]}' for a number")
+    classes = [name.removeprefix("p_") for name in table if name.startswith("p_")]
+    if classes and len(unknown := table.label[~table.label.isin(classes)]):
+        raise ValueError(f"its label '{unknown.iloc[0]}' is none of the classes")
+    if "background" in table and (table.background.str.count(" ") != table.lesion.str.count(" ")).any():
+        raise ValueError("a row is incomplete")
+
+
+def _remedy(path: Path) -> str:
+    if path.name in ("run.json", "config.yaml", "features.safetensors"):
+        return "Restore it from a copy, or start a new run."
+    in_fold = FOLD_FOLDER.fullmatch(path.parent.name)
+    run = path.parents[1] if in_fold else path.parent
+    if not in_fold and not any(run.glob("fold_*")):  # an evaluation, which cannot be resumed
+        return "Restore it from a copy, or repeat the command that wrote it."
+    marker = path.parent if in_fold else run / "metrics.json"
+    return f"Restore it from a copy, or delete {marker} and run `retinalab resume {run}` to make it again."

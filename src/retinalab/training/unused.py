@@ -1,0 +1,39 @@
+"""Naming the settings that were chosen but have no effect.
+
+They are named and not refused, so that one command can sweep over models of different kinds.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from retinalab.imaging.recipe import Recipe
+from retinalab.tasks.base import Unused
+
+
+def unused_notes(chosen: Iterable[str], unused: Iterable[Unused]) -> list[str]:
+    """Describe the chosen settings that have no effect, in one note for each reason.
+
+    Args:
+        chosen: The dotted names of the settings and groups that the user or an experiment chose.
+        unused: What the parts of a run do not read. The first entry that covers a setting gives the reason.
+    """
+    unused, names = list(unused), defaultdict(list)
+    for key in chosen:
+        for pattern, reason in unused:
+            if match := re.match(rf"(?:{pattern})(?=\.|$)", key):
+                names[reason].append(match[0])
+                break
+    return [f"Settings with no effect, as {reason}: {', '.join(sorted(set(keys)))}." for reason, keys in names.items()]
+
+
+def unused_by_recipe(recipe: Recipe) -> Iterator[Unused]:
+    """Yield the settings that this way of preparing images does not read."""
+    if recipe.imf.band is None:
+        yield Unused(r"imf(\.engine)?$", "imf.band is none")
+    else:
+        yield Unused(r"augment\.(brightness|gamma|jitter)", "an IMF band has no brightness or colour")
+    if recipe.geometry.widefield or recipe.geometry.disc_crops:
+        yield Unused(r"transforms\.(crop|disc_share)", "this data has its own crop")
+    elif recipe.transforms.crop != "disc":
+        yield Unused(r"transforms\.disc_share", "transforms.crop is not disc")
