@@ -17,10 +17,12 @@ from retinalab.data.store import Store, reserve
 from retinalab.errors import InputError
 from retinalab.files import read_json, write_json, writing
 from retinalab.imaging.capture import Opener, Photograph
-from retinalab.imaging.signature import SIDE, lookalikes, signature
+from retinalab.imaging.format_1_signature import SIDE, format_1_signature
+from retinalab.imaging.near_duplicates import near_duplicates
+from retinalab.imaging.signature import SIGNATURE, signature
 from retinalab.imaging.traits import TRAITS, traits
 
-_RECORD = np.dtype([("signature", "i1", SIDE**2), ("traits", TRAITS)])
+_RECORD = np.dtype([("signature", SIGNATURE), ("format_1_signature", "i1", SIDE**2), ("traits", TRAITS)])
 _MANY = 1500  # small images keep threads waiting for the interpreter's lock; from so many on, processes pay their start
 
 
@@ -55,33 +57,39 @@ class Survey:
         return np.fromiter((self.store.read(digest)["traits"] for digest in self._files.digest), TRAITS)
 
     def signatures(self, rows: Iterable[int]) -> np.ndarray:
-        """(rows, SIDE * SIDE), of each sample's first file."""
-        return self._mapped([self._digests[row][0] for row in rows])
+        """Return the `SIGNATURE` record of each of these samples' first file."""
+        return self._mapped("signature", [self._digests[row][0] for row in rows])
+
+    def format_1_signatures(self, rows: Iterable[int]) -> np.ndarray:
+        """Return (rows, SIDE * SIDE) int8, to compare each sample's first file with a run of format 1."""
+        return self._mapped("format_1_signature", [self._digests[row][0] for row in rows])
 
     def lookalikes(self) -> np.ndarray:
-        """(pairs, 2): samples that show the same eye, in any of their files."""
+        """Return (pairs, 2): the rows of samples that are near duplicates in any of their files. It is cached."""
         digests = self._files.digest.tolist()
         memory = self.store.folder / f"{text_digest(''.join(digests))}.json"
         try:
             pairs = np.array(read_json(memory), np.int64).reshape(-1, 2)
         except (OSError, ValueError):
-            write_json(memory, pairs := lookalikes(self._mapped(digests)))
+            write_json(memory, pairs := near_duplicates(self._mapped("signature", digests)))
         return self._files.row.to_numpy()[pairs]
 
-    def _mapped(self, digests: list[str]) -> np.ndarray:
-        """Signatures, mapped from a nameless file like the rest of the cache."""
+    def _mapped(self, field: str, digests: list[str]) -> np.ndarray:
+        """Return one field of these files' records, mapped from a nameless file like the rest of the cache."""
+        dtype = _RECORD[field]
         with writing(self.store.folder), tempfile.TemporaryFile(dir=self.store.folder.parent) as file:
-            file.write(bytes(SIDE**2))  # an empty file cannot be mapped
-            file.writelines(self.store.read(digest)["signature"].tobytes() for digest in digests)
+            file.write(bytes(dtype.itemsize))  # an empty file cannot be mapped
+            file.writelines(self.store.read(digest)[field].tobytes() for digest in digests)
             file.flush()
-            return np.memmap(file, np.int8, "r", shape=(len(digests) + 1, SIDE**2))[1:]
+            return np.asarray(np.memmap(file, dtype.base, "r", shape=(len(digests) + 1, *dtype.shape)))[1:]
 
 
 def _record(store: Store, digests: list[str], files: Sequence[Path], opened: Opener = Photograph) -> None:
     for digest, path in zip(digests, files, strict=True):
         if not store.has(digest):
             photograph = opened(path)
-            store.write(digest, np.array((signature(photograph), traits(photograph)), _RECORD))
+            fields = signature(photograph), format_1_signature(photograph), traits(photograph)
+            store.write(digest, np.array(fields, _RECORD))
 
 
 def _problem(store: Store, digests: list[str], files: Sequence[Path]) -> str | None:
