@@ -17,7 +17,7 @@ def duration(seconds: float) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}; or scale, which is not run by default")
+    parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}; or scale or copies, which are slow")
     parser.add_argument("--images", help="a folder of full-size JPEGs, such as IDRiD's, in place of generated ones")
     options = parser.parse_args()
     if options.images:

@@ -150,8 +150,10 @@ def test_copies_of_known_images_are_told_from_copies_of_each_other(augmented):
     assert not copies_among(augmented, np.zeros(3, SIGNATURE)).any()
 
 
-def test_format_1_signatures_find_resized_scans_but_join_no_others(described):
-    scans = [b_scan(seed) for seed in range(6)]
-    signatures = described([*scans, cv2.resize(scans[0], (980, 400))], format_1_signature)
+def test_format_1_signatures_find_a_copy_of_a_scan_but_join_no_others(described):
+    speckle = np.random.default_rng(0).integers(5, 30, (6, 50, 122), np.uint8)
+    tinted = [cv2.resize(each, (490, 200))[..., None] + np.uint8([12, 0, 0]) for each in speckle]  # so, no surround
+    scans = [cv2.add(b_scan(seed), background) for seed, background in enumerate(tinted)]
+    signatures = described([*scans, cv2.resize(scans[0], (392, 160), interpolation=cv2.INTER_AREA)], format_1_signature)
     assert np.corrcoef(signatures)[0, 1:].min() > 0.8  # their plain correlation cannot tell them apart
     assert format_1_copies_among(signatures[1:], signatures[:1]).tolist() == [False] * 5 + [True]
