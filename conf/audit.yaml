@@ -1,7 +1,7 @@
 defaults:
   - _self_
   - data: null
-  - split: cv5
+  - split: auto
   - shared/common
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

@@ -1,5 +1,7 @@
 root: ???
 task: null  # null is the dataset's first
+where: null  # keep the rows that meet a condition, such as "age >= 40"
+relabel: null  # merge classes or leave them out, such as {PDR:DR,NPDR:DR,9:null}
 limit: null  # about this many images: a stratified subset of whole patients
 skip_missing: false  # go on without images that are listed but not on disk
 shuffle_labels: false  # a control, which must score at chance

@@ -7,6 +7,8 @@ root: data/uwa_ird
 labels: null  # a CSV or Excel file; null takes the only one in root
 encoding: null  # of a CSV file, such as cp1250; null guesses it
 classes: null  # the classes in order, such as [normal,mild,severe]; of two, the second is the positive one
+patient_pattern: null  # a regular expression whose first group is the patient in a file's name, such as ^([^_]+)_
+missing_patients: null  # where only some images have a patient id, the others are: separate, above or skip
 widefield:
   _target_: retinalab.imaging.widefield.Widefield
   crop: 1024  # raw pixels round the disc; null keeps the whole retina

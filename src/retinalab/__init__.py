@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 def load(run: str | Path, fold: int | None = None, *, device: str = "cpu", check: bool = True) -> "Predictor":
     """A trained run, ready to predict: the mean of its folds, or one of them.
 
-    With `check`, an image that is plainly no retina gets no prediction.
+    With `check`, an image that is plainly no retina, or is of another kind than the model learned from,
+    gets no prediction.
     """
     from retinalab.inference.predictor import Predictor
 

@@ -22,7 +22,7 @@ def prepared(tmp_path):
     layouts.folder(tmp_path / "data")
 
     def prepare(recipe=PLAIN, root="data"):
-        data = OwnFolders(root=tmp_path / root)
+        data = OwnFolders(root=tmp_path / root, patient_pattern="none")
         data.choose_task(masks=False)
         data.prepare_images(recipe, tmp_path / "cache", range(len(data.load(tmp_path / "cache"))))
         return data

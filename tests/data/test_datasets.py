@@ -42,7 +42,7 @@ def counts(data, column="label"):
         (Idrid, layouts.idrid, "severity", False, {"no_dr": 4, "mild": 4, "moderate": 4, "severe_or_worse": 8}, 19),
         (Idrid, layouts.idrid, "edema", False, {"no_exudates": 6, "exudates_far": 7, "exudates_near_macula": 7}, 19),
         (Idrid, layouts.idrid, "soft_exudates", True, {"soft_exudates": 6, "no_soft_exudates": 6}, 12),
-        (Origa, layouts.origa, None, False, {"normal": 8, "glaucoma": 4}, 12),
+        (Origa, layouts.origa, None, False, {"normal": 8, "glaucoma": 4}, 6),
         (Origa, layouts.origa_kaggle, None, False, {"normal": 8, "glaucoma": 4}, 12),
         (G1020, layouts.g1020, None, False, {"normal": 6, "glaucoma": 6}, 6),
         (Acrima, layouts.acrima, None, False, {"normal": 7, "glaucoma": 5}, 12),

@@ -82,20 +82,20 @@ def saved_as(name, change, words=("glaucoma", "normal", "P"), encoding="utf-8"):
     [
         *(saved_as(name, change) for name, change in FORMS.items()),
         saved_as("1.0 for 1", lambda text: re.sub(r"(\d),(\d+),OD", r"\1.0,\2.0,OD", text), ("1", "0", "1")),
-        saved_as("NA and None", many_forms, ("NA", "None", "P")),
+        saved_as("None", many_forms, ("DR", "None", "P")),
         saved_as("a BOM", many_forms, ("glaucoma", "sain", "Zoé"), "utf-8-sig"),
         saved_as("UTF-16", many_forms, ("glaucoma", "sain", "Zoé"), "utf-16"),
         saved_as("UTF-16 with no BOM", many_forms, ("glaucoma", "sain", "Zoé"), "utf-16-be"),
         saved_as("cp1252", many_forms, ("dégénérescence", "normal", "Zoé"), "cp1252"),
         saved_as("cp1251", many_forms, ("глаукома", "норма", "Иванов"), "cp1251"),
-        saved_as("cp1250", many_forms, ("zaćma", "prawidłowy", "Łoś"), "cp1250"),
+        saved_as("cp1250", many_forms, ("zaćma", "normal", "Łoś"), "cp1250"),
     ],
 )
 def test_a_table_as_people_save_it_gives_the_clean_ones_labels_and_folds(root, change, words, encoding):
     rewrite(root, lambda text: text.replace("glaucoma", words[0]).replace("normal", words[1]).replace("P", words[2]))
     clean = load(root)
     rewrite(root, change, encoding)
-    messy = load(root, encoding="cp1250" if encoding == "cp1250" else None)  # it cannot be told from cp1252
+    messy = load(root)
     pd.testing.assert_frame_equal(messy.table, clean.table)
     assert messy.scale == clean.scale
     pd.testing.assert_frame_equal(
@@ -107,9 +107,9 @@ def test_a_guessed_encoding_is_announced_and_a_wrong_one_refused(root):
     with mock.patch("retinalab.data.tables.log") as log:
         load(root)
         assert not log.warning.called
-        rewrite(root, lambda text: text.replace("normal", "prawidłowy"), "cp1250")
+        rewrite(root, lambda text: text.replace("glaucoma", "nieprawidłowy żółć"), "cp1250")
         load(root)
-        assert "cp1252" in log.warning.call_args.args
+        assert "Windows-1250" in log.warning.call_args.args
     for encoding in ("utf-8", "polish"):
         with pytest.raises(InputError, match=f"cannot be read as {encoding}"):
             load(root, encoding=encoding)
@@ -127,30 +127,6 @@ def test_excel_with_a_title_row(root):
 
 
 @pytest.mark.parametrize(
-    ("names", "given", "classes", "ordered"),
-    [
-        (("glaucoma", "normal"), None, ["normal", "glaucoma"], False),
-        (("abnormal", "normal"), None, ["normal", "abnormal"], False),
-        (("dr", "no_dr"), None, ["no_dr", "dr"], False),
-        (("nodule", "healthy"), None, ["healthy", "nodule"], False),
-        (("nonproliferative DR", "normal"), None, ["normal", "nonproliferative DR"], False),
-        (("controlled IOP", "No disease"), None, ["No disease", "controlled IOP"], False),
-        (("glaucoma", "non-glaucoma"), None, ["non-glaucoma", "glaucoma"], False),
-        (("affected", "unaffected"), None, ["unaffected", "affected"], False),
-        (("DR", "WNL"), None, ["WNL", "DR"], False),
-        (("10.0", "2"), None, ["2", "10"], True),
-        (("NA", "None"), None, ["None", "NA"], False),
-        (("b", "a"), ["B", "A"], ["B", "A"], True),
-    ],
-)
-def test_class_order(root, names, given, classes, ordered):
-    rewrite(root, lambda text: text.replace("normal", names[1]).replace("glaucoma", names[0]))
-    samples = load(root, classes=given)
-    assert (samples.scale.classes, samples.scale.ordered) == (classes, ordered)
-    assert set(samples.table.label) == set(classes)
-
-
-@pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda text: text.replace("P0", "007").replace("P1", "7"), r"'007' \(row 2\).*'7' \(row 4\)"),
@@ -160,17 +136,20 @@ def test_class_order(root, names, given, classes, ordered):
         (lambda text: text.replace("patient", "Hospital No."), "may identify patients"),
         (lambda text: text.replace("patient", "record_id"), "may identify patients"),
         (lambda text: "Title\n" + text.replace("P5,OD", "P5,x,OD"), "line 14, saw 6"),
-        (lambda text: text.replace("img1.png", "m1.jpg"), r"m1.jpg \(row 3\)"),
+        (lambda text: text.replace("img1.png", "m1.jpg"), r"m1.jpg \(row 3; there is only masks/m1.png\)"),
         (lambda text: text.replace("OD", "both", 1), "row 3: eye is 'both'"),
         (lambda text: text.replace("img1.png", "img0.png"), "rows 2, 3 all name"),
         (lambda text: text.replace("img1.png", "lost.png"), r"lost.png \(row 3\)"),
         (lambda text: text.replace("img1.png", ""), "row 3 names no image"),
-        (lambda text: text.replace("label", "finding"), "no label column.*data.columns.label"),
+        (lambda text: text.replace("label", "finding"), "data.columns.label=finding"),
         (lambda text: text.replace("patient", "Patienten-Nr"), "may identify patients"),
         (lambda text: text.replace("mask", "label"), "two columns headed"),
         (lambda text: text.partition("\n")[0], "no rows"),
         (lambda text: text.replace("mask", "disc_x").replace(",m", ",").replace(".png\n", "\n"), "row 2 has only one"),
-        (lambda text: text.replace("normal", "01", 1).replace("normal", "1").replace("glaucoma", "0"), "'01' and '1'"),
+        (
+            lambda text: text.replace("normal", "01", 1).replace("normal", "1").replace("glaucoma", "0"),
+            "'01' .* the same as '1'",
+        ),
         (lambda text: "", "is empty"),
     ],
 )
@@ -189,7 +168,7 @@ def test_one_name_in_two_folders_is_not_guessed(root):
 def test_columns_can_be_named_or_ignored(root):
     rewrite(root, lambda text: text.replace("label,patient", "Befund,Wer"))
     assert load(root, columns={"label": "Befund", "patient": "Wer"}).table.patient.nunique() == 6
-    samples = load(root, columns={"label": "Befund", "patient": "none"})
+    samples = load(root, columns={"label": "Befund", "patient": "none", "eye": "none"})
     assert any("folds are by image" in note for note in samples.notes)
 
 
@@ -281,7 +260,7 @@ def test_files_with_no_extension_and_split_folders_with_longer_names(tmp_path):
     assert (samples.scale.classes, sorted(samples.table.split)) == (["normal", "latest"], ["test"] * 2 + ["train"] * 2)
 
 
-@pytest.mark.parametrize("name", ["Maë Lîgô-Teçbânü", "隅稼表グエサグ", "Sosi ✅"])
+@pytest.mark.parametrize("name", ["Maë Lîgô-Teçbânü", "隅稼表グエサグ", "Sosi ✅", "✓", "Ⅰ期"])
 def test_utf_8_is_never_taken_for_another_encoding(root, name):
     rewrite(root, lambda text: text.replace("glaucoma", name))
     assert load(root).scale.classes == ["normal", name]

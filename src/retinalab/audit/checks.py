@@ -41,7 +41,7 @@ def audit(
     files, traits = samples.files, survey.traits()
     columns = _SEEN_COLUMNS[geometry.widefield.modalities if geometry.widefield else "colour"]
     judged: list[tuple[Strength, Finding | None]] = []
-    if not samples.mask_levels:  # no cue tells where in an image a lesion lies
+    if not samples.mask_rule:  # no cue tells where in an image a lesion lies
         for column in columns:
             chosen = (files.column == column).to_numpy()
             # With these files as the samples' images, a finding shows the ones that it is about.
@@ -51,5 +51,5 @@ def audit(
             judged += missing_modalities(samples)
     findings = [finding for _, finding in judged if finding]
     findings += repeated_eyes(samples, survey.lookalikes(), gradings or {})
-    findings += no_retina(samples, traits)
+    findings += no_retina(samples, traits, geometry.modality)
     return Audit(findings, [strength for strength, _ in judged])

@@ -12,6 +12,8 @@ from retinalab.data.samples import Samples
 from retinalab.errors import InputError
 from retinalab.imaging.capture import Photograph
 from retinalab.imaging.reading import ImageFile
+from retinalab.imaging.recipe import Modality
+from retinalab.imaging.retina_check import is_empty
 
 
 def unreadable(samples: Samples, problems: Mapping[int, str]) -> Iterator[Finding]:
@@ -24,11 +26,12 @@ def unreadable(samples: Samples, problems: Mapping[int, str]) -> Iterator[Findin
         yield Finding("Unreadable images", text, images.assign(file=np.where(at_fault, faf, images.file)))
 
 
-def no_retina(samples: Samples, traits: np.ndarray) -> Iterator[Finding]:
-    """`traits` are those of `samples.files`."""
-    if (odd := traits["objection"] != b"").any():
+def no_retina(samples: Samples, traits: np.ndarray, modality: Modality) -> Iterator[Finding]:
+    """`traits` are those of `samples.files`. Other modalities than the fundus can only be found empty."""
+    objections = traits["objection"].astype(str)
+    if (odd := objections != "" if modality == "fundus" else np.array([*map(is_empty, objections)])).any():
         files = samples.files[odd]
-        images = shown(samples, files.row, remarks=traits["objection"][odd].astype(str))
+        images = shown(samples, files.row, remarks=objections[odd])
         text = f"Images that seem to show no retina: {len(files)}. They are used all the same, so look at them."
         yield Finding("No retina", text, images.assign(file=files.file.to_numpy()))
 
@@ -48,8 +51,8 @@ def _misfit(samples: Samples, row: int) -> str | None:
         for path, centre in ((source.image or source.faf, source.disc), (source.faf, source.faf_disc)):
             if path and centre:
                 Photograph(path).disc(centre)
-        if mask and samples.mask_levels:
-            marks_on(ImageFile(source.files[0]), samples.root / mask, samples.mask_levels)
+        if mask and samples.mask_rule:
+            marks_on(ImageFile(source.files[0]), samples.root / mask, samples.mask_rule)
     except InputError as error:
         return str(error).removeprefix(f"{samples.root}/")
     return None

@@ -18,7 +18,6 @@ from retinalab.data.parallel import refuse_unusable
 from retinalab.data.samples import Samples
 from retinalab.data.splits import Split
 from retinalab.data.survey import Survey
-from retinalab.data.tables import MissingColumn
 from retinalab.errors import InputError
 from retinalab.settings import settings
 
@@ -53,13 +52,9 @@ def inspect(inspection: Inspection, folder: Path) -> None:
 
 
 def _load(data: RetinaData, cache_dir: Path) -> Samples:
-    data.choose_task(masks=not data.tasks or (data.task in data.mask_tasks and data.task not in data.tasks))
-    try:
-        return data.load(cache_dir)
-    except InputError as error:
-        if isinstance(error.__cause__, MissingColumn) and error.__cause__.name == "label" and data.mask_tasks:
-            raise InputError(f"{error} For a table of masks, add data.task={data.mask_tasks[0]}.") from error
-        raise
+    only_masks = not data.tasks or bool(getattr(data, "mask_values", None))
+    data.choose_task(masks=only_masks or (data.task in data.mask_tasks and data.task not in data.tasks))
+    return data.load(cache_dir, order_matters=False)
 
 
 def _of_folds(data: RetinaData, split: Split) -> Iterator[Finding]:
@@ -75,7 +70,7 @@ def _of_folds(data: RetinaData, split: Split) -> Iterator[Finding]:
         yield Finding("The folds cannot be made", f"A run would be refused. {error}")
         return
     yield from map(Finding.of_note, plan.notes)
-    if not samples.mask_levels:
+    if not samples.mask_rule:
         tested = samples.table.iloc[np.concatenate([fold.test for fold in plan.folds])]
         yield from small_classes(tested, samples.scale.classes)
 

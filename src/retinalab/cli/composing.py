@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+import shlex
 import sys
 import tempfile
 import textwrap
@@ -21,20 +22,18 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from retinalab import conf  # type: ignore[attr-defined]
+from retinalab.cli.overrides import key_of, protected, quote
 from retinalab.cli.reporting import AlreadyReported, exit_if_expected
 from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.failures import message
 from retinalab.files import flattened
 from retinalab.process import is_follower
+from retinalab.questions import Unclear
 from retinalab.training.quiet import quieten
 
 log = logging.getLogger(__name__)
 COMMAND_VARIABLE = "RETINALAB_COMMAND"  # in the environment, so that jobs on other processes and nodes see it
 Job = Callable[[DictConfig, Path], None]
-# Settings whose values are users' text, in which Hydra's grammar would give commas and brackets a meaning.
-_TEXT = re.compile(
-    r"[+]*(run|cache_dir|hydra\.(run|sweep)\.dir|.*\.(root|labels|path|weights|patient_pattern|columns\.\w+))"
-)
 
 
 def run_with_hydra(job: Job, config_name: str, usage: str, arguments: list[str]) -> None:
@@ -44,11 +43,12 @@ def run_with_hydra(job: Job, config_name: str, usage: str, arguments: list[str])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises what it would print
     os.environ[COMMAND_VARIABLE] = json.dumps({"arguments": arguments, "directory": str(Path.cwd())})
     sweep = bool({"-m", "--multirun"} & set(arguments))
-    sys.argv[1:] = _options_first([_quoted(argument, sweep) for argument in arguments])
+    sys.argv[1:] = _options_first([protected(argument, sweep) for argument in arguments])
     with explained_mistakes(config_name, arguments), tempfile.TemporaryDirectory() as scratch:
         if is_follower():  # the leader's folder is the run's, but Hydra would make one for each process
-            sys.argv += [f"hydra.run.dir={_quote(scratch)}", f"hydra.sweep.dir={_quote(scratch)}"]
-        hydra.main("pkg://retinalab.conf", config_name, "1.3")(update_wrapper(partial(_one_job, job), job))()
+            sys.argv += [f"hydra.run.dir={quote(scratch)}", f"hydra.sweep.dir={quote(scratch)}"]
+        asking = partial(_with_command, verb="train" if config_name == "config" else config_name, arguments=arguments)
+        hydra.main("pkg://retinalab.conf", config_name, "1.3")(update_wrapper(partial(_one_job, job, asking), job))()
 
 
 @contextmanager
@@ -59,13 +59,14 @@ def explained_mistakes(config_name: str, arguments: list[str]) -> Iterator[None]
         raise InputError(_explained(error, config_name, arguments)) from error
 
 
-def _one_job(job: Job, config: DictConfig) -> None:
+def _one_job(job: Job, asking: Callable[[Unclear], InputError], config: DictConfig) -> None:
     quieten()
     state = HydraConfig.get()
     folder = Path(state.runtime.output_dir)
     try:
         job(config, folder)
-    except Exception as error:
+    except Exception as failure:
+        error = asking(failure) if isinstance(failure, Unclear) else failure
         if state.mode != RunMode.MULTIRUN:
             exit_if_expected(error)  # before Hydra prints a line of its own
             raise
@@ -84,22 +85,13 @@ def _choices() -> str:
     return "\n".join(textwrap.fill(line, 110, initial_indent="  ", subsequent_indent=" " * 14) for line in lines)
 
 
-def _quoted(argument: str, sweep: bool) -> str:
-    key, _, value = argument.partition("=")
-    if not value or key.startswith("-") or value[0] in "'\"" or value == "null" or "${" in value:
-        return argument
-    if _TEXT.fullmatch(key):
-        one = not sweep or key.startswith(("hydra.", "cache_dir")) or key.endswith("pattern") or Path(value).exists()
-        parts = [value] if one else value.split(",")
-        return f"{key}=" + ",".join(_quote(os.path.expanduser(part)) for part in parts)  # noqa: PTH111
-    if key == "data.classes" and value[0] + value[-1] == "[]" and not {"'", '"'} & set(value):
-        return f"{key}=[" + ",".join(_quote(name.strip()) for name in value[1:-1].split(",")) + "]"
-    return argument
-
-
-def _quote(text: str) -> str:
-    # Backslashes are literal, except before a quote.
-    return "'" + re.sub(r"(\\*)('|$)", lambda match: match[1] * 2 + ("\\'" if match[2] else ""), text) + "'"
+def _with_command(error: Unclear, verb: str, arguments: list[str]) -> InputError:
+    """Return the questions, followed by the user's command with the likeliest answers added."""
+    program = "python train.py" if Path(sys.argv[0]).name == "train.py" else f"retinalab {verb}"
+    answered = set(map(key_of, error.settings))
+    kept = [argument for argument in arguments if key_of(argument) not in answered]
+    command = f"{program} {shlex.join(kept + error.settings)}"
+    return InputError(error.with_ending(f"Check each first answer. If they are right, run:\n\n  {command}"))
 
 
 def _options_first(arguments: list[str]) -> list[str]:

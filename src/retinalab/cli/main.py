@@ -19,6 +19,7 @@ VERBS = {
     "serve": "open a trained run in a local web page",
     "export": "write a trained run as an ONNX file",
     "bands": "draw an image's modes, the kept band and augmented copies",
+    "cache": "show the cache of prepared images, or prune it",
 }
 
 

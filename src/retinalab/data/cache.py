@@ -8,16 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
+from retinalab.data.cache_folders import cache_folder
 from retinalab.data.digests import text_digest
 from retinalab.data.parallel import on_all_cores, refuse_unusable
 from retinalab.data.samples import POINT_COLUMNS, Samples
 from retinalab.data.store import Store, megabytes, reserve
-from retinalab.data.survey import Survey, imaging_version
+from retinalab.data.survey import Survey
 from retinalab.errors import InputError
 from retinalab.imaging.capture import Photograph
 from retinalab.imaging.recipe import Recipe, grey_levels
 
 log = logging.getLogger(__name__)
+_BAND_SAMPLE = 25
 
 
 class PreparedImages:
@@ -29,7 +31,7 @@ class PreparedImages:
         annotations = samples.table[["digest", "eye", *POINT_COLUMNS]].assign(colour=samples.table.image != "")
         self.keys = [text_digest(repr(row)) for row in annotations.itertuples(index=False, name=None)]
         working, size = recipe.working_size, recipe.transforms.size
-        framing = (imaging_version(), recipe.geometry, replace(recipe.transforms, size=working, input_size=None))
+        framing = (recipe.geometry, replace(recipe.transforms, size=working, input_size=None))
         self.survey = Survey(samples, cache_dir)
         self.views = self.store = self._store("views", framing, working, "uint8")
         if recipe.imf.band:
@@ -48,13 +50,14 @@ class PreparedImages:
         jobs = {key: (row, key in todo) for row, key in enumerate(self.keys) if key in todo or row in unsurveyed}
         if not jobs:
             log.info("All %d images are in the cache at %s.", len(wanted), self.cache_dir)
-            return
+            return self._check_band(wanted)
         counts = {self.survey.store: len(unsurveyed), self.views: len(self.views.missing(todo)), self.store: len(todo)}
         log.info("Preparing %d images; they need %s in %s.", len(jobs), megabytes(reserve(counts)), self.cache_dir)
         # Decoders and OpenCV release the interpreter's lock; EMD-signal does not.
         processes = self.recipe.imf.engine == "pyemd" and self.recipe.imf.band is not None
         outcomes = on_all_cores(self._prepare, list(jobs.values()), "Preparing", processes)
         refuse_unusable(outcomes, len(self.keys), "images")
+        return self._check_band(wanted)
 
     def _prepare(self, row: int, whole: bool) -> str | None:
         """Store one sample's arrays, from one decoding; returns what is wrong with it, if anything."""
@@ -65,13 +68,18 @@ class PreparedImages:
                 self.views.write(key, self.recipe.view(source, opened).pixels)
         except InputError as error:
             return str(error)
-        try:
-            if whole and self.store != self.views:
-                self.store.write(key, self.recipe.finish(self.views.read(key)))
-        except InputError as error:
-            return f"{source.files[0]}: {error}"
+        if whole and self.store != self.views:
+            self.store.write(key, self.recipe.finish(self.views.read(key)))
         return None
 
+    def _check_band(self, keys: set[str]) -> None:
+        """Refuse a band that is too coarse for the images. A few blank ones are the audit's concern."""
+        sample = sorted(keys)[:_BAND_SAMPLE]
+        if (band := self.recipe.imf.band) and sum(not self.store.read(key).any() for key in sample) > len(sample) / 2:
+            raise InputError(
+                f"Most images have fewer than {band[0]} modes at {self.recipe.working_size} px, so "
+                f"imf.band={band[0]}-{band[1]} keeps nothing. Choose a finer band or a larger imf.working_size."
+            )
+
     def _store(self, stage: str, recipe: object, size: int, dtype: str) -> Store:
-        folder = self.cache_dir / stage / text_digest(repr(recipe))
-        return Store(folder, (size, size, self.recipe.channels), dtype)
+        return Store(cache_folder(self.cache_dir, stage, recipe), (size, size, self.recipe.channels), dtype)

@@ -16,8 +16,8 @@ HEADINGS = {
     "image": "image, image path, image file, image name, filename, file path, file, path, image id, img, photo, "
     "id code",
     "label": "label, class, diagnosis, grade, dr grade, level, target, category, disease, labels, glaucoma",
-    "patient": "patient, patient id, subject, subject id, participant, participant id, person, person id, pid, "
-    "mrn, patient number, patient no, pat id, pt id, patient code, patient mrn, patient nr, patient name",
+    "patient": "patient id, subject id, participant id, person id, pid, mrn, patient number, patient no, pat id, "
+    "pt id, patient code, patient mrn, patient nr, patient, subject, participant, person, patient name",
     "eye": "eye, laterality, side, left/right",
     "split": "split, set, subset, partition",
     "mask": "mask, mask path, mask file, segmentation, annotation",
@@ -30,25 +30,18 @@ WIDEFIELD_HEADINGS = HEADINGS | {
     "faf_disc_x": "faf disc x",
     "faf_disc_y": "faf disc y",
 }
-_EYES = dict.fromkeys(["left", "l", "os", "o.s.", "le", "left eye"], "left") | dict.fromkeys(
-    ["right", "r", "od", "o.d.", "re", "right eye"], "right"
-)
+EYE_NAMES = {
+    **dict.fromkeys(["left", "l", "os", "le", "left eye", "oi", "og", "links", "lt"], "left"),
+    **dict.fromkeys(["right", "r", "od", "re", "right eye", "rechts", "rt"], "right"),
+}
 ROLE_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
+    **dict.fromkeys(["test", "testing", "holdout"], "test"),
 }
-_HEALTHY = re.compile(
-    r"(a_?)?(normal|healthy|control|neg|negative|absent|false|no|none|unaffected|wnl|nad)s?([ _-](eye|control)s?)?"
-    r"|no[ _-].*|no(dr|n[ _-]?glaucoma.*)"
-)
-# These can also begin a disease: nonproliferative, normal-tension, controlled.
-_MAYBE_HEALTHY = re.compile(r"(a_?)?(normal|healthy|control|neg|benign|absent|false|no).*|.*(negative|normal)")
-_NOT_HEALTHY = re.compile(r".*abnormal|no[tn][ _-]?(normal|healthy)")
-_NOT_GIVEN = {"", "na", "n/a", "n.a.", "<na>", "nan", "none", "null", "unknown", "missing", "-", "--", ".", "?"}
-_NUMBER = r"-?\d+(?:\.\d+)?"
+_ROLE = rf"(?<![a-z])({'|'.join(ROLE_NAMES)})(?:set|data)?(?![a-z])"
+_NOT_GIVEN = {"", "na", "n/a", "n.a.", "<na>", "nan", "null", "unknown", "missing", "-", "--", ".", "?"}
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")  # they come with pasted text
-MAX_CLASSES = 100
 
 
 def whole_numbers(column: pd.Series) -> pd.Series:
@@ -58,15 +51,19 @@ def whole_numbers(column: pd.Series) -> pd.Series:
 
 def is_missing(column: pd.Series) -> pd.Series:
     """Return whether each cell is empty or says that there is no value, as `N/A` and `?` do."""
-    return column.str.casefold().isin(_NOT_GIVEN - {"none"})
+    return column.str.casefold().isin(_NOT_GIVEN)
+
+
+def meanings_of(column: pd.Series, meanings: Mapping[str, str]) -> pd.Series:
+    """Return each cell's meaning, whatever its letter case: empty for a missing value, and NaN for an unknown one."""
+    known = dict.fromkeys(_NOT_GIVEN, "") | {_word(word): meaning for word, meaning in meanings.items()}
+    column = whole_numbers(column.str.normalize("NFKC"))
+    return column.map({cell: known.get(_word(cell)) for cell in column.unique()})
 
 
 def translate(column: pd.Series, meanings: Mapping[str, str], path: Path) -> pd.Series:
-    """Each cell's meaning, whatever its letter case. Empty cells and NA stay empty; any other is an error."""
-    known = dict.fromkeys(_NOT_GIVEN - {"none"}, "") | {
-        normalize("NFKC", word).casefold().rstrip("."): meaning for word, meaning in meanings.items()
-    }
-    values = whole_numbers(column.str.normalize("NFKC")).str.casefold().str.rstrip(".").map(known)
+    """Return each cell's meaning as `meanings_of` does, but refuse an unknown value with its row."""
+    values = meanings_of(column, meanings)
     if len(bad := column[values.isna()]):
         raise InputError(
             f"{path}, row {bad.index[0]}: {column.name} is '{bad.iloc[0]}'. Expected one of: {listing(meanings, 20)}."
@@ -81,7 +78,19 @@ def graded(column: pd.Series, scale: Scale, path: Path, ungradable: Sequence[int
 
 
 def eyes(column: pd.Series, path: Path) -> pd.Series:
-    return translate(column, _EYES, path)
+    """Return `left`, `right` or an empty text for each cell."""
+    return translate(eye_words(column), EYE_NAMES, path)
+
+
+def eye_words(column: pd.Series) -> pd.Series:
+    """Return the cells with `left_eye` written as `left eye`, and `O.D.` as `OD`."""
+    return column.str.replace(r"(?i)[\s_-]*eye$", " eye", regex=True).str.replace(r"(?i)^o\. ?", "O", regex=True)
+
+
+def roles(column: pd.Series) -> pd.Series:
+    """Return the part of a split that each text names, such as `test` for "External test set", or else NaN."""
+    named = {text: {ROLE_NAMES[word] for word in re.findall(_ROLE, text.casefold())} for text in column.unique()}
+    return column.map({text: min(found) if len(found) == 1 else None for text, found in named.items()})
 
 
 def points(table: pd.DataFrame, path: Path) -> dict[str, pd.Series]:
@@ -98,69 +107,20 @@ def points(table: pd.DataFrame, path: Path) -> dict[str, pd.Series]:
     return found
 
 
-def patients(column: pd.Series, path: Path) -> pd.Series:
-    """Patient ids, with letter case and a spreadsheet's `.0` evened out."""
-    ids = one_spelling(whole_numbers(column))
-    ids = ids.where(~ids.str.casefold().isin(_NOT_GIVEN), "")
-    digits = ids[ids.str.fullmatch(r"[^\W\d]*[ -]?\d+")].drop_duplicates()  # 007, P7, P-07
-    bare = digits.str.casefold().str.replace(r"(?<=[^\W\d])[ -]|_", "", regex=True)
-    bare = bare.str.replace(r"(?<!\d)0+", "", regex=True)
-    if bare.duplicated().any():
-        twins = digits[bare == bare[bare.duplicated()].iloc[0]]
-        raise InputError(
-            f"{path} has patient '{twins.iloc[0]}' (row {twins.index[0]}) and patient '{twins.iloc[1]}' "
-            f"(row {twins.index[1]}). Spell them alike if they are one person; otherwise rename one."
-        )
-    return ids
-
-
 def one_spelling(column: pd.Series) -> pd.Series:
     """Cells that differ only in letter case, spacing or invisible marks, all in their commonest spelling."""
     column = column.str.normalize("NFC").str.replace(r"\s+", " ", regex=True)
     counts = column.value_counts().sort_index().sort_values(kind="stable")
     spellings = sorted(counts.index, key=lambda spelling: not _INVISIBLE.search(spelling))  # the last one wins
-    keys = {spelling: _INVISIBLE.sub("", spelling).strip().casefold() for spelling in spellings}
+    keys = {spelling: spelling_key(spelling) for spelling in spellings}
     chosen = {key: spelling for spelling, key in keys.items()}
     return column.map({spelling: chosen[key] for spelling, key in keys.items()})
 
 
-def class_names(column: pd.Series, classes: Sequence[str] | None, source: Path) -> pd.Series:
-    labels = one_spelling(whole_numbers(column))
-    # Among grades, NA is R's word for no grade. Among names, it may be a class.
-    blank = labels.str.casefold().isin(_NOT_GIVEN - {"none"}) & ~labels.isin(classes or ())
-    if labels[~blank].str.fullmatch(_NUMBER).all():
-        labels = labels.where(~blank, "")
-        if not classes:
-            _refuse_equal_grades(labels[~blank], source)
-    return translate(labels, {name: name for name in classes}, source) if classes else labels
+def spelling_key(text: str) -> str:
+    """Return what is the same in all spellings that differ only in case, width, spacing or invisible marks."""
+    return " ".join(normalize("NFKC", _INVISIBLE.sub("", text)).casefold().split())
 
 
-def own_scale(labels: pd.Series, classes: Sequence[str] | None, source: Path) -> Scale:
-    """The given order; else numbers by size; else the healthy class first, so that disease is the positive."""
-    found = [name for name in labels.unique() if name]
-    if len(found) > MAX_CLASSES:
-        raise InputError(
-            f"{source} gives {len(found)} classes ({listing(found, 4)}), above the limit of {MAX_CLASSES}. "
-            "Are these really the labels?"
-        )
-    if classes:
-        return Scale.of("", *classes)
-    if all(re.fullmatch(_NUMBER, name) for name in found):
-        return Scale.of("", *sorted(found, key=float))
-    return Scale.of("", *sorted(found, key=_healthy_first), ordered=False)
-
-
-def _refuse_equal_grades(labels: pd.Series, source: Path) -> None:
-    """`01` or `1.000` beside `1`. Codes such as 1.1 and 1.10 may well differ."""
-    first: dict[float, str] = {}
-    for name in labels.unique():
-        if float(name).is_integer() and (twin := first.setdefault(float(name), name)) != name:
-            raise InputError(
-                f"{source} has the labels '{twin}' and '{name}'. Spell them alike if they are one class; otherwise "
-                "list all the classes in data.classes."
-            )
-
-
-def _healthy_first(name: str) -> tuple[bool, bool, str]:
-    name = name.casefold()
-    return not _HEALTHY.fullmatch(name), not _MAYBE_HEALTHY.fullmatch(name) or bool(_NOT_HEALTHY.match(name)), name
+def _word(text: str) -> str:
+    return spelling_key(text).rstrip(".")

@@ -4,7 +4,6 @@ import hashlib
 import os
 import time
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from joblib import Parallel, delayed
@@ -23,14 +22,6 @@ def text_digest(text: str) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-
-
-@cache
-def code_digest(package: Path, *patterns: str) -> str:
-    """For cache keys, so that an upgrade never serves what older code made."""
-    return text_digest(
-        ":".join(map(file_digest, sorted(path for pattern in patterns for path in package.glob(pattern))))
-    )
 
 
 def file_digests(root: Path, names: list[str], cache_dir: Path) -> dict[str, str]:

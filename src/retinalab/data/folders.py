@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,10 @@ class FileTree:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.paths = sorted(_walk(root))
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return sorted(_walk(self.root))
 
     def matches(self, pattern: str) -> list[re.Match[str]]:
         """Where a regular expression matches a path's last whole parts. The path is `match.string`."""
@@ -50,39 +53,10 @@ class FileTree:
             "Point data.root at the folder of one copy."
         )
 
-    def resolve(self, written: str) -> list[str]:
-        """The images that a table's cell may mean: a name or path, with or without its extension."""
-        text = unicodedata.normalize("NFC", written).replace("\\", "/")
-        if Path(text).is_absolute() and os.path.isfile(text):  # noqa: PTH113
-            return [
-                Path(os.path.relpath(Path(text).parent.resolve() / Path(text).name, self.root.resolve())).as_posix()
-            ]
-        parts = [part for part in text.split("/") if part not in ("", ".", "..")]
-        # A path from another machine is right in its last parts only.
-        for start in range(len(parts)):
-            ending = "/".join(parts[start:])
-            found = self._by_ending.get(ending.casefold(), [])
-            if start and len(parts) - start == 1 and not _is_foreign(text):
-                break
-            if found:
-                return [path for path in found if ending in (path, _stem(path))] or found
-        return []
-
-    @cached_property
-    def _by_ending(self) -> dict[str, list[str]]:
-        endings = defaultdict(list)
-        for path in self.paths:
-            parts = unicodedata.normalize("NFC", path).casefold().split("/")
-            for start in range(len(parts)):
-                ending = "/".join(parts[start:])
-                for written in {ending, _stem(ending)}:
-                    endings[written].append(path)
-        return endings
-
 
 def name_key(path: str) -> str:
     """A file's name without folders, image extension or letter case."""
-    return _stem(path.replace("\\", "/").rpartition("/")[2]).casefold()
+    return without_suffix(path.replace("\\", "/").rpartition("/")[2]).casefold()
 
 
 def below(path: str) -> str:
@@ -94,7 +68,7 @@ def relative_ids(paths: list[str]) -> list[str]:
     """Ids that do not depend on where the files lie: their paths below the folder that holds them all."""
     folders = posixpath.commonpath([posixpath.dirname(path) for path in paths] or [""])
     names = [unicodedata.normalize("NFC", path[len(folders) :].lstrip("/")) for path in paths]
-    uses = Counter(stems := [_stem(name) for name in names])
+    uses = Counter(stems := [without_suffix(name) for name in names])
     return [stem if uses[stem] == 1 else name for name, stem in zip(names, stems, strict=True)]
 
 
@@ -107,13 +81,10 @@ def refuse_garbled(paths: Iterable[str], root: Path) -> None:
         )
 
 
-def _stem(path: str) -> str:
+def without_suffix(path: str) -> str:
+    """Return a path without its extension, if that is an image's."""
     stem, dot, suffix = path.rpartition(".")
     return stem if dot + suffix.lower() in IMAGE_SUFFIXES else path
-
-
-def _is_foreign(path: str) -> bool:
-    return bool(re.match(r"/|[A-Za-z]:/|\.\./", path))
 
 
 def _walk(root: Path) -> Iterator[str]:

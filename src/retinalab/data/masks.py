@@ -1,32 +1,48 @@
 """Lesion masks, cut like their images and cached beside them."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from retinalab.data.cache import PreparedImages
+from retinalab.data.cache_folders import cache_folder
 from retinalab.data.digests import file_digests, text_digest
 from retinalab.data.parallel import on_all_cores, refuse_unusable
-from retinalab.data.samples import ANY_MARK, Samples
+from retinalab.data.samples import MaskRule, Samples
 from retinalab.data.store import Store, reserve
 from retinalab.errors import InputError
+from retinalab.files import plain, read_json, write_json
 from retinalab.imaging.reading import ImageFile, read_mask
 
 MASK_CODES = {"exudates": "EX", "haemorrhages": "HE", "microaneurysms": "MA", "soft_exudates": "SE"}
 LESIONS = tuple(MASK_CODES)
 _LESION, _DISC = 1, 2  # bits of a cached mask
+_NEARLY_ALL = 0.9
 
 
-def marks(path: Path, levels: tuple[int, int] = ANY_MARK) -> np.ndarray:
-    values = read_mask(path)
-    if path.suffix.lower() in (".jpg", ".jpeg") and levels == ANY_MARK:
-        return values > 127  # compression leaves faint values round every mark
-    return (values >= levels[0]) & (values <= levels[1])
+@dataclass(frozen=True)
+class ValueRange:
+    """Marks the values from `least` to `most`, in a public dataset whose masks are known."""
+
+    least: int = 1
+    most: int = 2**16
+
+    def marks(self, path: Path) -> np.ndarray:
+        """Return the marked pixels of a mask file, (height, width) bool."""
+        values = read_mask(path)
+        if path.suffix.lower() in (".jpg", ".jpeg") and self == ValueRange():
+            return values > values.max() // 2 + 8  # compression leaves faint values round every mark
+        return (values >= self.least) & (values <= self.most)
 
 
-def marks_on(image: ImageFile, path: Path, levels: tuple[int, int]) -> np.ndarray:
-    mask = marks(path, levels)
+def marks_on(image: ImageFile, path: Path, rule: MaskRule) -> np.ndarray:
+    """Return a mask's marked pixels, and refuse it if its shape is not that of its image."""
+    mask = rule.marks(path)
     if abs(mask.shape[1] / mask.shape[0] * image.height / image.width - 1) > 0.01:
         raise InputError(
             f"{path} is {mask.shape[1]} x {mask.shape[0]} pixels, which is not the shape of its image "
@@ -35,16 +51,30 @@ def marks_on(image: ImageFile, path: Path, levels: tuple[int, int]) -> np.ndarra
     return mask
 
 
-def has_marks(names: pd.Series, root: Path, levels: tuple[int, int], cache_dir: Path) -> list[bool]:
-    """Whether each mask marks anything. The answers are cached, since full-size masks are slow to read."""
+def has_marks(names: pd.Series, root: Path, rule: MaskRule, cache_dir: Path) -> list[bool]:
+    """Return whether each mask marks anything. Masks that mark nearly everything are refused."""
+    covered = each_mask(lambda path: rule.marks(path).mean(), repr(rule), names, root, cache_dir)
+    if len(full := [name for name, fraction in covered.items() if fraction > _NEARLY_ALL]) > len(covered) / 2:
+        raise InputError(
+            f"{len(full)} of the {len(covered)} masks in {root}, such as {full[0]}, mark over {_NEARLY_ALL:.0%} of the "
+            "frame, which must be their background. In a table, name the structure's own values in data.mask_values."
+        )
+    return [covered.get(name, 0) > 0 for name in names]
+
+
+def each_mask(
+    measure: Callable[[Path], Any], key: str, names: pd.Series, root: Path, cache_dir: Path
+) -> dict[str, Any]:
+    """Return a measurement of each named mask, in JSON's types. It is cached under `key`, as masks are slow to read."""
     digests = file_digests(root, [name for name in names if name], cache_dir)
-    store = Store(cache_dir / "marked" / text_digest(str(levels)), (1,), "bool")
-
-    def note(name: str) -> None:
-        store.write(digests[name], np.array([marks(root / name, levels).any()]))
-
-    list(on_all_cores(note, [(name,) for name in digests if not store.has(digests[name])], "Reading masks"))
-    return [bool(name and store.read(digests[name])[0]) for name in names]
+    memory = cache_folder(cache_dir, "marked") / f"{text_digest(f'{root}:{key}')}.json"
+    known: dict[str, Any] = {}
+    with suppress(OSError, ValueError):
+        known = read_json(memory)
+    if new := {digest: (root / name,) for name, digest in digests.items() if digest not in known}:
+        known |= zip(new, map(plain, on_all_cores(measure, list(new.values()), "Reading masks")), strict=True)
+        write_json(memory, known)
+    return {name: known[digest] for name, digest in digests.items()}
 
 
 def paired(images: dict[str, str], masks: dict[str, str]) -> pd.DataFrame:
@@ -56,14 +86,14 @@ def paired(images: dict[str, str], masks: dict[str, str]) -> pd.DataFrame:
 
 class PreparedMasks:
     def __init__(self, samples: Samples, images: PreparedImages) -> None:
-        assert samples.mask_levels is not None
-        self.samples, self.images, self.levels = samples, images, samples.mask_levels
+        assert samples.mask_rule is not None
+        self.samples, self.images, self.rule = samples, images, samples.mask_rule
         self.keys = [
-            text_digest(f"{key}:{digest}:{self.levels}")
+            text_digest(f"{key}:{digest}:{self.rule}")
             for key, digest in zip(images.keys, samples.table.mask_digest, strict=True)
         ]
         size = images.recipe.transforms.size
-        self.store = Store(images.cache_dir / "masks" / images.store.folder.name, (size, size), "uint8")
+        self.store = Store(cache_folder(images.cache_dir, "masks", images.store.folder.name), (size, size), "uint8")
 
     def __getitem__(self, row: int) -> np.ndarray:
         return (self.store.read(self.keys[row]) & _LESION).view(bool)
@@ -80,11 +110,11 @@ class PreparedMasks:
         source, table = self.samples.sources[row], self.samples.table
         image, window = ImageFile(source.files[0]), self.images.recipe.view(source).window
         cached = np.zeros(self.store.shape, np.uint8)
-        for bit, name, levels in ((_LESION, table["mask"][row], self.levels), (_DISC, table.disc_mask[row], ANY_MARK)):
+        for bit, name, rule in ((_LESION, table["mask"][row], self.rule), (_DISC, table.disc_mask[row], ValueRange())):
             if not name:
                 continue
             try:
-                mask = marks_on(image, self.samples.root / name, levels)
+                mask = marks_on(image, self.samples.root / name, rule)
             except InputError as error:
                 return str(error)
             cached[window.cut_mask(mask, len(cached))] |= bit

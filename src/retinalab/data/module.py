@@ -3,31 +3,43 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import joblib
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
 from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
 from retinalab.data.batches import Batches, Draw, EpochDraws
 from retinalab.data.cache import PreparedImages
 from retinalab.data.folders import FileTree
-from retinalab.data.masks import PreparedMasks, has_marks
+from retinalab.data.labels import relabelled, relabelled_scale
+from retinalab.data.masks import PreparedMasks, ValueRange, has_marks
 from retinalab.data.patches import Patches
-from retinalab.data.reader import both_kinds, checked_samples, identified, limited, with_shuffled_labels
-from retinalab.data.samples import ANY_MARK, Samples
+from retinalab.data.reader import (
+    both_kinds,
+    checked_samples,
+    identified,
+    limited,
+    with_likely_patients,
+    with_shuffled_labels,
+)
+from retinalab.data.samples import MaskRule, Samples
 from retinalab.data.scales import Scale, presence
+from retinalab.data.selection import rows_where
 from retinalab.data.splits import Fold, Plan
 from retinalab.errors import InputError, listing
+from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Geometry, Recipe
+from retinalab.questions import Question, Unclear
 from retinalab.settings import checked
 
-OWN_PATIENTS = "own data"
 TrainingSet = Batches | Patches
+# The command line gives pairs, since the keys of Hydra's mappings cannot hold all that a class name can.
+_Relabel = Annotated[dict[str, str | None], BeforeValidator(lambda v: dict(v) if isinstance(v, list) else v)]
 
 
 class RetinaData(LightningDataModule):
@@ -39,6 +51,7 @@ class RetinaData(LightningDataModule):
     geometry = Geometry()
     generated = False
     registry = ""  # datasets with the same one share their patient ids; by default, each has its own
+    keeps_split = False  # whether a run follows the `split` column by default
 
     samples: Samples
     images: PreparedImages
@@ -51,6 +64,8 @@ class RetinaData(LightningDataModule):
         *,
         root: Path,
         task: str | None = None,
+        where: str | None = None,
+        relabel: _Relabel | None = None,
         limit: PositiveInt | None = None,
         skip_missing: bool = False,
         shuffle_labels: bool = False,
@@ -62,6 +77,7 @@ class RetinaData(LightningDataModule):
         super().__init__()
         self.root, self.task, self.reads_masks = root.expanduser().absolute(), task or "", False
         self.registry = self.registry or self.title
+        self.where, self.relabel = where, relabel or {}
         self.limit, self.skip_missing, self.shuffle_labels = limit, skip_missing, shuffle_labels
         self.batch_size, self.workers = batch_size, workers
         self.balanced_sampler, self.blended_pairs = balanced_sampler, blended_pairs
@@ -75,9 +91,9 @@ class RetinaData(LightningDataModule):
         raise NotImplementedError
 
     @property
-    def mask_levels(self) -> tuple[int, int]:
-        """The least and greatest value that marks the lesion in a mask file."""
-        return ANY_MARK
+    def mask_rule(self) -> MaskRule:
+        """How the mask files mark the lesion."""
+        return ValueRange()
 
     @property
     def title_with_task(self) -> str:
@@ -97,8 +113,20 @@ class RetinaData(LightningDataModule):
                 f"Choose from: {listing(known, 20)}."
             )
 
-    def scale(self, rows: pd.DataFrame) -> Scale:
-        return self.tasks[self.task]
+    def filter_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return all that the dataset says of these rows, which is what `data.where` can name."""
+        return rows
+
+    def known_classes(self, rows: pd.DataFrame) -> list[str]:
+        """Return the classes that `data.relabel` can name."""
+        return self.tasks[self.task].classes
+
+    def interpret(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Scale]:
+        """Return the rows that were kept, and their classes. What is unclear in them goes to `self.questions`."""
+        return rows, Scale.of("") if self.reads_masks else relabelled_scale(self.tasks[self.task], self.relabel)
+
+    def check_masks(self, names: pd.Series, cache_dir: Path) -> None:
+        """Add to `self.questions` if `mask_rule` may be wrong for these files."""
 
     def files(self) -> FileTree:
         if not self.root.is_dir():
@@ -112,20 +140,64 @@ class RetinaData(LightningDataModule):
             "Set data.root to its folder, or try generated images with data=demo."
         )
 
-    def load(self, cache_dir: Path) -> Samples:
-        files = self.files()
-        if self.reads_masks:
-            rows, scale = self.read_masks(files), presence(self.task)
-            marked = has_marks(rows["mask"].fillna(""), files.root, self.mask_levels, cache_dir)
-            rows["label"] = np.take(scale.classes, marked)
-        else:
-            rows = self.read(files)
-            scale = self.scale(rows)
-        samples = limited(checked_samples(rows, scale, files, self.skip_missing), self.limit)
-        samples = replace(samples, mask_levels=self.mask_levels if self.reads_masks else None)
-        samples = identified(samples, cache_dir)
+    def load(self, cache_dir: Path, order_matters: bool = True) -> Samples:
+        """Read and check the dataset, and return its sample table.
+
+        Args:
+            cache_dir: Where the files' digests and what is known of the masks are kept.
+            order_matters: Whether it must be certain which of two classes is the positive one.
+
+        Raises:
+            Unclear: With all the questions that the data leave open.
+        """
+        self.order_matters = order_matters
+        self.questions: list[Question] = []
+        self.notes: list[str] = []
+        try:
+            samples = self._listed_samples(cache_dir)
+        except InputError as error:
+            if self.questions:
+                raise Unclear(self.questions, str(error)) from error
+            raise
+        if self.questions:
+            raise Unclear(self.questions)
+        samples = replace(
+            samples,
+            notes=(*self.notes, *samples.notes),
+            mask_rule=self.mask_rule if self.reads_masks else None,
+            keeps_split=self.keeps_split,
+        )
+        samples = identified(limited(samples, self.limit), cache_dir)
         self.samples = with_shuffled_labels(samples) if self.shuffle_labels else samples
         return self.samples
+
+    def _listed_samples(self, cache_dir: Path) -> Samples:
+        files = self.files()
+        every = self._selected((self.read_masks if self.reads_masks else self.read)(files))
+        rows, scale = self.interpret(every[every.left_out == ""])
+        rows = with_likely_patients(rows, self.filter_columns(rows))
+        if self.reads_masks:
+            names, scale = rows["mask"].fillna(""), presence(self.task)
+            self.check_masks(names, cache_dir)
+            marked = [False] * len(rows) if self.questions else has_marks(names, files.root, self.mask_rule, cache_dir)
+            rows = rows.assign(label=np.take(scale.classes, marked))
+        return checked_samples(pd.concat([rows, every[every.left_out != ""]]), scale, files, self.skip_missing)
+
+    def _selected(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Apply `data.where` and `data.relabel`. A new column, `left_out`, says why a row is not used."""
+        rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
+        reasons = pd.Series("", rows.index)
+        if self.where:
+            reasons[~rows_where(self.filter_columns(rows), self.where)] = "do not meet data.where"
+        if self.relabel:
+            if self.reads_masks:
+                raise InputError("data.relabel is for image labels. For masks, use data.mask_values.")
+            labels = relabelled(rows.label.fillna(""), self.relabel, self.known_classes(rows))
+            reasons[labels.isna() & (reasons == "")] = "have a label that data.relabel drops"
+            rows = rows.assign(label=labels.fillna("").rename(rows.label.name))
+        if (reasons != "").all():
+            raise InputError("data.relabel leaves no image. Keep at least two classes.")
+        return rows.assign(left_out=reasons)
 
     def usable_part(self, plan: Plan) -> Plan:
         """The same folds, less the eyes that lack the one modality that an ablation keeps."""
@@ -143,6 +215,17 @@ class RetinaData(LightningDataModule):
         if self.reads_masks:
             self.masks = PreparedMasks(self.samples, self.images)
             self.masks.fill(rows)
+
+    def profiles(self, rows: np.ndarray) -> dict[str, ImageProfile]:
+        """Summarise these samples' files, for each file column that they fill."""
+        files, traits = self.samples.files, self.images.survey.traits()
+        chosen = files[files.row.isin(rows)].groupby("column").groups
+        return {
+            column: ImageProfile.of(
+                traits["appearance"][places], traits["objection"][places].astype(str), self.geometry
+            )
+            for column, places in chosen.items()
+        }
 
     def with_and_without_lesion(self, fold: Fold, most: int) -> tuple["RetinaData", np.ndarray]:
         """Images that a segmenter may learn its area threshold from: as many with the lesion as without."""

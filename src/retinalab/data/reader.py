@@ -1,6 +1,5 @@
 """From the rows that a dataset lists to a checked sample table."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -8,20 +7,32 @@ import pandas as pd
 
 from retinalab.data.dealing import deal, shuffled_ranks
 from retinalab.data.digests import file_digests
-from retinalab.data.folders import IMAGE, FileTree
+from retinalab.data.folders import FileTree
+from retinalab.data.patient_clues import likely_fellow_eyes
 from retinalab.data.samples import Samples
 from retinalab.data.scales import Scale
 from retinalab.errors import InputError, listing
+from retinalab.imaging.reading import is_image_file
 
 
 def checked_samples(rows: pd.DataFrame, scale: Scale, files: FileTree, skip_missing: bool) -> Samples:
-    """Whatever is left out is noted. A row's `absent` column, if any, names a file that was not found."""
+    """Return the usable rows as samples, with a note of whatever is left out.
+
+    Args:
+        rows: The dataset's rows. `left_out` holds the reason for not using a row, and `absent` names a file that
+            was not found, where those columns exist.
+    """
+    unlisted = _unlisted(rows, files)
+    reasons = rows.get("left_out", pd.Series("", rows.index)).fillna("")
+    dropped, rows = rows[reasons != ""], rows[reasons == ""]
     samples = Samples.of(rows, scale, files.root)
     table = samples.table
     if len(twice := table.id[table.id.duplicated()]):
         raise InputError(f"The data in {files.root} lists these images twice: {listing(twice)}. Keep one of each.")
+    for reason, images in dropped.image.fillna("").groupby(reasons[reasons != ""].to_numpy()):
+        samples = samples.leaving_out(images.replace("", "an absent file"), reason)
     unlabelled = table.label == ""
-    samples = samples.leaving_out(_unlisted(table, files), "have no row in the labels")
+    samples = samples.leaving_out(unlisted, "have no row in the labels")
     names = table.image.where(table.image != "", table.id)
     samples = samples.leaving_out(names[unlabelled], "have no label for this task")
     absent = table.id.where((table.image == "") & (table.faf == ""), "")
@@ -31,7 +42,8 @@ def checked_samples(rows: pd.DataFrame, scale: Scale, files: FileTree, skip_miss
         if not skip_missing or (missing | unlabelled).all():
             raise InputError(
                 f"{missing.sum()} of the {len(table)} listed images are not in {files.root}: "
-                f"{listing(absent[missing])}. Check data.root, or go on without them with data.skip_missing=true."
+                f"{listing(absent[missing])}. Check data.root and the names"
+                + ("." if (missing | unlabelled).all() else ", or go on without them with data.skip_missing=true.")
             )
         samples = samples.leaving_out(absent[missing], "are not on disk")
     if unlabelled.all():
@@ -55,7 +67,9 @@ def identified(samples: Samples, cache_dir: Path) -> Samples:
     table, root = samples.table, samples.root
     images, masks = table[["image", "faf"]].to_numpy().tolist(), table[["mask", "disc_mask"]].to_numpy().tolist()
     digest = file_digests(root, [name for row in images + masks for name in row if name], cache_dir)
-    samples = samples.with_columns(mask_digest=["+".join(digest.get(name, "") for name in row) for row in masks])
+    chosen = repr(getattr(samples.mask_rule, "values", None) or "").strip("'")  # other values make another mask
+    mask_digests = ["+".join(digest.get(name, "") for name in row) + chosen for row in masks]
+    samples = samples.with_columns(mask_digest=mask_digests)
     return samples.with_digests([[digest[name] for name in row if name] for row in images])
 
 
@@ -67,16 +81,24 @@ def both_kinds(samples: Samples, rows: np.ndarray, most: int) -> np.ndarray:
 
 
 def with_shuffled_labels(samples: Samples) -> Samples:
-    if samples.mask_levels:
+    if samples.mask_rule:
         raise InputError("data.shuffle_labels is for image labels, not masks. Leave it false.")
     order = np.argsort(shuffled_ranks(samples.table.id, "labels"))
     shuffled = samples.with_columns(label=samples.table.label.to_numpy()[order])
     return shuffled.noting("The labels were shuffled, as a control: every score should be at chance.")
 
 
-def _unlisted(table: pd.DataFrame, files: FileTree) -> list[str]:
-    """Images that lie beside the listed ones."""
-    listed = set(table[["image", "faf", "mask", "disc_mask"]].to_numpy().ravel().tolist())
-    others = [path for path in files.paths if path not in listed and re.search(f"{IMAGE}$", path, re.IGNORECASE)]
-    folders = {path.rpartition("/")[0] for path in table.image.tolist() if path}
-    return [path for path in others if path.rpartition("/")[0] in folders]
+def with_likely_patients(rows: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
+    """Where there are no patient ids, pair the rows that seem to be one person's eyes, judging by all `columns`."""
+    known = rows.reindex(columns=["patient", "eye"]).astype(object).fillna("")
+    if (known.patient != "").any():
+        return rows
+    return rows.assign(likely_patient=rows.id.to_numpy()[likely_fellow_eyes(known.eye, columns)])
+
+
+def _unlisted(rows: pd.DataFrame, files: FileTree) -> list[str]:
+    """Return the images that lie beside the listed ones."""
+    named = rows.reindex(columns=["image", "faf", "mask", "disc_mask"]).astype(object).fillna("")
+    listed, folders = set(named.to_numpy().ravel().tolist()), {path.rpartition("/")[0] for path in named.image if path}
+    others = (path for path in files.paths if path not in listed and path.rpartition("/")[0] in folders)
+    return [path for path in others if is_image_file(files.root / path)]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,24 @@ from retinalab.errors import examples
 from retinalab.imaging.capture import Point, Source
 
 # Text is empty where unknown. Files are relative to the root; `split` is the official role.
-TEXT_COLUMNS = ("id", "image", "faf", "mask", "disc_mask", "label", "patient", "eye", "split")
+# `likely_patient` keeps images together that have no patient id, but are probably one person's.
+TEXT_COLUMNS = ("id", "image", "faf", "mask", "disc_mask", "label", "patient", "likely_patient", "eye", "split")
 POINT_COLUMNS = ("disc_x", "disc_y", "faf_disc_x", "faf_disc_y")
 BY_IMAGE = (
     "There are no patient ids, so the folds are by image: if a patient has several images, they can fall on both "
     "sides and the scores are then too good."
 )
-ANY_MARK = (1, 2**16)
+_LIKELY_PAIRS = (
+    "There are no patient ids, but the table seems to list a patient's two eyes together. So {} pairs of neighbouring "
+    "rows each count as one patient. Other images of the same patient go unnoticed."
+)
+
+
+class MaskRule(Protocol):
+    """How a dataset's mask files mark the lesion. Its `repr` is a cache key."""
+
+    def marks(self, path: Path) -> np.ndarray:
+        """Return the marked pixels of a mask file, (height, width) bool."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +46,8 @@ class Samples:
     root: Path
     notes: tuple[str, ...] = field(default=())  # what a reader of the results must know
     left_out: tuple[tuple[str, str], ...] = ()  # files, each with the reason
-    mask_levels: tuple[int, int] | None = None  # where the task is masks, the values that mark the lesion
+    mask_rule: MaskRule | None = None  # where the task is masks
+    keeps_split: bool = False  # whether `split` is the user's own, which a run follows by default
 
     @classmethod
     def of(cls, rows: pd.DataFrame, scale: Scale, root: Path) -> "Samples":
@@ -51,7 +63,12 @@ class Samples:
     @property
     def needed_classes(self) -> set[str]:
         """Those that training must meet. A segmenter can do without healthy eyes."""
-        return set(self.table.label) - set(self.scale.classes[:1] if self.mask_levels else ())
+        return set(self.table.label) - set(self.scale.classes[:1] if self.mask_rule else ())
+
+    @property
+    def has_own_split(self) -> bool:
+        """Whether the user has set some of the images aside for validation or testing."""
+        return self.keeps_split and bool(self.table.split.isin(["val", "test"]).any())
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -76,10 +93,10 @@ class Samples:
 
     @property
     def fingerprint(self) -> str:
-        """Changes with any image, label, mask or disc centre, but not with where the data lies."""
-        content = self.table.drop(columns=["image", "faf", "mask", "disc_mask", "cup_ratio"]).to_csv(
-            index=False, lineterminator="\n"
-        )
+        """Changes with any image, label, mask or annotation, but not with where the data lies."""
+        unused = ["cup_ratio"] * bool(self.table.cup_ratio.isna().all())
+        table = self.table.drop(columns=["image", "faf", "mask", "disc_mask", "likely_patient", *unused])
+        content = table.to_csv(index=False, lineterminator="\n")
         return hashlib.sha256(content.encode()).hexdigest()
 
     def take(self, rows: np.ndarray | pd.Series) -> "Samples":
@@ -103,15 +120,16 @@ class Samples:
         merged = self.with_columns(digest=["+".join(files) for files in digests], given_patient=table.patient)
         merged = merged.with_given_patients().joined(merged.exact_copies())
         if (unknown := int((table.patient == "").sum())) == len(table):
-            merged = merged.noting(BY_IMAGE)
+            pairs = int(table.likely_patient[table.likely_patient != ""].duplicated().sum())
+            merged = merged.noting(_LIKELY_PAIRS.format(pairs) if pairs else BY_IMAGE)
         elif unknown:
             merged = merged.noting(f"{unknown} images have no patient id; each counts as a patient of its own.")
         return merged
 
     def with_given_patients(self) -> "Samples":
-        """None joined; an image without one is a patient of its own."""
-        given = self.table.given_patient
-        return self.with_columns(patient=given.where(given != "", self.table.id))
+        """Return the samples with no copies joined. An image without a likely patient is a patient of its own."""
+        given, likely = self.table.given_patient, self.table.likely_patient
+        return self.with_columns(patient=given.where(given != "", likely.where(likely != "", self.table.id)))
 
     def exact_copies(self) -> np.ndarray:
         """(pairs, 2): each row that has a file again, after the first row that has it."""

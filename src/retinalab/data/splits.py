@@ -1,6 +1,7 @@
 """Folds. They depend on the sample table and the split's seed alone, so every model meets the same ones."""
 
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from retinalab.data.dealing import deal, shuffled_ranks
 from retinalab.data.samples import Samples
 from retinalab.data.tables import numbers, read_table, unguard
 from retinalab.errors import InputError, examples, listing
+from retinalab.questions import Answer, Question, Unclear, quoted
 from retinalab.settings import settings
 
 ROLES = ("train", "val", "test")
@@ -77,7 +79,7 @@ class Split:
         return []
 
     def plan(self, samples: Samples) -> Plan:
-        if len(samples.needed_classes) < (1 if samples.mask_levels else 2):
+        if len(samples.needed_classes) < (1 if samples.mask_rule else 2):
             raise InputError(
                 f"All {len(samples)} usable images in {samples.root} are of one class "
                 f"({listing(samples.table.label.unique())}). Check the labels, data.task and data.limit."
@@ -95,6 +97,8 @@ class Split:
                 _check_fold(samples, folds[-1])
             if len(set(chosen)) < len(every):
                 notes.append(f"Only {len(set(chosen))} of the {len(every)} folds were run.")
+        if samples.has_own_split and any(samples.table.split.iloc[fold.train].eq("test").any() for fold in folds):
+            notes.append("Your data's own split was not used: images that it marks as test were trained on.")
         repeated = f", repeated {self.repeats} times" if self.repeats > 1 else ""
         return Plan(folds, self.describe() + repeated, list(dict.fromkeys(notes)))
 
@@ -146,11 +150,16 @@ class Holdout(Split):
 class Official(Split):
     def roles(self, samples: Samples, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
         table = samples.table
-        if not {"train", "test"} <= set(table.split):
-            raise InputError("This data has no official training and test sets. Use split=cv5 or split=holdout.")
-        if unplaced := int((table.split == "").sum()):
-            notes.append(f"{unplaced} images belong to no part of the official split and were left out.")
         roles = table.split.to_numpy(dtype="<U5")
+        if "train" not in roles:  # only the held-out images are marked
+            roles[roles == ""] = "train"
+        if "test" not in roles and "val" in roles:
+            roles[roles == "val"] = "test"
+            notes.append("The split has no test set. Its validation set was held out and scored in place of one.")
+        if not {"train", "test"} <= set(roles):
+            raise InputError("This data has no official training and test sets. Use split=cv5 or split=holdout.")
+        if unplaced := int((roles == "").sum()):
+            notes.append(f"{unplaced} images belong to no part of the official split and were left out.")
         for kept, side in (("test", "test"), ("val", "validation")):
             earlier = np.isin(roles, ROLES[: ROLES.index(kept)])
             leaking = earlier & np.isin(samples.patients, samples.patients[roles == kept])
@@ -164,6 +173,23 @@ class Official(Split):
 
     def describe(self) -> str:
         return "the official split"
+
+
+@settings
+class Automatic(Split):
+    """The user's own split where the data has one, since its test set may be locked. Otherwise cross-validation."""
+
+    n_folds: Annotated[int, Field(ge=2)] | None = None
+
+    def plan(self, samples: Samples) -> Plan:
+        common = (self.seed, self.repeats, self.folds, self.val_share)
+        if not samples.has_own_split:
+            return CrossValidation(*common, n_folds=self.n_folds or 5).plan(samples)
+        if self.n_folds:
+            answers = [Answer("split.n_folds=null", "to keep that split"), Answer("split=cv5", "to train on it too")]
+            raise Unclear([Question("split.n_folds asks for new folds, but your data has its own test set.", answers)])
+        plan = Official(*common).plan(samples)
+        return replace(plan, description=plan.description.replace("the official", "your own"))
 
 
 @settings
@@ -214,7 +240,8 @@ def _need_patients(samples: Samples, least: int, need: str, advice: str) -> None
     if len(few := counts[(counts < least) & counts.index.isin(samples.needed_classes)]):
         raise InputError(
             f"Too few patients in {listing(f'class {name} ({count})' for name, count in few.items())}: {need} "
-            f"at least {least} in each class. Add patients, {advice}merge classes or choose another data.task."
+            f"at least {least} in each class. Add patients, {advice}or merge or drop classes with data.relabel, as in "
+            f"{shlex.quote(f'data.relabel={{{quoted(few.index[0])}:null}}')}."
         )
 
 
@@ -232,5 +259,5 @@ def _check_fold(samples: Samples, fold: Fold) -> None:
     if unseen := samples.needed_classes - set(samples.table.label[fold.train]):
         raise InputError(
             f"Fold {fold.index} has no training sample of class {listing(sorted(unseen))}. "
-            "Add patients, merge classes or choose another split."
+            "Add patients, merge classes with data.relabel or choose another split."
         )

@@ -2,15 +2,12 @@
 
 import tempfile
 from collections.abc import Iterable, Sequence
-from functools import cache
 from pathlib import Path
 
-import cv2
 import numpy as np
-import PIL
 
-from retinalab import imaging
-from retinalab.data.digests import code_digest, text_digest
+from retinalab.data.cache_folders import cache_folder
+from retinalab.data.digests import text_digest
 from retinalab.data.parallel import on_all_cores
 from retinalab.data.samples import Samples
 from retinalab.data.store import Store, reserve
@@ -26,17 +23,11 @@ _RECORD = np.dtype([("signature", SIGNATURE), ("format_1_signature", "i1", SIDE*
 _MANY = 1500  # small images keep threads waiting for the interpreter's lock; from so many on, processes pay their start
 
 
-@cache
-def imaging_version() -> str:
-    """For cache keys: all the code that turns a file into arrays."""
-    return f"{code_digest(Path(imaging.__file__).parent, '*.py')}:{cv2.__version__}:{PIL.__version__}"
-
-
 class Survey:
     def __init__(self, samples: Samples, cache_dir: Path) -> None:
         self._sources, self._files = samples.sources, samples.files
         self._digests = [digest.split("+") for digest in samples.table.digest]  # in the order of a source's files
-        self.store = Store(cache_dir / "survey" / text_digest(imaging_version()), (), _RECORD)
+        self.store = Store(cache_folder(cache_dir, "survey"), (), _RECORD)
 
     def missing(self) -> set[int]:
         return {row for row, digests in enumerate(self._digests) if self.store.missing(digests)}

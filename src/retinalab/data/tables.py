@@ -4,9 +4,11 @@ import io
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
+from statistics import median_low
 
-import charset_normalizer
+import chardet
 import pandas as pd
 
 from retinalab.errors import InputError, listing
@@ -14,10 +16,9 @@ from retinalab.files import write_text
 
 log = logging.getLogger(__name__)
 MAX_TABLE_BYTES = 200 * 2**20
-# The other Latin code pages are left out: a few names cannot tell them from the Western one.
-# The library prefers UTF-8 only once it has tried ASCII.
-_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_ENCODINGS = ["ascii", *_UNICODE, "cp1252", "cp1251", "gb18030", "cp932", "cp949"]
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+# What Excel writes. With every encoding to choose from, a few names would often be taken for a rare one.
+_ENCODINGS = ["ascii", *_UNICODE, "cp1250", "cp1251", "cp1252", "gb18030", "cp932", "cp949"]
 # What a failed formula leaves in a spreadsheet's export. In the workbook itself, such a cell reads as empty.
 _FAILED = ["#N/A", "#NV", "#N/D", "#N/B", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"]
 _HEADER_SEARCH = 30  # rows of title and notes that may stand above the header
@@ -28,56 +29,76 @@ Columns = Mapping[str, Sequence[str]]  # our name for a column, and the headings
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    """Return a text file's content, in the given encoding or else the detected one."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"{path} is larger than the limit for a table, {MAX_TABLE_BYTES // 2**20} MB.")
-    if encoding:
-        try:
-            return path.read_text(encoding)
-        except (LookupError, UnicodeError) as error:
-            raise InputError(f"{path} cannot be read as {encoding} ({error}). Correct data.encoding.") from error
-    match = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS).best()
-    if match is None:
-        raise InputError(f"{path} is not a text file. Save the table as CSV or Excel.")
-    if not match.encoding.startswith(("ascii", "utf")):
-        log.warning(
-            "%s was read as %s, which is a guess. If names look wrong, save it as an Excel file.", path, match.encoding
-        )
-    return str(match)
+    content = path.read_bytes()
+    if not encoding:
+        encoding = chardet.detect(content, max_bytes=max(len(content), 1), include_encodings=_ENCODINGS)["encoding"]
+        if not encoding:
+            raise InputError(f"{path} is not a text file. Save the table as CSV or Excel.")
+        if not encoding.lower().startswith(("ascii", "utf")):
+            log.warning("%s was read as %s, which is a guess. If names look wrong, set data.encoding.", path, encoding)
+    try:
+        return content.decode(encoding).removeprefix("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"{path} cannot be read as {encoding} ({error}). Name its encoding with data.encoding, or save it as Excel."
+        ) from error
+
+
+def read_sheet(path: Path, expected: Columns, encoding: str | None = None) -> pd.DataFrame:
+    """Return all of a table's columns under their own headings, as stripped text.
+
+    Args:
+        path: A text table or an Excel workbook, of which the first visible sheet is read.
+        expected: Headings by which the header is told from a title above it.
+        encoding: That of a text table; by default it is detected.
+
+    Returns:
+        The rows that are not empty, indexed by their number in the file. Headings may repeat or be empty.
+    """
+    cells = _read_cells(path, [heading for headings in expected.values() for heading in headings], encoding)
+    top = [[plain_heading(cell) for cell in row] for row in cells.head(_HEADER_SEARCH).to_numpy()]
+    found = [sum(bool(_places(row, headings)) for headings in expected.values()) for row in top]
+    # With no known heading, the header is the first row that is about as full as the rest.
+    full = 0.75 * max(sum(map(bool, row)) for row in top)
+    header = max(range(len(top)), key=lambda row: (found[row], sum(map(bool, top[row])) >= full))
+    rows = cells.iloc[header + 1 :].set_axis(list(cells.iloc[header]), axis=1)
+    return rows[(rows != "").any(axis=1)]
+
+
+def find_column(sheet: pd.DataFrame, headings: Sequence[str], path: Path) -> pd.Series | None:
+    """Return the column under the first of `headings` that the sheet has, whatever its case and punctuation."""
+    places = _places([plain_heading(heading) for heading in sheet], headings)
+    if any(not sheet.iloc[:, place].equals(sheet.iloc[:, places[0]]) for place in places[1:]):
+        exact = [place for place in places if sheet.columns[place] in headings]
+        if len(places := exact or places) > 1:
+            raise InputError(f"{path} has two columns headed '{sheet.columns[places[0]]}'. Rename one.")
+    return sheet.iloc[:, places[0]] if places else None
 
 
 def read_table(
     path: Path, required: Columns, optional: Columns | None = None, encoding: str | None = None
 ) -> pd.DataFrame:
-    """The wanted columns under our names, as stripped text, indexed by the row's number in the file.
+    """Return the wanted columns under our names, as stripped text, indexed by the row's number in the file.
 
-    Optional columns that the file lacks are empty. `attrs["headings"]` holds the headings that were used.
+    Optional columns that the file lacks are empty.
     """
-    cells = _read_cells(path, [heading for headings in required.values() for heading in headings], encoding)
-    top = [[_plain(cell) for cell in row] for row in cells.head(_HEADER_SEARCH).to_numpy()]
-    found = [[name for name, headings in required.items() if _places(row, headings)] for row in top]
-    header = max(range(len(top)), key=lambda row: (len(found[row]), sum(map(bool, top[row]))))
-    if absent := [name for name in required if name not in found[header]]:
-        raise MissingColumn(path, absent[0], required[absent[0]], [c for c in cells.iloc[header] if c])
-    rows = cells.iloc[header + 1 :]
-    table = pd.DataFrame(index=rows.index)
-    headings = {}
+    sheet = read_sheet(path, required, encoding)
+    table = pd.DataFrame(index=sheet.index)
     for name, wanted in {**required, **(optional or {})}.items():
-        places = _places(top[header], wanted)
-        if len(places) > 1 and any(not rows.iloc[:, p].equals(rows.iloc[:, places[0]]) for p in places):
-            raise InputError(f"{path} has two columns headed '{cells.iloc[header, places[0]]}'. Rename one.")
-        table[name] = rows.iloc[:, places[0]] if places else ""
-        if places:
-            headings[name] = cells.iloc[header, places[0]]
+        if (column := find_column(sheet, wanted, path)) is None and name in required:
+            raise MissingColumn(path, name, wanted, [heading for heading in sheet if heading])
+        table[name] = "" if column is None else column
     table = table[(table != "").any(axis=1)]
     if table.empty:
         raise InputError(f"{path} has a header but no rows.")
-    table.attrs = {"headings": headings, "header": [cell for cell in cells.iloc[header] if cell]}
     return table
 
 
 class MissingColumn(InputError):
     def __init__(self, path: Path, name: str, wanted: Sequence[str], present: Sequence[str]) -> None:
-        self.name = name
         super().__init__(
             f"{path} has no {name} column. Its columns are: {listing(present, 20)}. "
             f"We looked for: {listing(wanted, 20)}."
@@ -111,13 +132,14 @@ def _read_cells(path: Path, headings: Sequence[str], encoding: str | None) -> pd
         raise InputError(f"The table {path} does not exist.")
     try:
         if path.suffix.lower().startswith(".xls"):
-            cells = pd.read_excel(path, header=None, dtype=str, keep_default_na=False)
-            cells.index += 1
+            cells = _first_visible_sheet(path)
         else:
-            cells = _parse(read_text(path, encoding), headings)
+            cells = _parse(read_text(path, encoding), headings, path)
     except InputError:
         raise
     except pd.errors.ParserError as error:
+        if unclosed := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+            raise _stray_quote(path, int(unclosed[1]) + 1) from error
         raise InputError(
             f"{path} cannot be read as a table ({str(error).rpartition('error:')[2].strip()}). Put quotes round any "
             "cell that holds the separator, and give each column a heading."
@@ -130,17 +152,36 @@ def _read_cells(path: Path, headings: Sequence[str], encoding: str | None) -> pd
     return cells.mask(cells.isin(_FAILED), "")
 
 
-def _parse(text: str, headings: Sequence[str]) -> pd.DataFrame:
+def _first_visible_sheet(path: Path) -> pd.DataFrame:
+    with pd.ExcelFile(path) as file:
+        if file.engine == "xlrd":
+            visible = [sheet.name for sheet in file.book.sheets() if not sheet.visibility]
+        else:
+            visible = [sheet.title for sheet in file.book.worksheets if sheet.sheet_state == "visible"]
+        cells = pd.read_excel(file, visible[0], header=None, dtype=str, keep_default_na=False)
+    if len(visible) > 1:
+        log.info("%s has %d sheets. The first, '%s', is used.", path.name, len(visible), visible[0])
+    return cells.set_axis(cells.index + 1)
+
+
+def _parse(text: str, headings: Sequence[str], path: Path) -> pd.DataFrame:
     import clevercsv  # slow to import, and many commands read no table
 
     lines = io.StringIO(text, newline=None).readlines()
     # The separator is taken from the header and the rows below it, not from a title.
-    wanted = {_plain(heading) for heading in headings}
-    top = [[_plain(cell) for cell in re.split(r"[,;\t|]", line)] for line in lines[:_HEADER_SEARCH]]
-    start = max(range(len(top)), key=lambda n: (len(wanted.intersection(top[n])), len(top[n]) > 1), default=0)
+    wanted = {plain_heading(heading) for heading in headings}
+    top = [[plain_heading(cell) for cell in re.split(r"[,;\t|]", line)] for line in lines[:_HEADER_SEARCH]]
+    filled = [line for line in lines[:_HEADER_SEARCH] if plain_heading(line)] or [""]
+    usual = {mark: count for mark in ",;\t|" if (count := median_low(line.count(mark) for line in filled))}
+
+    def likeness(n: int) -> tuple[int, bool, bool]:
+        as_wide_as_rows = any(top[n]) and any(lines[n].count(mark) >= count for mark, count in usual.items())
+        return len(wanted.intersection(top[n])), as_wide_as_rows, any(top[n])
+
+    start = max(range(len(top)), key=likeness, default=0)
     if not top or not any(top[start]):
         return pd.DataFrame()
-    sample = "".join(line for line in lines[start : start + _HEADER_SEARCH] if _plain(line))
+    sample = "".join(line for line in lines[start : start + _HEADER_SEARCH] if plain_heading(line))
     dialect = clevercsv.Sniffer().sniff(sample[:_SAMPLE], list(",;\t|")) if len(top[start]) > 1 else None
     separator = (dialect and dialect.delimiter) or "\t"  # of a single column
     rows = (line.rstrip("\n").rstrip(separator) + "\n" for line in lines[start + 1 :])  # empty cells past the header
@@ -155,16 +196,43 @@ def _parse(text: str, headings: Sequence[str]) -> pd.DataFrame:
         skipinitialspace=True,  # or quotes after a space would be part of the cell
     )
     cells.index += start + 1
+    _refuse_swallowed_rows(cells.fillna(""), separator, path)
     return cells
 
 
-def _plain(heading: str) -> str:
+def _refuse_swallowed_rows(cells: pd.DataFrame, separator: str, path: Path) -> None:
+    """A stray quote makes one cell of all up to the next. Unlike a note of several lines, that cell holds rows."""
+    starts = cache(lambda: {_shape(text) for text in cells.iloc[1:, 0].unique()})
+    for place, (_, column) in enumerate(cells.items()):
+        for row, cell in column[column.str.contains("\n", regex=False)].items():
+            lines = [line.split(separator) for line in cell.split("\n")]
+            if place:
+                swallowed = any(len(line) > place and _shape(line[0]) in starts() for line in lines[1:])
+            else:
+                swallowed = len(lines[0]) >= cells.shape[1]
+            if swallowed:
+                raise _stray_quote(path, row)
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "9", text.strip('" ')))
+
+
+def _stray_quote(path: Path, line: int) -> InputError:
+    return InputError(
+        f'{path}, line {line} opens a quote (") and does not close it, so the rows below would become part of that '
+        "cell. Remove the quote, or save the table as Excel."
+    )
+
+
+def plain_heading(heading: str) -> str:
+    """Return a heading without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", heading.casefold())
 
 
 def _places(row: list[str], headings: Sequence[str]) -> list[int]:
     """Where the first of `headings` that the row has stands in it."""
-    for heading in map(_plain, headings):
+    for heading in map(plain_heading, headings):
         if heading in row:
             return [place for place, cell in enumerate(row) if cell == heading]
     return []

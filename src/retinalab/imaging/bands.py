@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from retinalab.errors import InputError
 from retinalab.imaging.emd import Engine, decompose, sift_modes
 from retinalab.imaging.line_emd import line_modes
 from retinalab.settings import settings
@@ -40,15 +39,13 @@ class ImfFilter:
         return decompose(channel.astype(np.float32), modes, inside, _ENGINES[self.engine])
 
     def keep_band(self, image: np.ndarray, inside: np.ndarray, size: int) -> np.ndarray:
-        """The band of each channel of a uint8 (height, width, channels) image, as int16 at `size`."""
+        """The band of each channel of a uint8 (height, width, channels) image, as int16 at `size`.
+
+        It is zero where the image has too few modes, as a blank one does.
+        """
         assert self.band is not None
         first, last = self.band
         channels = [self.layers(channel, inside, last)[:-1] for channel in np.moveaxis(image, 2, 0)]
-        if (found := max(map(len, channels))) < first:
-            raise InputError(
-                f"it has {found} modes at {len(image)} px, so imf.band={first}-{last} keeps nothing. "
-                "Unless it is blank, choose a finer band or a larger imf.working_size."
-            )
         bands = [
             cv2.resize(modes[first - 1 :].sum(axis=0), (size, size), interpolation=cv2.INTER_AREA) for modes in channels
         ]

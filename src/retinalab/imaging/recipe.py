@@ -43,6 +43,13 @@ class Recipe:
     transforms: Transforms = Transforms()
     imf: ImfFilter = ImfFilter()
 
+    def __post_init__(self) -> None:
+        if self.geometry.modality != "fundus" and self.transforms.crop == "disc":
+            raise InputError(
+                f"This model crops at the optic disc, which data.modality={self.geometry.modality} does not show. "
+                "Add transforms.crop=none."
+            )
+
     @property
     def channels(self) -> int:
         return 3 if self.transforms.colour == "rgb" else 1
@@ -89,7 +96,7 @@ class Recipe:
         if source.image is None:
             raise InputError(f"{source.faf} is an autofluorescence image; this model takes colour photographs.")
         photograph = opened(source.image)
-        if self.geometry.disc_crops:
+        if self.geometry.disc_crops or self.geometry.modality != "fundus":
             return View(Window().read(photograph, size), np.ones((size, size), bool), Window())
         window = Window() if self.transforms.crop == "none" else Window.around(photograph, photograph.inside)
         if self.transforms.crop == "disc":

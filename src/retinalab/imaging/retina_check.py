@@ -31,6 +31,11 @@ def why_no_retina(photograph: Photograph) -> str | None:
     return _objection(field, framed=bool(dark or rounded))
 
 
+def is_empty(objection: str) -> bool:
+    """Return whether what `why_no_retina` said means that the picture shows nothing, in any modality."""
+    return objection.startswith(("it is blank", "it has only"))
+
+
 def is_grey(photograph: Photograph) -> bool:
     return bool(np.ptp(photograph.overview(256)[::8, ::8], axis=2).mean() < 2)
 

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from retinalab.imaging.appearance import Appearance, appearance
 from retinalab.imaging.capture import OUTLINE_SIDE, Photograph
 from retinalab.imaging.retina_check import why_no_retina
 
@@ -15,6 +16,7 @@ TRAITS = np.dtype(
         ("border", "f4", 4),  # its share of the frame, its brightness, and the field's share of the width and height
         ("colour", "f4", 3),  # the field's median, which lesions hardly move
         ("objection", "S80"),  # why it is no retina, if so
+        ("appearance", "f4", len(Appearance._fields)),
     ]
 )
 _STANDARD_TABLE = 57.625  # the mean of the JPEG standard's luminance table, which encoders call quality 50
@@ -33,6 +35,7 @@ def traits(photograph: Photograph) -> np.ndarray:
             (1 - inside.mean(), brightness, width / inside.shape[1], height / inside.shape[0]),
             np.median(field, axis=0) if field.size else 0,
             why_no_retina(photograph) or "",
+            appearance(photograph),
         ),
         TRAITS,
     )

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from retinalab.data.scales import Scale
 from retinalab.errors import InputError, listing
+from retinalab.imaging.image_profile import ImageProfile
 from retinalab.inference.saved import load_model
 from retinalab.models.network import Model
 from retinalab.models.steps import Decision
@@ -26,6 +27,12 @@ class Ensemble(nn.Module):
         first = members[self.folds[0]]
         self.recipe = first.network.recipe
         self.frozen = first.network.outputs == 0  # then all folds share one network
+        self.profiles = {
+            column: ImageProfile.together(
+                [each.profiles[column] for each in members.values() if column in each.profiles]
+            )
+            for column in {column for member in members.values() for column in member.profiles}
+        }
         decisions = [step for member in members.values() for step in member.steps if isinstance(step, Decision)]
         self.segments = bool(decisions)
         # The share of the field that a segmenter must mark for the image to count as positive.

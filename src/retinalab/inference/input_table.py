@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 
 from retinalab.data import cells
+from retinalab.data.file_lookup import FileLookup
 from retinalab.data.folders import FileTree
 from retinalab.data.samples import POINT_COLUMNS, Sources
 from retinalab.data.tables import read_table, unguard
@@ -24,36 +24,29 @@ def listed_sources(path: Path, root: Path, geometry: Geometry) -> Iterator[tuple
     wanted = {name: usual[name].split(", ") if name in usual else [] for name in _COLUMNS}
     table = read_table(path, {"file": wanted["image"] + wanted["faf"]}, wanted)
     table = table.assign(eye=cells.eyes(table.eye, path), **cells.points(table, path))
-    finder = _Finder(root)
+    lookup = FileLookup(FileTree(root))
     problems = dict.fromkeys(table.index[(table.image == "") & (table.faf == "")], "it names no image")
     for column in _FILES:
         names = cells.whole_numbers(unguard(table[column])).tolist()
-        # Each name is looked up once and the column is set whole, since setting one cell may copy all of them.
-        found = {name: finder.find(name) for name in set(names)}
-        table[column] = [found[name][0] for name in names]
-        problems |= {row: found[name][1] for row, name in zip(table.index, names, strict=True) if found[name][1]}
+        found = _find(set(names) - {""}, lookup) | {"": [""]}
+        # The column is set whole, since setting one cell may copy all of them.
+        table[column] = [found[name][0] if len(found[name]) == 1 else name for name in names]
+        rows = zip(table.index, names, strict=True)
+        problems |= {row: _problem(name, found[name], lookup) for row, name in rows if len(found[name]) != 1}
     for source, row in zip(Sources(table, root), table.index, strict=True):
         yield source, f"{path}, row {row}: {problems[row]}." if row in problems else ""
 
 
-class _Finder:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+def _find(names: set[str], lookup: FileLookup) -> dict[str, list[str]]:
+    """Return each name's files. Exact paths need no search, which in a large folder takes minutes."""
+    # Unlike Path.is_file, this takes a name that is too long for a file as simply absent.
+    exact = {name: [name] for name in names if os.path.isfile(os.path.join(lookup.files.root, name))}  # noqa: PTH113, PTH118
+    return exact if len(exact) == len(names) else lookup.find(names) | exact
 
-    def find(self, name: str) -> tuple[str, str]:
-        """The file that a cell means and no problem, or else the cell itself and its problem."""
-        # Unlike Path.is_file, this takes a name that is too long for a file as simply absent.
-        if not name or os.path.isfile(os.path.join(self.root, name)):  # noqa: PTH113, PTH118
-            return name, ""
-        found = self._tree.resolve(name)
-        if len(found) == 1:
-            return found[0], ""
-        if found:
-            some = f"{len(found)} files, such as {listing(found[:_EXAMPLES])}"
-            return name, f"'{name}' could be any of {some}; give its folder and extension"
-        return name, f"'{name}' is not in {self.root}; name the folder of the images with --root"
 
-    @cached_property
-    def _tree(self) -> FileTree:
-        """Built only if needed: a table of exact paths may lie in a folder that takes minutes to walk."""
-        return FileTree(self.root)
+def _problem(name: str, found: list[str], lookup: FileLookup) -> str:
+    if found:
+        some = f"{len(found)} files, such as {listing(found[:_EXAMPLES])}"
+        return f"'{name}' could be any of {some}; give its folder and extension"
+    other = "".join(f", which has only {path}" for path in lookup.namesakes(name)[:1])
+    return f"'{name}' is not in {lookup.files.root}{other}; name the folder of the images with --root"

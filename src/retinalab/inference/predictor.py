@@ -20,7 +20,7 @@ from retinalab.inference.sight import NotARetina, Sight
 from retinalab.inference.threshold import Threshold, threshold_for
 from retinalab.outputs import Outputs
 
-OK, NOT_A_RETINA, FAILED = "ok", "not_a_retina", "failed"
+OK, FAILED = "ok", "failed"
 _PICTURES = ("mask", "overlay")
 
 
@@ -64,7 +64,8 @@ class Predictor:
     def predict_one(self, image: Named, threshold: float | None = None) -> Prediction:
         """Raises an InputError if the image cannot be used."""
         self._check_threshold(threshold)
-        sight = Sight.of(with_dicom_eye(as_source(image, self.recipe.geometry)), self.recipe, self.check)
+        source = with_dicom_eye(as_source(image, self.recipe.geometry))
+        sight = Sight.of(source, self.recipe, self.ensemble.profiles if self.check else None)
         with torch.no_grad(), full_precision():
             output = self.ensemble(sight.batch(self.device))[0].cpu().numpy()
         if not np.isfinite(output).all():
@@ -127,7 +128,7 @@ class Predictor:
                 write_png(paths["mask"], np.asarray(found.mask).view(np.uint8) * np.uint8(255), outputs)
                 write_png(paths["overlay"], lesion_overlay(found.sight, found.lesions), outputs)
         except InputError as error:
-            return row | {"status": NOT_A_RETINA if isinstance(error, NotARetina) else FAILED, "reason": _text(error)}
+            return row | {"status": error.status if isinstance(error, NotARetina) else FAILED, "reason": _text(error)}
         row |= {f"p_{name}": probability for name, probability in found.probabilities.items()}
         row |= {kind: _text(path) for kind, path in paths.items()}
         return row | {"prediction": found.label, "lesion_share": found.lesion_share, "status": OK, "reason": ""}

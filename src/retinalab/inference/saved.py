@@ -12,6 +12,7 @@ from torch import Tensor
 from retinalab.data.scales import Scale
 from retinalab.errors import InputError
 from retinalab.files import atomic, read_json, write_json
+from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe
 from retinalab.models.backbones import Timm
 from retinalab.models.elm import Elm
@@ -69,6 +70,7 @@ def save_model(folder: Path, model: Model, scale: Scale) -> None:
             "outputs": network.outputs,
         },
         "steps": [_KIND_OF[type(step)] for step in model.steps],
+        "training_images": {column: asdict(profile) for column, profile in model.profiles.items()},
     }
     write_json(folder / "model.json", description)
 
@@ -84,7 +86,9 @@ def load_model(folder: Path, features: Network | None = None) -> tuple[Model, Sc
         steps = [KINDS[kind](**_under(f"steps.{n}.", tensors)) for n, kind in enumerate(description["steps"])]
         scale = description["scale"]
         levels = {name: tuple(levels) for name, levels in scale["levels"].items()}
-        return Model(network, steps).eval(), Scale(scale["measure"], levels, scale["ordered"])
+        model = Model(network, steps).eval()
+        model.profiles = {name: ImageProfile(**each) for name, each in description.get("training_images", {}).items()}
+        return model, Scale(scale["measure"], levels, scale["ordered"])
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
         raise InputError(

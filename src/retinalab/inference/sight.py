@@ -1,5 +1,6 @@
 """What a model sees of one eye, and the way back from there to the photograph."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,9 @@ import torch
 from torch import Tensor
 
 from retinalab.errors import InputError
+from retinalab.imaging.appearance import appearance
 from retinalab.imaging.capture import Photograph, Source, View
+from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe, grey_levels
 from retinalab.imaging.retina_check import is_grey, why_no_retina
 from retinalab.imaging.window import Window
@@ -18,6 +21,14 @@ from retinalab.imaging.window import Window
 
 class NotARetina(InputError):
     """The file can be read, but a diagnosis of it would mean nothing."""
+
+    status = "not_a_retina"
+
+
+class Unfamiliar(NotARetina):
+    """The picture is of another kind than the model learned from."""
+
+    status = "unlike_training"
 
 
 @dataclass(frozen=True)
@@ -27,16 +38,22 @@ class Sight:
     levels: np.ndarray  # the model's input, (size, size, channels)
 
     @classmethod
-    def of(cls, source: Source, recipe: Recipe, check: bool = False) -> "Sight":
+    def of(cls, source: Source, recipe: Recipe, profiles: Mapping[str, ImageProfile] | None = None) -> "Sight":
+        """Prepare one eye.
+
+        Args:
+            source: Its files.
+            recipe: The model's preprocessing.
+            profiles: What the model's `image` and `faf` files were like. If this is empty, only the fixed rules
+                check the files, and if it is None, nothing does.
+        """
         opened = cache(Photograph)
         photographs = [opened(path) for path in _files_used(source, recipe)]
-        if check:
-            _check(photographs, colour=source.image if recipe.geometry.widefield else None)
+        for photograph in photographs if profiles is not None else ():
+            column = "image" if photograph.path == source.image else "faf"
+            _check(photograph, (profiles or {}).get(column), bool(recipe.geometry.widefield) and column == "image")
         view = recipe.view(source, opened)
-        try:
-            return cls(photographs[0], view, grey_levels(recipe.finish(view.pixels)))
-        except InputError as error:
-            raise InputError(f"{photographs[0].path}: {error}") from error
+        return cls(photographs[0], view, grey_levels(recipe.finish(view.pixels)))
 
     def batch(self, device: torch.device | str = "cpu") -> Tensor:
         """(1, channels, size, size) float32."""
@@ -73,12 +90,13 @@ def _files_used(source: Source, recipe: Recipe) -> list[Path]:
     return [path for path in source.files if path != unused] or source.files
 
 
-def _check(photographs: list[Photograph], colour: Path | None) -> None:
-    for photograph in photographs:
-        if reason := why_no_retina(photograph):
-            raise NotARetina(f"{photograph.path} does not look like a retina: {reason}.")
-        if photograph.path == colour and is_grey(photograph):
-            raise InputError(
-                f"{photograph.path} is grey, but stands in the place of the colour image. "
-                "If it is autofluorescence, give it as faf."
-            )
+def _check(photograph: Photograph, profile: ImageProfile | None, is_pseudocolour: bool) -> None:
+    if (reason := why_no_retina(photograph)) and not (profile and profile.waives(reason)):
+        raise NotARetina(f"{photograph.path} does not look like a retina: {reason}.")
+    if is_pseudocolour and is_grey(photograph):
+        raise InputError(
+            f"{photograph.path} is grey, but stands in the place of the colour image. "
+            "If it is autofluorescence, give it as faf."
+        )
+    if profile and (reason := profile.why_unlike(appearance(photograph))):
+        raise Unfamiliar(f"{photograph.path} is unlike the images that the model learned from: {reason}.")

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe
 
 _BAND_GAIN = 4.0  # a band's spread is about a quarter of a photograph's
@@ -77,6 +78,7 @@ class Model(nn.Module):
     def __init__(self, network: Network, steps: list[nn.Module]) -> None:
         super().__init__()
         self.network = network
+        self.profiles: dict[str, ImageProfile] = {}  # of its training images, by file column
         self.steps = nn.Sequential(*(leaf for step in steps for leaf in _leaves(step)))
 
     def forward(self, images: Tensor) -> Tensor:

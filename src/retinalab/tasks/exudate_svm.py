@@ -43,6 +43,8 @@ class ExudateTask(Task):
 
     def check(self, data: RetinaData, recipe: Recipe) -> None:
         check_recipe(recipe)
+        if recipe.geometry.modality != "fundus":
+            raise InputError("The exudate SVM needs photographs of the fundus. For other images, use model=unet.")
         if data.task not in ("exudates", "soft_exudates", "lesion"):
             raise InputError(f"The exudate SVM finds bright lesions only. For {data.task}, use model=unet.")
         Network(self.architecture, recipe, 1)

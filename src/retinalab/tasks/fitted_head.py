@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,10 +13,9 @@ from pydantic import Field
 from sklearn.model_selection import ParameterGrid
 from tqdm import tqdm
 
-from retinalab import models
 from retinalab.data.batches import Batch
+from retinalab.data.cache_folders import cache_folder
 from retinalab.data.dealing import deal, shuffled_ranks
-from retinalab.data.digests import code_digest, text_digest
 from retinalab.data.module import RetinaData
 from retinalab.data.store import Store, megabytes, reserve
 from retinalab.errors import InputError
@@ -75,7 +73,9 @@ class FittedHead(Task):
 
     def prepare(self, data: RetinaData, rows: np.ndarray, new_trainer: NewTrainer) -> None:
         self.keys, images = data.images.keys, data.images
-        self.store = Store(images.cache_dir / "features" / self._digest(images.store), (self.n_features,), "float32")
+        self.store = Store(
+            cache_folder(images.cache_dir, "features", self._inputs(images.store)), (self.n_features,), "float32"
+        )
         trainer = new_trainer(precision="32-true", sync_batchnorm=False, limit_predict_batches=None, fast_dev_run=False)
         todo = [row for row in rows if not self.store.has(self.keys[row])]
         if not (todo := trainer.strategy.broadcast(todo)):
@@ -150,14 +150,12 @@ class FittedHead(Task):
             features[place] = self.store.read(self.keys[row])
         return features
 
-    def _digest(self, images: Store) -> str:
-        """Of all that the features depend on, the weights' content included."""
+    def _inputs(self, images: Store) -> tuple:
+        """Return all that the features depend on apart from the code, the weights' content included."""
         weights = hashlib.sha256()
         for tensor in self.network.state_dict().values():
             weights.update(tensor.contiguous().numpy().data)
-        code = code_digest(Path(models.__file__).parent, "*features.py", "network.py")
-        size = self.network.normalise.size
-        return text_digest(f"{images.folder.name}:{self.network.blueprint}:{size}:{weights.hexdigest()}:{code}")
+        return images.folder.name, self.network.blueprint, self.network.normalise.size, weights.hexdigest()
 
 
 def _equal_say(network: Network, image: torch.Tensor) -> np.ndarray:

@@ -34,6 +34,8 @@ def _steps(recipe: Recipe) -> list[str]:
     transforms, geometry = recipe.transforms, recipe.geometry
     crops = {"field": "cropped to the field of view", "disc": "cropped round the disc", "none": "whole frame"}
     steps = ["disc crops as supplied" if geometry.disc_crops else crops[transforms.crop]]
+    if geometry.modality != "fundus":
+        steps = [f"whole frame (modality {geometry.modality})"]
     if geometry.widefield:
         steps = [f"ultra-widefield ({geometry.widefield.modalities} modalities), left eyes mirrored"]
     steps.append({"rgb": "colour", "grey": "grey", "green": "green channel"}[transforms.colour])

@@ -1,6 +1,7 @@
 """Scoring a finished run on other data, with nothing refitted."""
 
 import logging
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,12 +20,13 @@ from retinalab.data.scales import EDEMA, Scale, presence
 from retinalab.data.seen import Seen
 from retinalab.data.splits import Fold, Plan
 from retinalab.data.tables import write_table
-from retinalab.errors import InputError
+from retinalab.errors import InputError, listing
 from retinalab.evaluation.pixels import pixel_table
 from retinalab.evaluation.predictions import prediction_table
 from retinalab.evaluation.summary import summarise
 from retinalab.files import plain
-from retinalab.imaging.recipe import Geometry, Recipe
+from retinalab.imaging.appearance import Appearance
+from retinalab.imaging.recipe import Recipe
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.scoring import outputs
 from retinalab.run_files import read_record
@@ -66,16 +68,20 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
             raise InputError(f"{evaluation.run} is unfinished. Finish it with `retinalab resume` first.")
         trained = read_record(evaluation.run / "metrics.json", "model", "data", "generated")
         known = read_seen(evaluation.run / SEEN)
-        recipe = _recipe_for(model.recipe, data)
         notes = unused_notes(evaluation.invocation.chosen, [_UNUSED])
         for note in notes:
             log.warning(note)
         notes += _choose_task(model, data, evaluation.meanings)
-        samples = data.load(evaluation.cache_dir)
+        samples = data.load(evaluation.cache_dir, order_matters=evaluation.meanings is not None)
+        recipe = _recipe_for(model.recipe, data)
         matched = None if data.reads_masks else _match(model, samples.scale, evaluation.meanings)
         rows = _unseen_rows(evaluation, recipe, known, notes)
         samples, nobody = data.samples, rows[:0]
         notes += [note for note in samples.notes if note != BY_IMAGE]  # there are no folds here
+        notes += _unlike_training(model, data, rows)
+        if matched and evaluation.meanings:
+            meant = zip(samples.scale.classes, evaluation.meanings, strict=True)
+            notes.append(f"The data's classes were taken as the model's: {listing(map(' as '.join, meant), 20)}.")
         plan = Plan([Fold(0, 0, 0, nobody, nobody, rows)], "", [])
         folder.begin(evaluation.invocation, samples.fingerprint, plan.table(samples))
         table = _predictions(model, data, rows, matched)
@@ -101,10 +107,12 @@ def _recipe_for(recipe: Recipe, data: RetinaData) -> Recipe:
         kinds = ("ordinary photographs", "ultra-widefield pairs")
         ours = bool(recipe.geometry.widefield)
         raise InputError(f"The model was trained on {kinds[ours]}, and {data.title} has {kinds[not ours]}.")
+    if (ours_is := recipe.geometry.modality) != data.geometry.modality:
+        raise InputError(f"The model was trained with data.modality={ours_is}, and this is {data.geometry.modality}.")
     if data.geometry.disc_crops and not (recipe.geometry.disc_crops or recipe.transforms.crop == "disc"):
         raise InputError(f"The model looks at whole photographs, and {data.title} has only crops of the disc.")
     transforms = replace(recipe.transforms, crop="disc") if recipe.geometry.disc_crops else recipe.transforms
-    return Recipe(Geometry(data.geometry.disc_crops, recipe.geometry.widefield), transforms, recipe.imf)
+    return Recipe(replace(recipe.geometry, disc_crops=data.geometry.disc_crops), transforms, recipe.imf)
 
 
 def _choose_task(model: Ensemble, data: RetinaData, meanings: list[str] | None) -> list[str]:
@@ -164,6 +172,19 @@ def _unseen_rows(evaluation: Evaluation, recipe: Recipe, known: Seen, notes: lis
     if others:
         notes.append(f"{others} other images of patients that the run learned from were left out.{hint}")
     return rows[~related]
+
+
+def _unlike_training(model: Ensemble, data: RetinaData, rows: np.ndarray) -> list[str]:
+    """Return a note if `predict` would mark some of these images. They are scored all the same."""
+    if data.geometry.disc_crops != model.recipe.geometry.disc_crops:  # then they differ by design
+        return []
+    files, appearances = data.samples.files, data.images.survey.traits()["appearance"]
+    scored = files[files.row.isin(rows) & files.column.isin(list(model.profiles))]
+    judged = (model.profiles[column].why_unlike(Appearance(*appearances[n])) for n, column in scored.column.items())
+    if not (reasons := Counter(filter(None, judged))):
+        return []
+    usual = reasons.most_common(1)[0][0]
+    return [f"{reasons.total()} scored images are unlike those that the model learned from. Most often {usual}."]
 
 
 def _predictions(model: Ensemble, data: RetinaData, rows: np.ndarray, matched: Match | None) -> pd.DataFrame:

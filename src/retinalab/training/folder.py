@@ -39,6 +39,7 @@ _PACKAGES = (
     "pillow",
     "albumentations",
 )
+_UNCHECKED = (*INCIDENTAL, "split._target_", "split.n_folds")  # the folds themselves are compared
 _RESULTS = ("config.yaml", "splits.csv", "predictions.csv", "metrics.json", "report.html", "fold_0")
 
 
@@ -76,7 +77,7 @@ class RunFolder:
     def check_free(self, config: dict[str, Any], resume: bool) -> None:
         if resume and (self.path / "config.yaml").exists():
             then, now = flattened(read_config(self.path)), flattened(config)
-            changed = sorted(k for k in then | now if then.get(k) != now.get(k) and not k.startswith(INCIDENTAL))
+            changed = sorted(k for k in then | now if then.get(k) != now.get(k) and not k.startswith(_UNCHECKED))
             if changed:
                 changes = listing(f"{key} was {then.get(key)}, now {now.get(key)}" for key in changed)
                 raise InputError(f"{self.path} was started with other settings ({changes}). Start a new run for these.")

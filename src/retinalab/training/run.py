@@ -171,6 +171,7 @@ def _fit_fold(run: Run, fold: Fold, team: Team, channel: Channel) -> None:
         scale = experiment.data.samples.scale
         test, val = (table.assign(repeat=fold.repeat, fold=fold.index) for table in (result.test, result.val))
         result = replace(result, test=test, val=val)
+        result.model.profiles = experiment.data.profiles(np.union1d(fold.train, fold.val))
         run.folder.write_result(fold, result, scale)
         channel.result(plain(summarise(result.test, scale.ordered, result.val, resamples=0)), result.test)
         log.info("%s took %.0f s.", title, time.perf_counter() - started)

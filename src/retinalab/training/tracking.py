@@ -17,7 +17,7 @@ from retinalab.settings import settings
 
 log = logging.getLogger(__name__)
 # Settings whose values may name a file, a column or a patient.
-_PRIVATE = {"root", "labels", "path", "weights", "cache_dir", "columns", "patient_pattern", "run"}
+_PRIVATE = {"root", "labels", "path", "weights", "cache_dir", "columns", "patient_pattern", "where", "run"}
 _REACH_SECONDS = 3
 
 

@@ -33,7 +33,7 @@ def unused_by_recipe(recipe: Recipe) -> Iterator[Unused]:
         yield Unused(r"imf(\.engine)?$", "imf.band is none")
     else:
         yield Unused(r"augment\.(brightness|gamma|jitter)", "an IMF band has no brightness or colour")
-    if recipe.geometry.widefield or recipe.geometry.disc_crops:
+    if recipe.geometry.widefield or recipe.geometry.disc_crops or recipe.geometry.modality != "fundus":
         yield Unused(r"transforms\.(crop|disc_share)", "this data has its own crop")
     elif recipe.transforms.crop != "disc":
         yield Unused(r"transforms\.disc_share", "transforms.crop is not disc")

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import pandas as pd
 
 from retinalab.data.folders import IMAGE, FileTree, name_key
-from retinalab.data.masks import paired
+from retinalab.data.masks import ValueRange, paired
 from retinalab.data.module import RetinaData
 from retinalab.data.scales import presence
 from retinalab.data.tables import read_text
@@ -60,8 +60,8 @@ class Diaretdb(RetinaData):
         )
 
     @property
-    def mask_levels(self) -> tuple[int, int]:
-        return CONFIDENT, 255
+    def mask_rule(self) -> ValueRange:
+        return ValueRange(CONFIDENT, 255)
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
         if self.version == 0:

@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from retinalab.data.cells import eyes, graded, patients, translate
+from retinalab.data.cells import eyes, graded, translate
 from retinalab.data.folders import IMAGE, FileTree, below, name_key
 from retinalab.data.module import RetinaData
+from retinalab.data.patients import patient_ids
 from retinalab.data.scales import GLAUCOMA
 from retinalab.data.tables import read_table
 from retinalab.errors import InputError
@@ -87,7 +88,7 @@ class G1020(RetinaData):
                 "id": names,
                 "image": names.map(images),
                 "label": graded(table.label, GLAUCOMA, path),
-                "patient": patients(table.patient, path),
+                "patient": patient_ids(table.patient, path),
                 "eye": eyes(table.eye, path),
                 "disc_x": disc_x,
                 "disc_y": disc_y,

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from retinalab.data.folders import IMAGE, FileTree, name_key
-from retinalab.data.masks import LESIONS, paired
+from retinalab.data.masks import LESIONS, ValueRange, paired
 from retinalab.data.module import RetinaData
 
 
@@ -43,9 +43,9 @@ class Tjdr(RetinaData):
     mask_tasks = LESIONS
 
     @property
-    def mask_levels(self) -> tuple[int, int]:
+    def mask_rule(self) -> ValueRange:
         index = LESIONS.index(self.task) + 1  # one palette image holds all four, in this order
-        return index, index
+        return ValueRange(index, index)
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
         images, masks = (files.by_name(rf"{kind}/TJDR_(train|test)_\d+{IMAGE}") for kind in ("image", "annotation"))

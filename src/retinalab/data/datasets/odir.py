@@ -52,7 +52,7 @@ class Odir(RetinaData):
             "left": ["Left-Diagnostic Keywords"],
             "right": ["Right-Diagnostic Keywords"],
         }
-        table = read_table(files.root / labels, columns)
+        table = read_table(files.root / labels, columns, {"age": ["Patient Age"], "sex": ["Patient Sex"]})
         names = table.image.map(name_key)
         eye = names.str.rpartition("_")[2]
         if self.task == "disease":
@@ -62,7 +62,8 @@ class Odir(RetinaData):
             label = levels.map(self.tasks[self.task].class_of_level)
         images = files.by_name(f"preprocessed_images/[^/]+{IMAGE}")
         patient = whole_numbers(table.patient)
-        return pd.DataFrame({"id": names, "image": names.map(images), "label": label, "patient": patient, "eye": eye})
+        rows = pd.DataFrame({"id": names, "image": names.map(images), "label": label, "patient": patient, "eye": eye})
+        return rows.assign(age=table.age.replace("1", ""), sex=table.sex)  # an age of 1 means unknown
 
 
 def _stage(keywords: str) -> int:

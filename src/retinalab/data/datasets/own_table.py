@@ -2,40 +2,46 @@
 
 import logging
 import posixpath
-import re
 from pathlib import Path
 from typing import Any, ClassVar
 
 import pandas as pd
 
 from retinalab.data import cells
-from retinalab.data.folders import FileTree, refuse_garbled, relative_ids
+from retinalab.data.columns import NONE, ColumnFinder
+from retinalab.data.datasets.own_data import OwnData, split_by_folders
+from retinalab.data.file_lookup import FileLookup
+from retinalab.data.folders import FileTree, refuse_garbled, relative_ids, without_suffix
+from retinalab.data.labels import class_names
+from retinalab.data.mask_values import MaskValue, OwnMasks, check_own_masks
 from retinalab.data.masks import LESIONS
-from retinalab.data.module import OWN_PATIENTS, RetinaData
 from retinalab.data.scales import Scale
-from retinalab.data.tables import MissingColumn, read_table
+from retinalab.data.tables import read_sheet, unguard
 from retinalab.errors import InputError, listing
 from retinalab.imaging.recipe import Geometry
 from retinalab.imaging.widefield import Widefield
+from retinalab.questions import Question
 from retinalab.settings import checked
 
 log = logging.getLogger(__name__)
-_MAYBE_PATIENT = re.compile(
-    r"pa[tc]i?en|subj|person|particip|^(e?id|pt)$|mrn|uhid|pseudonym|^case|^study"
-    r"|(hospital|record|nhs|chart|^pat|^pt)[\W_]*(id|no|nr|num|code|#)",
-    re.IGNORECASE,
-)
-_ABOUT_PATIENT = re.compile(r"age|sex|gender|birth|dob|date|time|desc", re.IGNORECASE)
+_ANY_LESION = "lesion"
 
 
-class OwnTable(RetinaData):
+class OwnTable(OwnData):
+    """A CSV or Excel table with a row per image.
+
+    Args:
+        labels: The table; by default the only one in `root`.
+        encoding: That of a text table; by default it is detected.
+        columns: Headings by our names, where they are not the usual ones. `none` ignores a column.
+        mask_values: For each structure, the values that mark it in the masks. Masks of two values need none.
+    """
+
     title = "your table"
     expected = "a CSV or Excel file"
     origin = "Name the table with data.labels=FILE."
-    registry = OWN_PATIENTS
     headings: ClassVar = cells.HEADINGS
-    tasks: ClassVar = {"label": Scale.of("")}  # the table gives the classes
-    mask_tasks: tuple[str, ...] = ("lesion", *LESIONS)
+    mask_tasks: tuple[str, ...] = (_ANY_LESION, *LESIONS)
     file_columns: tuple[str, ...] = ("image",)
 
     @checked
@@ -45,46 +51,93 @@ class OwnTable(RetinaData):
         labels: Path | None = None,
         encoding: str | None = None,
         columns: dict[str, str | None] | None = None,
-        classes: list[str] | None = None,
-        disc_crops: bool = False,
+        mask_values: dict[str, list[MaskValue] | MaskValue] | None = None,
         **common: Any,
     ) -> None:
         super().__init__(**common)
-        self.labels, self.encoding, self.classes = labels, encoding, classes
+        self.labels, self.encoding = labels, encoding
         self.columns = {name: heading for name, heading in (columns or {}).items() if heading}
-        self.geometry = Geometry(disc_crops=disc_crops)
+        if self.columns.get("patient", NONE) != NONE:
+            if self.patient_pattern:
+                raise InputError("data.columns.patient and data.patient_pattern both give the patient. Keep one.")
+            self.names_may_pair = False
+        self.mask_values = {
+            name: tuple(values) if isinstance(values, list) else (values,)
+            for name, values in (mask_values or {}).items()
+        }
+        if self.mask_values and list(self.mask_values) != [_ANY_LESION]:
+            self.mask_tasks = tuple(self.mask_values)
+
+    @property
+    def mask_rule(self) -> OwnMasks:
+        return OwnMasks(self.mask_values.get(self.task) or self.mask_values.get(_ANY_LESION))
+
+    def choose_task(self, masks: bool, preferred: str | None = None) -> None:
+        if masks and len(self.mask_values) > 1 and not (self.task or preferred):
+            choices = listing((f"data.task={name}" for name in self.mask_values), separator=" or ")
+            raise InputError(f"data.mask_values has several structures, and a model marks one. Add {choices}.")
+        if self.mask_values and not masks:
+            raise InputError("data.mask_values is for a segmenter, and this model needs image labels. Leave it out.")
+        super().choose_task(masks, preferred)
 
     def read(self, files: FileTree) -> pd.DataFrame:
-        self.path = self._table_path(files)
-        self.title = f"Own data ({self.root.name})"
-        table = self._read_columns()
-        written = table[[*self.file_columns, *["mask"] * self.reads_masks]]
-        rows = pd.DataFrame({name: self._find(files, table[name]) for name in written})
-        if (unnamed := (table[list(self.file_columns)] == "").all(axis=1)).any():
-            raise InputError(f"{self.path}, row {unnamed.idxmax()} names no image. Fill it in, or delete the row.")
-        lost = written.where((written != "") & (rows == "")).bfill(axis=1).iloc[:, 0].fillna("")
-        main = rows.where(rows != "").bfill(axis=1).iloc[:, 0].fillna("")
-        self._refuse_repeats(main[main != ""])
-        if self.reads_masks and (itself := (rows["mask"] == main) & (main != "")).any():
-            raise InputError(f"{self.path}, row {itself.idxmax()}: the mask is the image itself. Give its folder too.")
-        found = main[lost == ""]
-        return rows.assign(
-            id=pd.Series(relative_ids(list(found)), found.index, str)
-            .reindex(rows.index)
-            .fillna("row " + rows.index.to_series().astype(str)),
-            absent=lost.where(lost == "", lost + " (row " + lost.index.astype(str) + ")"),
-            label=cells.class_names(table.label, self.classes, self.path),
-            patient=self._patients(table.patient),
-            eye=cells.eyes(table.eye, self.path),
-            split=cells.translate(table.split, cells.ROLE_NAMES, self.path),
-            **cells.points(table, self.path),
-        )
+        self.title, self.source = f"Own data ({self.root.name})", self._table_path(files)
+        self.lookup = FileLookup(files)
+        self.written = self._read_columns()
+        self.candidates = {name: self.lookup.find(self.written[name]) for name in self._named_files}
+        rows = self.written.assign(label=class_names(self.written.label), mask="")
+        for name, found in self.candidates.items():
+            rows[name] = self.written[name].map({cell: "".join(paths[:1]) for cell, paths in found.items()})
+        # An absent file's name still tells whose it is.
+        paths = self._main_file(rows).replace("", None).fillna(self._main_file(self.written).str.replace("\\", "/"))
+        return self.with_patients(rows, paths)
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
         return self.read(files)
 
-    def scale(self, rows: pd.DataFrame) -> Scale:
-        return cells.own_scale(rows.label, self.classes, self.path)
+    def name_forms(self, paths: pd.Series) -> list[pd.Series]:
+        names = paths.str.rpartition("/")[2]
+        below = pd.Series(relative_ids([path.lstrip("/") for path in paths]), paths.index)
+        return [names.map(without_suffix), below, names, paths]
+
+    def filter_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat([self.sheet.loc[rows.index], rows], axis=1)
+
+    def interpret(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Scale]:
+        written, main = self.written.loc[rows.index, self._named_files], self._main_file(rows)
+        self._check_files(written, rows)
+        absent = pd.Series("", rows.index)
+        for name in reversed(self._named_files):
+            for row, cell in written[name][(written[name] != "") & (rows[name] == "")].items():
+                others = self.lookup.namesakes(cell)[:1]
+                absent[row] = f"{cell} (row {row}{''.join(f'; there is only {other}' for other in others)})"
+        found = main[absent == ""]
+        ids = pd.Series(relative_ids(list(found)), found.index, str).reindex(rows.index)
+        if "split" not in self.columns and (rows.split == "").all():
+            roles = split_by_folders([posixpath.dirname(name) for name in ids.dropna()])
+            rows = rows.assign(split=pd.Series(roles, found.index, str))
+        rows = rows.assign(
+            id=ids.fillna("row " + rows.index.to_series().astype(str)),
+            absent=absent,
+            eye=cells.eyes(rows.eye, self.source),
+            **cells.points(rows, self.source),
+        )
+        return super().interpret(rows)
+
+    def check_masks(self, names: pd.Series, cache_dir: Path) -> None:
+        values = self.mask_rule.values
+        if isinstance(found := check_own_masks(names, self.root, self.task, values, cache_dir), Question):
+            self.questions.append(found)
+        elif found:
+            self.notes.append(found)
+
+    @property
+    def _named_files(self) -> list[str]:
+        return [*self.file_columns, *["mask"] * self.reads_masks]
+
+    def _main_file(self, table: pd.DataFrame) -> pd.Series:
+        first, last = (table[self.file_columns[place]] for place in (0, -1))
+        return first.where(first != "", last)
 
     def _table_path(self, files: FileTree) -> Path:
         if self.labels is not None:
@@ -99,54 +152,50 @@ class OwnTable(RetinaData):
         return self.root / tables[0]
 
     def _read_columns(self) -> pd.DataFrame:
-        wanted = {name: usual.split(", ") for name, usual in self.headings.items()}
-        wanted |= {name: [heading] for name, heading in self.columns.items()}
-        wanted |= {name: [] for name, heading in self.columns.items() if heading == "none"}
-        named = {name for name, heading in self.columns.items() if heading != "none"}
-        required = {
-            name: wanted[name] for name in wanted if name in {"image", "mask" if self.reads_masks else "label", *named}
-        }
-        try:
-            table = read_table(self.path, required, wanted, self.encoding)
-        except MissingColumn as error:
-            raise InputError(f"{error} Name it with data.columns.{error.name}=HEADING.") from error
-        if "patient" not in table.attrs["headings"] and "patient" not in self.columns:
-            # Passing over a patient column would put patients on both sides of the folds.
-            unused = [h for h in table.attrs["header"] if h not in table.attrs["headings"].values()]
-            if maybe := [h for h in unused if _MAYBE_PATIENT.search(h) and not _ABOUT_PATIENT.search(h)]:
-                raise InputError(
-                    f"{self.path} has a column '{maybe[0]}', which may identify patients. If it does, add "
-                    f"data.columns.patient='{maybe[0]}'; if the table has no patient ids, data.columns.patient=none."
-                )
-        used = table.attrs["headings"]
-        log.info("Columns of %s: %s.", self.path.name, ", ".join(f"'{used[name]}' as {name}" for name in used))
-        return table
+        """Return the table's columns under our names. Those that it lacks are empty."""
+        usual = {name: headings.split(", ") for name, headings in self.headings.items()}
+        expected = usual | {name: [heading] for name, heading in self.columns.items()}
+        self.sheet = read_sheet(self.source, expected, self.encoding)
+        if self.sheet.empty:
+            raise InputError(f"{self.source} has a header but no rows.")
+        named = self.columns | ({"patient": NONE} if self.patient_pattern else {})
+        finder = ColumnFinder(self.sheet, self.source, usual, named, questions=self.questions)
+        finder.by_headings()
+        for name in ("image", "mask")[: 1 + self.reads_masks]:
+            finder.files(name, self.lookup)
+        finder.split()
+        finder.eye()
+        if not self.reads_masks:
+            finder.label(" To use its masks, choose a segmenter or, in an audit, add data.task=lesion.")
+        finder.patient()
+        used = ", ".join(f"'{column.name}' as {name}" for name, column in finder.found.items())
+        if not self.questions:
+            log.info("Columns of %s: %s.", self.source.name, used)
+        table = pd.DataFrame({name: finder.found.get(name, "") for name in usual}, self.sheet.index)
+        table = table[(table != "").any(axis=1)]
+        self.sheet = self.sheet.loc[table.index]
+        return table.assign(**{name: cells.whole_numbers(unguard(table[name])) for name in self._named_files})
 
-    def _patients(self, column: pd.Series) -> pd.Series:
-        ids = cells.patients(column, self.path)
-        if (blank := ids == "").any() and not blank.all():
+    def _check_files(self, written: pd.DataFrame, rows: pd.DataFrame) -> None:
+        """Refuse rows that name no file, several files, or the file of another row."""
+        if (unnamed := self._main_file(written) == "").any():
+            raise InputError(f"{self.source}, row {unnamed.idxmax()} names no image. Fill it in, or delete the row.")
+        for name, found in self.candidates.items():
+            refuse_garbled(rows[name], self.root)
+            if len(unsure := written[name][[len(found[cell]) > 1 for cell in written[name]]]):
+                raise InputError(
+                    f"{self.source}, row {unsure.index[0]}: '{unsure.iloc[0]}' could be any of "
+                    f"{listing(found[unsure.iloc[0]])}. Give its folder and extension in the table, or a narrower "
+                    "data.root."
+                )
+        main = self._main_file(rows)
+        if len(again := main[(main != "") & main.duplicated()]):
+            same = main.index[main == again.iloc[0]]
+            raise InputError(f"{self.source}, rows {listing(same)} all name {again.iloc[0]}. Keep one of them.")
+        if self.reads_masks and (itself := (rows["mask"] == main) & (main != "")).any():
             raise InputError(
-                f"{self.path}, row {blank.idxmax()} has no patient id (such rows: {blank.sum()}), so its image could "
-                "leak across the folds. Unmerge merged cells, give unknown patients new ids, and delete rows of totals."
+                f"{self.source}, row {itself.idxmax()}: the mask is the image itself. Give its folder too."
             )
-        return ids
-
-    def _find(self, files: FileTree, names: pd.Series) -> pd.Series:
-        paths = []
-        for row, name in cells.whole_numbers(names).items():
-            if len(found := files.resolve(name) if name else []) > 1:
-                raise InputError(
-                    f"{self.path}, row {row}: '{name}' could be any of {listing(found)}. "
-                    "Give its folder and extension in the table, or a narrower data.root."
-                )
-            paths.append("".join(found))
-        refuse_garbled(paths, self.root)
-        return pd.Series(paths, names.index, str)
-
-    def _refuse_repeats(self, paths: pd.Series) -> None:
-        if paths.duplicated().any():
-            same = paths[paths == paths[paths.duplicated()].iloc[0]]
-            raise InputError(f"{self.path}, rows {listing(same.index)} all name {same.iloc[0]}. Keep one of them.")
 
 
 class WidefieldTable(OwnTable):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from retinalab.data.digests import code_digest, text_digest
+from retinalab.data.cache_folders import folder_name
 from retinalab.data.masks import LESIONS
 from retinalab.data.parallel import on_all_cores
 from retinalab.data.phantoms.fundus import draw_fundus
@@ -50,7 +50,7 @@ class Cohort:
 
     def write(self, root: Path) -> Path:
         """Draw whatever is not on disk yet; returns the cohort's folder."""
-        folder = root / text_digest(f"{self}:{code_digest(Path(__file__).parent, '*.py')}")[:12]
+        folder = root / folder_name("generated", self)
         jobs = [(row, folder) for row in self.rows().itertuples() if not (folder / row.image).exists()]
         list(on_all_cores(self.draw, jobs, "Generating"))
         return folder

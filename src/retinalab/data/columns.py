@@ -1,0 +1,196 @@
+"""Which column of a user's table is which: by the settings, by the usual headings, or by what the columns hold."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from retinalab.data import cells
+from retinalab.data.file_lookup import FileLookup
+from retinalab.data.labels import MAX_CLASSES
+from retinalab.data.patient_clues import is_headed_as_patients, may_be_patients
+from retinalab.data.tables import MissingColumn, find_column, plain_heading
+from retinalab.errors import InputError, listing
+from retinalab.questions import Answer, Question
+
+NONE = "none"  # as a setting: the table has no such column
+_SAMPLED = 50  # cells that are looked up to tell whether a column names files
+_OFFERED = 8
+_YES_NO = dict.fromkeys(["1", "yes", "y", "true", "x"], "yes") | dict.fromkeys(["0", "no", "n", "false"], "")
+
+
+@dataclass
+class ColumnFinder:
+    """Finds our columns in a table, and collects the questions that they leave.
+
+    Attributes:
+        sheet: The whole table, as `read_sheet` gives it.
+        path: Its file.
+        usual: For each of our names, the headings that it commonly has.
+        named: The headings that the user gave in `data.columns`.
+        found: The columns found so far, by our names. Where there is a question, its first answer is assumed.
+    """
+
+    sheet: pd.DataFrame
+    path: Path
+    usual: Mapping[str, Sequence[str]]
+    named: Mapping[str, str]
+    found: dict[str, pd.Series] = field(default_factory=dict)
+    questions: list[Question] = field(default_factory=list)
+
+    def by_headings(self) -> None:
+        """Take the columns that the user named, then those with a usual heading."""
+        for name, heading in self.named.items():
+            if heading != NONE:
+                if (column := find_column(self.sheet, [heading], self.path)) is None:
+                    raise self._missing(name, [heading])
+                self.found[name] = column
+        for name in self.usual:
+            if name not in self.named and (columns := self._under_usual_headings(name)):
+                self.found[name] = columns[0]
+
+    def files(self, name: str, lookup: FileLookup) -> None:
+        """Make sure of a column of files. It may have any heading if no other column names files."""
+        if name in self.named or (name in self.found and _share_of_files(self.found[name], lookup)):
+            return
+        shares = {place: _share_of_files(column, lookup) for place, column in enumerate(self._unused())}
+        columns = [column for place, column in enumerate(self._unused()) if shares[place] > 0.5]
+        if not columns and name not in self.found:
+            raise self._missing(name, self.usual[name])
+        if columns and lookup.find([str(columns[0].name)])[str(columns[0].name)]:
+            raise InputError(f"{self.path} has no header. Put a row of headings above it, such as: image,label.")
+        if len(columns) > 1:
+            self._ask(name, f"Which column of {self.path} names each row's {name} file?", columns)
+        elif columns:
+            self.found[name] = columns[0]
+
+    def label(self, if_masks: str) -> None:
+        """Make sure of the labels. `if_masks` is the advice for a table that has masks in their place."""
+        if "label" in self.named and "label" in self.found:
+            return
+        if "label" in self.found:
+            chosen = self.found["label"]
+            rivals = [c for c in self._under_usual_headings("label") if _joins(c, chosen) or _joins(chosen, c)]
+            if plain_heading(str(chosen.name)) == "label" or not rivals:
+                return
+            columns = [chosen, *rivals]
+        else:
+            columns = [c for c in self._unused() if 1 < c[c != ""].nunique() <= min(MAX_CLASSES, len(c) / 2 + 1)]
+            columns.sort(key=lambda column: column.nunique() > 10)
+        if columns:
+            self._ask("label", f"Which column of {self.path} holds the labels?", columns)
+        else:
+            raise self._missing("label", self.usual["label"], if_masks * ("mask" in self.found))
+
+    def split(self) -> None:
+        """Find the split, also where only its values show what the column is, and turn it into roles."""
+        if (column := self.found.get("split")) is not None:
+            roles = cells.roles(column).mask(cells.is_missing(column), "")
+            if len(wrong := column[roles.isna()]):
+                problem = (
+                    f"{self.path}, row {wrong.index[0]}: {column.name} is '{wrong.iloc[0]}', not train, val or test."
+                )
+                if "split" in self.named or roles.notna().mean() > 0.5:
+                    raise InputError(f"{problem} Correct it, or leave it empty.")
+                answer = Answer(f"data.columns.split={NONE}", "if it is no split; if it is one, rename its values")
+                self.questions.append(Question(problem, [answer]))
+            self.found["split"] = roles.fillna("").rename(column.name)
+        elif "split" not in self.named:
+            splits = [roles for column in self._unused() if (roles := _as_split(column)) is not None]
+            if len(splits) > 1:
+                self._ask("split", f"Which column of {self.path} holds the split?", splits, "if none should be used")
+            elif splits:
+                self.found["split"] = splits[0]
+
+    def eye(self) -> None:
+        """Take the only column that holds nothing but words for left and right, whatever its heading."""
+        if "eye" not in self.named and "eye" not in self.found:
+            columns = [column for column in self._unused() if column.nunique() < 20 and _holds_eyes(column)]
+            if len(columns) == 1 and "domin" not in str(columns[0].name).casefold():
+                self.found["eye"] = columns[0]
+
+    def patient(self) -> None:
+        """Make sure that no column is passed over that keeps one patient's images together."""
+        if "patient" in self.named:
+            return
+        labels = self.found.get("label", pd.Series("", self.sheet.index))
+        usual = sorted(self._under_usual_headings("patient", "patient"), key=lambda column: not _has_digits(column))
+        self.found |= {"patient": usual[0]} if usual else {}
+        others = [column for column in self._unused() if may_be_patients(column, labels)]
+        others.sort(key=lambda column: (not _has_digits(column), column.nunique()))
+        if usual:
+            # Names are spelt in several ways, and some tables number their rows under this heading.
+            chosen, doubtful = usual[0], not _has_digits(usual[0]) or usual[0].is_unique
+            rivals = [c for c in (*usual[1:], *others * doubtful) if _has_digits(c) and _joins(c, chosen)]
+            if rivals:
+                text = f"'{rivals[0].name}' in {self.path} is the same in rows where '{chosen.name}' differs."
+                self._ask("patient", f"{text} Which identifies the patient?", [rivals[0], chosen])
+        elif others:
+            text = (
+                f"The values of '{others[0].name}' in {self.path} repeat in small groups, so it may identify patients."
+            )
+            self._ask("patient", text, others, "if no column does")
+        elif headed := [column for column in self._unused() if is_headed_as_patients(column)]:
+            self.found["patient"] = headed[0]  # it changes no fold, but `evaluate` can then know these patients
+
+    def _ask(self, name: str, text: str, columns: Sequence[pd.Series], if_none: str = "") -> None:
+        answers = [
+            Answer(f"data.columns.{name}={column.name}", f"has {listing(column[column != ''].unique(), 4)}")
+            for column in columns[:_OFFERED]
+        ]
+        self.questions.append(
+            Question(text, answers + [Answer(f"data.columns.{name}={NONE}", if_none)] * bool(if_none))
+        )
+        self.found[name] = columns[0]
+
+    def _under_usual_headings(self, name: str, own: str | None = None) -> list[pd.Series]:
+        taken = {column.name for other, column in self.found.items() if other not in (name, own)}
+        columns = (find_column(self.sheet, [heading], self.path) for heading in self.usual[name])
+        present = [column for column in columns if column is not None and column.name not in taken]
+        return sorted(present, key=lambda column: bool((column == "").all()))
+
+    def _unused(self) -> Iterator[pd.Series]:
+        taken = {"", *(column.name for column in self.found.values())}
+        return (column for heading, column in self.sheet.items() if heading not in taken)
+
+    def _missing(self, name: str, wanted: Sequence[str], advice: str = "") -> InputError:
+        error = MissingColumn(self.path, name, wanted, [heading for heading in self.sheet if heading])
+        return InputError(f"{error} Name it with data.columns.{name}=HEADING.{advice}")
+
+
+def _share_of_files(column: pd.Series, lookup: FileLookup) -> float:
+    """Return the fraction of a sample of cells that name a file of their own."""
+    filled = column[column != ""]
+    names = cells.whole_numbers(filled.iloc[:: max(len(filled) // _SAMPLED, 1)])
+    return len({paths[0] for paths in lookup.find(names).values() if paths}) / max(len(names), 1)
+
+
+def _as_split(column: pd.Series) -> pd.Series | None:
+    """Return the roles in a column of words such as `train` and `test`, or of ticks under a heading like `is_test`."""
+    if column.nunique() > 10:
+        return None
+    roles = cells.roles(column).mask(cells.is_missing(column), "")
+    heading = plain_heading(str(column.name))
+    ticks = re.fullmatch(r"(?:is|in)(train|test|holdout)(?:set)?|(train|test)(?:ing)?set|(holdout)(?:set)?", heading)
+    if ticks and (ticked := cells.meanings_of(column, _YES_NO)).notna().all():
+        roles = ((ticked == "yes") == ("train" in ticks.groups())).map({True: "train", False: "test"})
+    held_out = roles.notna().all() and roles.isin(["val", "test"]).any()
+    # A column of `valid` and blanks, or of `test` alone, more likely describes the images.
+    return roles.rename(column.name) if held_out and (set(roles) > {"train"} or set(roles) == {"", "test"}) else None
+
+
+def _holds_eyes(column: pd.Series) -> bool:
+    eyes = cells.meanings_of(cells.eye_words(column), cells.EYE_NAMES)
+    return bool(eyes.notna().all()) and {"left", "right"} <= set(eyes)
+
+
+def _has_digits(column: pd.Series) -> bool:
+    return bool(column[~cells.is_missing(column)].str.contains(r"\d").mean() > 0.5)
+
+
+def _joins(column: pd.Series, other: pd.Series) -> bool:
+    """Return whether two rows are equal in `column`, and differ in `other`."""
+    given = ~cells.is_missing(column) & ~cells.is_missing(other)
+    return bool(other[given].str.casefold().groupby(column[given].str.casefold()).nunique().gt(1).any())
