@@ -104,12 +104,21 @@ def test_shared_layers_text_and_scale_bars_join_no_scans(described, tops):
     assert not len(near_duplicates(described(scans)))
 
 
-def test_a_camera_s_dust_joins_no_featureless_eyes_but_their_copies_are_found(described):
-    def texture(seed):
-        return cv2.resize(np.random.default_rng(seed).normal(size=(45, 45)), (256, 256), interpolation=cv2.INTER_CUBIC)
+def test_a_shared_caption_joins_no_scans_that_lie_apart(described):
+    scans = [np.vstack([b_scan(seed, top), np.zeros((56, 490, 3), np.uint8)]) for seed, top in enumerate((10, 110))]
+    for scan in scans:
+        for y, line in ((220, "Clinic 200 um OD ART(9) Q:31 HS"), (248, "Macula 30 deg, 25 B-scans, EDI off")):
+            cv2.putText(scan, line, (8, y), cv2.FONT_HERSHEY_SIMPLEX, 0.8, (255,) * 3, 2)
+    assert not len(near_duplicates(described(scans)))
 
-    field = np.hypot(*np.mgrid[-128:128, -128:128]) < 124
-    hazes = [(150 + 1.5 * texture(0) + 0.9 * texture(seed)) * field for seed in range(1, 6)]
+
+def test_a_camera_s_dust_joins_no_featureless_eyes_but_their_copies_are_found(described):
+    def texture(seed, side):
+        noise = np.random.default_rng(seed).normal(size=(side, side))
+        return cv2.resize(noise, (256, 256), interpolation=cv2.INTER_CUBIC)
+
+    field, dust = np.hypot(*np.mgrid[-128:128, -128:128]) < 124, 2 * texture(0, 24)
+    hazes = [(150 + dust + 0.7 * (texture(seed, 24) + texture(seed, 48))) * field for seed in range(1, 6)]
     eyes = [(haze[..., None] * [1.3, 0.9, 0.5]).astype(np.uint8) for haze in hazes]
     assert near_duplicates(described([*eyes, eyes[2][::-1]])).tolist() == [[2, 5]]
 
