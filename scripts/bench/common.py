@@ -24,7 +24,7 @@ def best_of(work: Callable[[], object], repeats: int = 5) -> float:
 def photographs(folder: Path, count: int, size: tuple[int, int] = (4288, 2848)) -> list[Path]:
     """Distinct JPEGs in two class folders. Full-size ones are the user's, if `--images` named some."""
     own = sorted(Path(os.environ["BENCH_IMAGES"]).rglob("*.jpg")) if "BENCH_IMAGES" in os.environ else []
-    paths = [folder / "ab"[n % 2] / f"{n}.jpg" for n in range(count)]
+    paths = [folder / "01"[n % 2] / f"{n}.jpg" for n in range(count)]
     eyes = [draw_fundus(seed, "left", grade=seed % 5, size=min(size[1], 712)).image[..., ::-1] for seed in range(8)]
 
     def write(n: int) -> None:

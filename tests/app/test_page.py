@@ -144,7 +144,7 @@ def test_a_picture_below_the_pixel_limit_is_taken_and_one_above_is_not(tmp_path)
     Image.fromarray(fundus().image).resize((10_500, 10_500), Image.Resampling.NEAREST).save(tmp_path / "large.jpg")
     Image.new("1", (12_500, 12_500)).save(tmp_path / "huge.png")
     page = Page(package.load(run_of(tmp_path / "run")), None, tmp_path, 64)
-    for name, words in (("large.jpg", 'class="probability"'), ("huge.png", "huge.png has 12500 x 12500 pixels")):
+    for name, words in (("large.jpg", 'class="probability"'), ("huge.png", "huge.png is above the limit of 150")):
         (html,) = page.show({"image": Upload(name, (tmp_path / name).read_bytes())}, [], "", "")
         assert words in html
 

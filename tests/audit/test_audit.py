@@ -223,8 +223,10 @@ def test_the_faf_has_its_own_shortcuts_and_copies(clinic, eyes, audited, tmp_pat
 def test_annotations_that_a_run_would_refuse(clinic, eyes, audited, tmp_path):
     centres = clinic.assign(disc_x=np.where(clinic.index == 3, 5000, eyes[0].width // 2), disc_y=80)
     assert audited(centres)[0] == {"Annotations that do not fit": [{"img3"}]}
-    Image.new("L", eyes[0].size, 255).save(tmp_path / "clinic/fits.png")
-    Image.new("L", (50, 300), 255).save(tmp_path / "clinic/tall.png")
+    mask = Image.new("L", eyes[0].size)
+    mask.paste(255, (40, 40, 60, 60))
+    mask.save(tmp_path / "clinic/fits.png")
+    Image.new("L", (50, 300)).save(tmp_path / "clinic/tall.png")
     masks = clinic[["image", "patient"]].assign(mask=np.where(clinic.index == 5, "tall.png", "fits.png"))
     assert audited(masks, "data.task=lesion")[0] == {"Annotations that do not fit": [{"img5"}]}
     assert "data.task=lesion" in refusal(

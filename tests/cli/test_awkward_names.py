@@ -17,6 +17,7 @@ from retinalab.evaluation.predictions import read_predictions
 FILES = ["NA", "None", "nan", "=a", "-b", "@c", "+d", "[red]x", "<img src=x>", "$x^$", "é", "a, *b*"]
 PATIENTS = ["007", "=1+1", "@x", "-a", "+b", "[/bold]<script>"]
 CLASSES = ["None", "NA"]
+ORDER = "data.classes=[None,NA]"
 
 
 def decomposed(text):
@@ -39,7 +40,7 @@ def test_names_come_back_as_they_went_in_and_the_dataset_is_not_touched(tmp_path
         return {path: path.stat().st_ctime_ns for folder in (root, other) for path in (folder, *folder.rglob("*"))}
 
     before, cache = state(), f"cache_dir={top}/cache"
-    retinalab("train", *tiny("model=knn", "data=csv", f"data.root={root}", cache), f"hydra.run.dir={run}")
+    retinalab("train", *tiny("model=knn", "data=csv", f"data.root={root}", cache, ORDER), f"hydra.run.dir={run}")
     first = metrics_of(run)
     (run / "metrics.json").unlink()
     retinalab("resume", run)
@@ -55,7 +56,7 @@ def test_names_come_back_as_they_went_in_and_the_dataset_is_not_touched(tmp_path
     )
     assert "\n" + r"{}[é]\textless{}a\_b\textgreater{}\& &" in (top / "comparison.tex").read_text("utf-8")
 
-    scoring = (f"run={run}", "data=folder", f"data.root={other}", cache, "logger=csv", "report.images=false")
+    scoring = (f"run={run}", "data=folder", ORDER, f"data.root={other}", cache, "logger=csv", "report.images=false")
     retinalab("evaluate", *scoring, f"hydra.run.dir={top}/scored")
     assert read_predictions(top / "scored/predictions.csv").label.value_counts().to_dict() == {"None": 6, "NA": 6}
 
@@ -75,7 +76,7 @@ def test_output_that_lacks_a_names_letters_shows_them_escaped(tmp_path, monkeypa
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
 def test_the_datasets_own_folder_need_not_be_unicode(tmp_path):
     layouts.folder(root := tmp_path / os.fsdecode(b"\xe9tude"))
-    settings = tiny("model=knn", "data=folder", f"data.root={root}", "report.images=false")
+    settings = tiny("model=knn", "data=folder", "data.patient_pattern=none", f"data.root={root}", "report.images=false")
     retinalab("train", *settings, f"hydra.run.dir={tmp_path}/run")
     assert root.name in metrics_of(tmp_path / "run")["data"]
 

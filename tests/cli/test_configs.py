@@ -50,6 +50,7 @@ def test_every_dataset_trains(tmp_path, dataset):
     unet = ["model=unet", "model.network.encoder.pretrained=false", "model.patch=32", "model.patches=4"]
     model = unet if dataset in ("eophtha", "tjdr") else ["model=knn", "model.inner_folds=2"]
     settings = (f"data={dataset}", f"data.root={tmp_path}/data", "report.images=false")
+    settings += ("data.patient_pattern=^([^_]+)_",) * (dataset == "folder")
     retinalab("train", *tiny(*model, *settings), f"hydra.run.dir={tmp_path}/run")
     assert metrics_of(tmp_path / "run")["images"] > 0
 

@@ -54,7 +54,7 @@ def test_a_run_that_is_stopped_at_each_stage_ends_as_if_left_alone(tmp_path, mon
     assert f"no room for {run}/fold_0/last.ckpt" in stopped(8000, *train, f"hydra.run.dir={run}")
     with mock.patch("retinalab.inference.saved.save", full):
         assert f"no room for {run}/fold_0/model.safetensors" in stopped(10**9, "resume", run)
-    assert f"no room for {run}/report.html" in stopped(30_000, "resume", run)
+    assert f"no room for {run}/report.html" in stopped(60_000, "resume", run)
     retinalab("resume", run)
     assert (run / "predictions.csv").read_bytes() == (tmp_path / "alone/predictions.csv").read_bytes()
 

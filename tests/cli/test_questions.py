@@ -1,8 +1,8 @@
 import shlex
 
-import hydra
 import pandas as pd
 import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,9 +13,8 @@ from retinalab.questions import as_list, quoted
 from retinalab.training.tracking import shareable
 
 
-def composed(*arguments):
-    with hydra.initialize_config_module("retinalab.conf", version_base="1.3"):
-        return hydra.compose("config", ["data=csv", *(protected(argument, sweep=False) for argument in arguments)])
+def parsed(argument):
+    return OverridesParser.create().parse_override(protected(argument, sweep=False)).value()
 
 
 def test_all_is_asked_at_once_and_the_printed_command_runs(tmp_path):
@@ -46,14 +45,13 @@ NAMES = st.text(st.sampled_from("a1 ,:;'\"\\?/é✓+-.[("), min_size=1, max_size
 
 @given(NAMES, NAMES)
 def test_any_class_name_survives_the_command_line(old, new):
-    config = composed(f"data.relabel={{{quoted(old)}:{quoted(new)},9:null}}", f"data.classes={as_list([old, new])}")
-    assert config.data.relabel == [[old, new], ["9", None]]
-    assert config.data.classes == [old, new]
+    assert parsed(f"data.relabel={{{quoted(old)}:{quoted(new)},9:null}}") == [[old, new], ["9", None]]
+    assert parsed(f"data.classes={as_list([old, new])}") == [old, new]
 
 
 @pytest.mark.parametrize("typed", ["age >= 40", '"age >= 40"', "site in ['A', 'B']", "'A' == site", "`a b` > 1"])
 def test_a_condition_needs_no_quotes_of_hydras(typed):
-    assert composed(f"data.where={typed}").data.where == typed.strip('"')
+    assert parsed(f"data.where={typed}") == typed.strip('"')
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,16 @@ def test_labels_that_may_be_no_class_are_asked_about(tmp_path, labels, answer):
 
 
 @pytest.mark.parametrize(
-    "labels", [[0, 1, 2, 3, 4], [0, 1, 2, 4], [1, 2, 3, 4, 5], list(range(8)), [10, 20, 35, 43], ["no", "DR", "DR+"]]
+    "labels",
+    [
+        [0, 1, 2, 3, 4],
+        [0, 1, 2, 4],
+        [1, 2, 3, 4, 5],
+        list(range(8)),
+        [10, 20, 35, 43],
+        ["no", "DR", "DR+"],
+        ["0;1", "1;0", "1;1"],
+    ],
 )
 def test_ordinary_grades_are_not(tmp_path, labels):
     assert load(table(tmp_path / "d", 8, label=labels)).scale.classes == list(map(str, labels))

@@ -123,6 +123,11 @@ def test_files_that_mark_with_different_values_are_not_merged(tmp_path):
     assert asked(root, masks=True) == ["data.mask_values={lesion:[1,2]}"]
 
 
+def test_a_mask_that_is_all_marks_is_not_taken_for_an_empty_one(tmp_path):
+    root = dataset(tmp_path / "d", *grey(0, 255), lambda n: truth(n) | (n == 0))
+    assert asked(root, masks=True) == ["data.mask_values={lesion:[255]}"]
+
+
 def test_a_mask_of_the_whole_field_is_not_taken_for_a_lesion(tmp_path):
     field = cv2.circle(np.zeros((96, 128), np.uint8), (64, 48), 47, 1, -1)
     assert asked(dataset(tmp_path / "d", *grey(0, 255), lambda n: field), masks=True)

@@ -10,7 +10,7 @@ import retinalab as package
 from commands import retinalab
 from imaging.test_file_forms import dicom
 from inference.made import fundus, random_model, read, run_of, saved
-from retinalab.data.folders import FileTree
+from retinalab.data.file_lookup import FileLookup
 from retinalab.errors import InputError
 from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import Geometry, Recipe, Transforms
@@ -63,7 +63,7 @@ def test_the_work_on_whole_columns_does_not_grow_with_the_rows(tmp_path):
     def calls(repeats):
         (tmp_path / "list.csv").write_text("image\n" + "a/only.png\nONLY\nleft\ngone\n" * repeats)
         with (
-            mock.patch.object(FileTree, "resolve", autospec=True, side_effect=FileTree.resolve) as resolve,
+            mock.patch.object(FileLookup, "_match", autospec=True, side_effect=FileLookup._match) as resolve,
             mock.patch.object(indexer, "__setitem__", autospec=True, side_effect=indexer.__setitem__) as cell,
             mock.patch.object(pd.Series, "__setitem__", autospec=True, side_effect=pd.Series.__setitem__) as item,
         ):

@@ -50,8 +50,8 @@ def test_resized_and_renamed_training_images_are_found(trained, tmp_path, shared
     folder = FundusCohort(12, 128, 0).write(shared_dir / "cache/generated")
     roles = pd.read_csv(run / "splits.csv")
     for n, sample in enumerate(roles.id):
-        (tmp_path / "data" / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
-        Image.open(folder / f"{sample}.jpg").resize((240, 192)).save(tmp_path / f"data/{'ab'[n % 2]}/{n}.png")
+        (tmp_path / "data" / "01"[n % 2]).mkdir(parents=True, exist_ok=True)
+        Image.open(folder / f"{sample}.jpg").resize((240, 192)).save(tmp_path / f"data/{n % 2}/{n}.png")
     data = ("data=folder", f"data.root={tmp_path}/data", "meanings=[not_referable,referable]")
     predictions, _ = evaluated(tmp_path, run, *data)
     assert {int(name[2:]) for name in predictions.id} == set(roles.index[roles.role == "test"])

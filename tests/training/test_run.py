@@ -110,7 +110,8 @@ def test_users_text_stays_text(tmp_path):
     (root / "labels.csv").write_text(
         (root / "labels.csv").read_text().replace("normal", names[0]).replace("glaucoma", names[1])
     )
-    retinalab("train", *tiny("model=knn", "data=csv", f"data.root={root}"), f"hydra.run.dir={root}/out")
+    order = f"data.classes=[{','.join(names)}]"
+    retinalab("train", *tiny("model=knn", "data=csv", f"data.root={root}", order), f"hydra.run.dir={root}/out")
     page = (root / "out/report.html").read_text()
     assert "<script" not in page and "&lt;script&gt;" in page
     assert set(table(root / "out").label) == {names[0], f"'{names[1]}"}
@@ -143,7 +144,12 @@ def test_a_resized_copy_shares_its_fold_and_a_private_report_does_not_name_it(tm
     Image.open(tmp_path / "data/normal/P1_0.png").resize((128, 96)).save(tmp_path / "data/normal/Smith.jpg", quality=95)
     settings = ("model=knn", "data=folder", f"data.root={tmp_path}/data", "split=cv5", "report.images=false")
     (tmp_path / "cache").mkdir()
-    retinalab("train", *tiny(*settings), f"cache_dir={tmp_path}/cache", f"hydra.run.dir={tmp_path}/run")
+    retinalab(
+        "train",
+        *tiny(*settings, "data.patient_pattern=none"),
+        f"cache_dir={tmp_path}/cache",
+        f"hydra.run.dir={tmp_path}/run",
+    )
     roles = table(tmp_path / "run", "splits.csv").pivot(index="fold", columns="id", values="role")
     assert roles["normal/Smith"].equals(roles["normal/P1_0"])
     assert any("Smith" in note for note in metrics_of(tmp_path / "run")["notes"])

@@ -31,7 +31,7 @@ def succeeded(done):
 
 def test_a_sweep_of_two_jobs_with_two_folds_on_two_processes(tmp_path):
     for n in range(23):
-        layouts.picture(tmp_path / f"data/{'ab'[n % 2]}/{n}.png", n)
+        layouts.picture(tmp_path / f"data/{n % 2}/{n}.png", n)
     data = ("data=folder", f"data.root={tmp_path}/data", "data.batch_size=2", "data.balanced_sampler=true")
     folds = ("split=cv5", "split.n_folds=2", "split.val_share=0.25", "trainer.max_epochs=2", "report.images=false")
     arguments = tiny(*data, *folds, "model=lightcnn,logreg", "trainer.devices=2", "logger=wandb")
@@ -50,7 +50,7 @@ def test_a_sweep_of_two_jobs_with_two_folds_on_two_processes(tmp_path):
     model = Ensemble.load(sweep / "0", 0)
     images = [model.recipe.prepare(Source(tmp_path / "data" / name)) for name in validation.image]
     alone = model(torch.tensor(grey_levels(np.stack(images))).permute(0, 3, 1, 2)).numpy()
-    np.testing.assert_allclose(alone, validation[["p_a", "p_b"]], atol=1e-5)
+    np.testing.assert_allclose(alone, validation[["p_0", "p_1"]], atol=1e-5)
     loss = -np.log(np.where(validation.label == "a", *alone.T)).mean()
     assert pd.read_csv(sweep / "0/fold_0/history.csv").val_loss.iloc[-1] == pytest.approx(loss, rel=1e-4)
 

@@ -104,7 +104,7 @@ def relabel_question(labels: pd.Series, doubtful: Relabel, given: Relabel, sourc
     """Ask about the labels that `doubtful_labels` found. `given` is what `data.relabel` already holds."""
     counts = labels.value_counts()
     remarks = [
-        f"'{name}' ({counts[name]} images) may " + (f"be the same as '{meant}'" if meant else "mean no grade")
+        f"'{name}' (images: {counts[name]}) may " + (f"be the same as '{meant}'" if meant else "mean no grade")
         for name, meant in doubtful.items()
     ]
     merged = {old: new and doubtful.get(new, new) for old, new in given.items()}
@@ -182,7 +182,9 @@ def _meaning(name: str) -> object:
     if re.fullmatch(_NUMBER, name):
         return float(name) if float(name).is_integer() else name  # codes such as 1.1 and 1.10 may well differ
     parts = re.split(r"[,;|/&]|\+(?=.)| and ", spelling_key(name))
-    return frozenset(re.sub(r"[\s_.:'\"]|-(?=.)", "", part) for part in parts) - {""} or name
+    parts = [word for part in parts if (word := re.sub(r"[\s_.:'\"]|-(?=.)", "", part))]
+    # Among numbers, as in 6/9 or [0, 1], the order has a meaning.
+    return frozenset(parts) if parts and all(re.search(r"[^\W\d]", part) for part in parts) else name
 
 
 def _words(name: str) -> str:

@@ -117,8 +117,9 @@ def check_own_masks(
         marks, backgrounds = (listing(map(_text, each)) for each in (found.marks, found.backgrounds))
         return None if ordinary else f"In the masks, {marks} on a background of {backgrounds} was taken as {task}."
     doubt = f"and {name} covers {largest:.0%} of its frame" if found.is_binary else "so they may hold several things"
-    choices = {tuple(found.marks): "for all but the background"}
-    choices |= {(level,): "for that alone" for level in [*found.marks[:6], *found.backgrounds[:1] * found.is_binary]}
+    choices = {tuple(found.marks): "if so large a mark is meant" if found.is_binary else "for all but the background"}
+    for level in [*found.marks[:6], *found.backgrounds[:1] * found.is_binary]:
+        choices.setdefault((level,), "for that alone")
     return Question(
         f"The masks have {found}, {doubt}. Which values mark the {task}?",
         [
@@ -144,7 +145,8 @@ class _Inventory:
         self.marks = sorted({mark for _, mark in pairs})
         # One tool's 1 is another's 255, as long as no file has both.
         kinds = {(background, (255.0,) if mark == (1.0,) else mark) for background, mark in pairs}
-        self.is_binary = all(len(mask.values) < 3 for mask in masks) and len(kinds) == len(dict(kinds))
+        filled = any(max(level) > 0 and level not in dict(kinds) for level in self.backgrounds)  # blank, or all marked?
+        self.is_binary = all(len(mask.values) < 3 for mask in masks) and len(kinds) == len(dict(kinds)) and not filled
 
     def __str__(self) -> str:
         return listing((f"{_text(level)} ({part:.2%})" for level, part in self.coverage.most_common()), 12)

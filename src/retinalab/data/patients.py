@@ -60,9 +60,7 @@ def _refuse_variants(ids: pd.Series, source: Path) -> None:
     for spelling in (parts, keys):
         if len(again := spelling[spelling.duplicated()]):
             first, second = (_with_places(ids[spelling == again.iloc[0]].iloc[[n]]) for n in (0, 1))
-            others = (
-                f" So for {listing(ids[spelling.duplicated().to_numpy()].iloc[1:])}." if len(again) > 1 else ""
-            )
+            others = f" So for {listing(ids[spelling.duplicated().to_numpy()].iloc[1:])}." if len(again) > 1 else ""
             raise InputError(
                 f"{source} has patient {first} and patient {second}. Spell them alike if they are one person; "
                 f"otherwise rename one.{others}"

@@ -27,7 +27,7 @@ from retinalab.models.steps import Decision, Neighbours, RbfKernel, Relu, Smooth
 from retinalab.models.unet import Unet
 from retinalab.run_files import reading
 
-FORMAT = 1
+FORMAT = 2
 # These names are in users' files. A class may move or be renamed; its kind may not.
 KINDS: dict[str, Any] = {
     "lightcnn": LightCnn,

@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+import shlex
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -87,7 +88,9 @@ class OwnTable(OwnData):
         self.candidates = {name: self.lookup.find(self.written[name]) for name in self._named_files}
         rows = self.written.assign(label=class_names(self.written.label), mask="")
         for name, found in self.candidates.items():
-            rows[name] = self.written[name].map({cell: "".join(paths[:1]) for cell, paths in found.items()})
+            rows[name] = self.written[name].map(
+                {cell: paths[0] if len(paths) == 1 else "" for cell, paths in found.items()}
+            )
         # An absent file's name still tells whose it is.
         paths = self._main_file(rows).replace("", None).fillna(self._main_file(self.written).str.replace("\\", "/"))
         return self.with_patients(rows, paths)
@@ -176,6 +179,12 @@ class OwnTable(OwnData):
         self.sheet = self.sheet.loc[table.index]
         return table.assign(**{name: cells.whole_numbers(unguard(table[name])) for name in self._named_files})
 
+    def _narrower_root(self, paths: pd.Series) -> str:
+        """Return the settings for the folder that holds all these files, if that is not the root itself."""
+        folder = posixpath.commonpath([posixpath.dirname(path) for path in paths if path] or [""])
+        settings = [f"data.root={self.root / folder}", f"data.labels={self.source.absolute()}"]
+        return f" The other rows' files are all in {folder}, so try: {shlex.join(settings)}" * bool(folder)
+
     def _check_files(self, written: pd.DataFrame, rows: pd.DataFrame) -> None:
         """Refuse rows that name no file, several files, or the file of another row."""
         if (unnamed := self._main_file(written) == "").any():
@@ -186,7 +195,7 @@ class OwnTable(OwnData):
                 raise InputError(
                     f"{self.source}, row {unsure.index[0]}: '{unsure.iloc[0]}' could be any of "
                     f"{listing(found[unsure.iloc[0]])}. Give its folder and extension in the table, or a narrower "
-                    "data.root."
+                    f"data.root.{self._narrower_root(rows[name])}"
                 )
         main = self._main_file(rows)
         if len(again := main[(main != "") & main.duplicated()]):
