@@ -7,19 +7,21 @@ import pytest
 
 import retinalab
 from commands import retinalab as command
+from retinalab.imaging.capture import Source
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RUNS = sorted(path.parent for path in FIXTURES.glob("format-*/*/metrics.json"))
 
 
 def test_there_are_runs_to_open():
-    assert len(RUNS) >= 4
+    assert len(RUNS) >= 8
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}/{run.name}")
 def test_a_released_run_opens_and_predicts_what_it_did(run, capsys):
     expected = pd.read_csv(run.with_suffix(".csv"))
-    found = retinalab.load(run).predict([run.parent / name for name in expected.image])
+    files = expected.reindex(columns=["image", "faf"]).map(lambda name: run.parent / name, na_action="ignore")
+    found = retinalab.load(run).predict(Source(*row.dropna()) for _, row in files.iterrows())
     scores = [name for name in expected if name.startswith("p_") or name == "lesion_share"]
     # Decoders and CPUs differ a little; a changed recipe differs by far more.
     pd.testing.assert_frame_equal(found[scores], expected[scores], atol=2e-3)
