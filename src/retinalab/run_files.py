@@ -76,6 +76,8 @@ def read_run_table(path: Path) -> pd.DataFrame:
         table = table.assign(**{name: unguard(table[name]) for name in _TEXT_COLUMNS if name in table})
         if path.name in _REQUIRED_COLUMNS:
             _check_cells(table)
+        if path.name == "val_predictions.csv" and (splits := path.with_name("splits.csv")).exists():
+            _check_complete(table, read_run_table(splits))
     return table
 
 
@@ -88,6 +90,14 @@ def _check_cells(table: pd.DataFrame) -> None:
         raise ValueError(f"its label '{unknown.iloc[0]}' is none of the classes")
     if "background" in table and (table.background.str.count(" ") != table.lesion.str.count(" ")).any():
         raise ValueError("a row is incomplete")
+
+
+def _check_complete(validation: pd.DataFrame, splits: pd.DataFrame) -> None:
+    wanted, present = (
+        table.set_index(["id", "repeat", "fold"]).index for table in (splits[splits.role == "val"], validation)
+    )
+    if lacking := len(wanted.difference(present)):
+        raise ValueError(f"it lacks {lacking} of the run's validation images")
 
 
 def _remedy(path: Path) -> str:

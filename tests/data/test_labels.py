@@ -41,7 +41,8 @@ def test_names_that_settle_the_positive_class_need_no_setting(tmp_path, classes)
 
 
 @pytest.mark.parametrize(
-    "classes", [("N", "G"), ("AMD", "DR"), ("✗", "✓"), ("control", "normal"), ("Normal tension", "POAG"), ("A", "B")]
+    "classes",
+    [("N", "G"), ("AMD", "DR"), ("✗", "✓"), ("control", "normal"), ("Normal tension", "POAG"), ("stable", "unstable")],
 )
 def test_other_names_are_asked_about(tmp_path, classes):
     root = table(tmp_path / "d", 4, label=classes)
@@ -58,6 +59,11 @@ def test_other_names_are_asked_about(tmp_path, classes):
         ([-1, 0, 1], "{-1:null}"),
         ([1, 2, 3, 99], "{99:null}"),
         ([0, 1, 2, "U"], "{U:null}"),
+        ([10, 20, 35, 99], "{99:null}"),
+        (["R0", "R1", "R2", "U"], "{U:null}"),
+        (["normal", "DR", "cannot grade"], "{cannot grade:null}"),
+        (["normal", "DR", "DR?"], "{DR?:null}"),
+        (["Yes", "No", "Yes", "No", "Y", "N"], "{N:No,Y:Yes}"),
         (["normal", "DR", "?"], "{?:null}"),
         (["normal", "DR", "N/A"], "{N/A:null}"),
         (["normal", "DR", "Ungradable"], "{Ungradable:null}"),
@@ -79,6 +85,7 @@ def test_labels_that_may_be_no_class_are_asked_about(tmp_path, labels, answer):
         list(range(8)),
         [10, 20, 35, 43],
         ["no", "DR", "DR+"],
+        ["normal", "stage 1", "stage 2"],
         ["0;1", "1;0", "1;1"],
     ],
 )

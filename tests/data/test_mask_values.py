@@ -123,6 +123,31 @@ def test_files_that_mark_with_different_values_are_not_merged(tmp_path):
     assert asked(root, masks=True) == ["data.mask_values={lesion:[1,2]}"]
 
 
+def test_a_number_for_each_lesion_is_no_blur(tmp_path):
+    numbered = np.zeros((96, 128), np.uint16)
+    numbered[8:88:4, 8:120:8] = np.arange(1, 281).reshape(20, 14)
+    root = dataset(tmp_path / "d", "png", lambda path, mask: Image.fromarray(mask).save(path), lambda n: numbered)
+    assert asked(root, masks=True) == ["data.mask_values={lesion:[any]}"]
+    for values, expected in ((["any"], numbered > 0), ([3, 280], np.isin(numbered, [3, 280]))):
+        assert np.array_equal(marks(load(root, masks=True, mask_values={"lesion": values}), 1), expected)
+
+
+def test_a_small_blurred_cup_takes_its_value_from_the_other_files(tmp_path):
+    def draw(n):
+        return cv2.circle(disc_and_cup(n).clip(0, 1), (40 + 9 * n, 40), 3 if n else 12, 2, -1)
+
+    samples = load(dataset(tmp_path / "d", "jpg", levels(255, 128, 0), draw), masks=True, mask_values={"cup": [0]})
+    assert (marks(samples, 1) != (draw(1) == 2)).sum() <= 2
+
+
+def test_thin_blurred_marks_of_several_values_are_refused(tmp_path):
+    lines = np.zeros((96, 128), np.uint8)
+    lines[20:22, 10:100], lines[50:52, 10:100] = 1, 2
+    with pytest.raises(InputError, match="too thin"):
+        root = dataset(tmp_path / "d", "jpg", levels(0, 128, 255), lambda n: lines)
+        load(root, masks=True, task="a", mask_values={"a": [128], "b": [255]})
+
+
 def test_a_mask_that_is_all_marks_is_not_taken_for_an_empty_one(tmp_path):
     root = dataset(tmp_path / "d", *grey(0, 255), lambda n: truth(n) | (n == 0))
     assert asked(root, masks=True) == ["data.mask_values={lesion:[255]}"]

@@ -24,6 +24,7 @@ def groups(samples):
         ("Name", NAMES),
         ("Anon ID", pairs("A{:03}")),
         ("MR No", pairs("88210{}")),
+        ("Aktenzeichen", pairs("10{}/2021")),
         ("Paziente", pairs("{}")),
         ("患者ID", pairs("{}")),
         ("Patient ID (validated)", pairs()),
@@ -50,6 +51,9 @@ def test_clinical_columns_are_not_taken_for_patients(rows):
         "CDR": random.uniform(0.2, 0.9, rows).round(2),
         "VA": random.choice([f"6/{line}" for line in (5, 6, 9, 12, 18, 24, 36, 60)], rows),
         "visit": np.repeat(pd.to_datetime(random.integers(18000, 19000, rows // 2), unit="D").astype(str), 2),
+        "PatientAge": np.repeat(random.integers(30, 90, rows // 2), 2),
+        "seen": pd.to_datetime(random.integers(18000, 18100, rows), unit="D").strftime("%d-%b-%Y"),
+        "serial": random.integers(44000, 44400, rows),
         "site": np.sort(random.choice(list("ABCD"), rows)),
         "notes": random.choice(["", "", "", "blurred", "seen again"], rows),
     }
@@ -113,6 +117,11 @@ def test_ids_for_some_rows_only(tmp_path):
         ("DME-{}-1", "DME-{}-2"),
         ("{}/a", "{}/b"),
         ("P{}/left", "P{}/right"),
+        ("L{}", "R{}"),
+        ("OD/n{}", "OS/n{}"),
+        ("{}links", "{}rechts"),
+        ("20210101_P{}_L", "20210305_P{}_R"),
+        ("pat{}(1)", "pat{}(2)"),
     ],
 )
 def test_names_that_pair_up_are_asked_about_with_a_pattern_that_works(tmp_path, module, first, second):
@@ -135,6 +144,20 @@ def test_names_that_pair_up_are_asked_about_with_a_pattern_that_works(tmp_path, 
 def test_ordinary_names_are_not(tmp_path, form):
     names = [form.format(n, n // 2 % 2, 1 + n // 3) + ".png" for n in range(24)]
     assert groups(load(table(tmp_path / "d", image=names))) == [1] * 24
+
+
+def test_a_patients_visits_are_not_offered_as_patients(tmp_path):
+    names = [f"P{n}_2021010{visit}_{eye}.png" for n in range(10) for visit in (1, 2) for eye in ("OD", "OS")]
+    assert asked(table(tmp_path / "d", 40, image=names)) == ["data.patient_pattern=^([^_]+)_"]
+
+
+def test_ids_that_end_in_the_eye_are_one_patient(tmp_path):
+    assert groups(load(table(tmp_path / "d", 4, patient=["P1_L", "P1_R", "P2_L", "P3_R"]))) == [1, 1, 2]
+
+
+def test_the_id_above_is_taken_before_its_row_is_dropped(tmp_path):
+    root = table(tmp_path / "d", 6, patient=["a", "", "b", "", "c", ""], label=[0, 1, 9, 1, 0, 1])
+    assert list(load(root, missing_patients="above", relabel={9: None}).table.patient) == list("aabcc")
 
 
 def test_a_tables_pattern_takes_the_name_and_not_its_folder(tmp_path):

@@ -25,6 +25,7 @@ def rows_left_by_evaluate(run, change, tmp_path, shared_dir):
     data = ("data=folder", f"data.root={tmp_path}/data", "data.classes=[a,b]", "meanings=[not_referable,referable]")
     retinalab("evaluate", f"run={run}", "logger=csv", *data, f"hydra.run.dir={tmp_path}/out")
     assert "20 images that the run learned from were left out." in metrics_of(tmp_path / "out")["notes"]
+    assert any("had patient ids and these have none" in note for note in metrics_of(tmp_path / "out")["notes"])
     scored = pd.read_csv(tmp_path / "out/predictions.csv").id
     return {int(name[2:]) for name in scored}, set(roles.index[roles.role == "test"])
 

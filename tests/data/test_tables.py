@@ -96,6 +96,9 @@ ROLES = ["train"] * 16 + ["test"] * 8
         {"Usage": [role.replace("test", "External test") for role in ROLES]},
         {"set": [role.replace("train", "") for role in ROLES]},
         {"split": [role.replace("test", "val") for role in ROLES]},
+        {"split": [role.replace("train", "dev") for role in ROLES]},
+        {"Kohorte": [role.replace("train", "development").replace("test", "validation") for role in ROLES]},
+        {"image": [f"{role.replace('train', 'images')}/z{n}.png" for n, role in enumerate(ROLES)]},
         {"is_test": [int(role == "test") for role in ROLES]},
         {"image": [f"{role}/z{n}.png" for n, role in enumerate(ROLES)]},
         None,
@@ -114,6 +117,22 @@ def test_a_users_split_is_followed_unless_they_choose_another(tmp_path, columns)
         Automatic(n_folds=3).plan(samples)
 
 
+@pytest.mark.parametrize("heading", ["dataset", "split"])
+def test_a_split_with_other_values_is_asked_about(tmp_path, heading):
+    root = table(tmp_path / "d", **{heading: [*ROLES[:-2], "excluded", "excluded"]})
+    assert asked(root) == [f"data.columns.split={heading}"]
+    plan = Automatic().plan(load(root, columns={"split": heading}))
+    assert (len(plan.rows), len(plan.folds[0].test)) == (22, 6)
+    assert "2 images belong to no part" in plan.notes[0]
+
+
+def test_sites_are_not_taken_for_classes(tmp_path):
+    for n in range(12):
+        layouts.picture(tmp_path / f"d/site{n % 3}/{('normal', 'dr')[n % 2]}/z{n}.png")
+    assert asked(tmp_path / "d", OwnFolders) == ["data.class_level=2"]
+    assert load(tmp_path / "d", OwnFolders, class_level=2).scale.classes == ["normal", "dr"]
+
+
 def test_without_a_split_the_default_folds_are_those_of_cv5(tmp_path):
     samples = load(table(tmp_path / "d", patient=pairs(), quality=["valid", ""]))
     assert Automatic().plan(samples).table(samples).equals(CrossValidation().plan(samples).table(samples))
@@ -126,6 +145,7 @@ def clinic(tmp_path):
         "Site name": ["A", "b", "B"],
         "seen": ["31/12/2021", "01/02/2022"],
         "vague": ["01/02/2022"],
+        "size": ["950", "1,200"],
         "code": ["007", "7b"],
     }
     return table(tmp_path / "d", 6, label=[0, 1, 1, 0, 0, 1], patient=list("123456"), **columns)
@@ -139,6 +159,7 @@ def clinic(tmp_path):
         ("age > 39 & `Site name` != 'A'", "125"),
         ("`Site name` in ['A'] or age = 100", "023"),
         ("seen >= '2022-01-01'", "135"),
+        ("seen != '2021-12-31'", "135"),
         ("code != '007'", "135"),
         ("age.isna()", "3"),
     ],
@@ -158,6 +179,8 @@ def test_where_keeps_the_rows_that_meet_it(clinic, condition, rows):
         ("code > 3", "row 3, code is '7b'"),
         ("age > '40'", "holds numbers"),
         ("vague > '2022-01-15'", "day or the month first"),
+        ("seen > '2022'", "holds dates"),
+        ("size > 900", "decimals or thousands"),
         ("age >", "cannot be read"),
         ("age + 1", "no condition"),
         ("age > 200", "No row meets"),

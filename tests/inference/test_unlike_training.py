@@ -45,6 +45,7 @@ KINDS = {
     "screenshot": screenshot,
     "mean subtracted": mean_subtracted,
     "scan": scan,
+    "noise": lambda seed: np.dstack([np.random.default_rng(seed).integers(256, size=(200, 200))] * 3),
     "blank": lambda seed: np.zeros((256, 256, 3)),
 }
 

@@ -2,7 +2,9 @@
 
 import argparse
 from functools import cache
+from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -19,6 +21,7 @@ from retinalab.models.layer_features import Layers, LayerStatistics
 from retinalab.models.network import Model, Network
 from retinalab.models.retfound import Retfound
 from retinalab.models.unet import Unet
+from retinalab.models.weights import read_weights
 
 CNN, VIT = "test_resnet", "test_vit"
 SMALL = {"embed_dim": 32, "depth": 2, "num_heads": 2}
@@ -72,6 +75,12 @@ def assert_loaded(network, tensors, but=("fc.", "head.")):
 )
 def test_the_usual_wrappers_load_whole(tmp_path, wrap):
     assert_loaded(Timm(CNN, weights=written(tmp_path, wrap(weights(CNN)))).build(2, 3, 64), weights(CNN))
+
+
+def test_a_checkpoints_best_score_and_paths_do_not_block_it(tmp_path):
+    extras = {"best": np.float64(0.9), "epoch": np.int64(3), "args": argparse.Namespace(out=Path("runs"))}
+    torch.save({"model": {"w": torch.ones(2)}, **extras}, tmp_path / "w.pth")
+    assert list(read_weights(tmp_path / "w.pth")) == ["model.w"]
 
 
 def test_files_are_told_by_content_and_old_checkpoints_load(tmp_path):

@@ -40,6 +40,11 @@ def lose_rows(path):
     path.write_text("".join(path.read_text().splitlines(keepends=True)[:-2]))
 
 
+def first_half(path):
+    lines = path.read_text().splitlines(keepends=True)
+    path.write_text("".join(lines[: len(lines) // 2]))
+
+
 def semicolons(path):
     pd.read_csv(path).to_csv(path, sep=";", decimal=",", index=False, encoding="utf-8-sig")
 
@@ -98,6 +103,7 @@ def test_copies_of_a_fold_are_no_part_of_the_ensemble(run):
         ("predictions.csv", lose_rows, "compare"),
         ("predictions.csv", other_labels, "compare"),
         ("val_predictions.csv", semicolons, "compare threshold"),
+        ("val_predictions.csv", first_half, "compare threshold"),
         ("splits.csv", semicolons, "compare"),
     ],
 )

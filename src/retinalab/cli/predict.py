@@ -84,6 +84,8 @@ def load_predictor(options: argparse.Namespace) -> tuple["Predictor", float | No
 
     predictor = retinalab.load(options.run, options.fold, device=options.device, check=not options.no_check)
     quieten()
+    if predictor.check and not predictor.ensemble.profiles:
+        log.warning("This run has no record of its training images, so images of another kind are not marked.")
     if options.sensitivity is None:
         return predictor, None
     threshold = predictor.threshold_for(options.sensitivity)

@@ -2,10 +2,10 @@
 
 import argparse
 import os
-import re
 from pathlib import Path
 
 from retinalab.cli import train
+from retinalab.cli.overrides import key_of
 from retinalab.errors import InputError
 
 
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
     else:
         raise InputError(f"{folder} holds several runs and is no sweep. Name one, such as {records[0].parent}.")
     new = [*map(_from_here, options.overrides), place, "resume=true"]
-    kept = [argument for argument in command["arguments"] if _key(argument) not in map(_key, new)]
+    kept = [argument for argument in command["arguments"] if key_of(argument) not in map(key_of, new)]
     if Path(command["directory"]).is_dir():
         os.chdir(command["directory"])  # relative paths mean what they did
     train.main(kept + new)
@@ -42,7 +42,3 @@ def _from_here(override: str) -> str:
     key, _, value = override.partition("=")
     is_place = key in ("data.root", "cache_dir") or (key == "data.labels" and Path(value).is_file())
     return f"{key}={Path(value).expanduser().absolute()}" if is_place else override
-
-
-def _key(argument: str) -> str:
-    return re.sub(r"^\+*|=.*", "", argument)

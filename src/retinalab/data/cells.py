@@ -31,8 +31,8 @@ WIDEFIELD_HEADINGS = HEADINGS | {
     "faf_disc_y": "faf disc y",
 }
 EYE_NAMES = {
-    **dict.fromkeys(["left", "l", "os", "le", "left eye", "oi", "og", "links", "lt"], "left"),
-    **dict.fromkeys(["right", "r", "od", "re", "right eye", "rechts", "rt"], "right"),
+    **dict.fromkeys(["left", "l", "os", "le", "left eye", "oi", "og", "oe", "links", "lt", "左", "左眼"], "left"),
+    **dict.fromkeys(["right", "r", "od", "re", "right eye", "rechts", "rt", "右", "右眼"], "right"),
 }
 ROLE_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -40,6 +40,14 @@ ROLE_NAMES = {
     **dict.fromkeys(["test", "testing", "holdout"], "test"),
 }
 _ROLE = rf"(?<![a-z])({'|'.join(ROLE_NAMES)})(?:set|data)?(?![a-z])"
+# These count only as a whole cell or folder name, since they are also words in the names of classes.
+_OTHER_ROLE_NAMES = {
+    **dict.fromkeys(["trainval", "development", "apprentissage", "entraînement", "entrenamiento", "treino"], "train"),
+    **dict.fromkeys(["tune", "tuning", "eval", "evaluation", "validación", "validacion", "验证集"], "val"),
+    **dict.fromkeys(["held-out", "hold-out", "prueba", "teste", "测试集"], "test"),
+    "训练集": "train",
+}
+DATE = r"\d{1,4}[./ -](?:\d{1,2}|[^\W\d]{3,9})[./ -]\d{1,4}(?:[ T]\d.*)?"
 _NOT_GIVEN = {"", "na", "n/a", "n.a.", "<na>", "nan", "null", "unknown", "missing", "-", "--", ".", "?"}
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")  # they come with pasted text
 
@@ -90,7 +98,12 @@ def eye_words(column: pd.Series) -> pd.Series:
 def roles(column: pd.Series) -> pd.Series:
     """Return the part of a split that each text names, such as `test` for "External test set", or else NaN."""
     named = {text: {ROLE_NAMES[word] for word in re.findall(_ROLE, text.casefold())} for text in column.unique()}
-    return column.map({text: min(found) if len(found) == 1 else None for text, found in named.items()})
+    return column.map(
+        {
+            text: min(found) if len(found) == 1 else _OTHER_ROLE_NAMES.get(text.casefold())
+            for text, found in named.items()
+        }
+    )
 
 
 def points(table: pd.DataFrame, path: Path) -> dict[str, pd.Series]:

@@ -10,7 +10,8 @@ import pandas as pd
 from retinalab.data import cells
 from retinalab.data.file_lookup import FileLookup
 from retinalab.data.labels import MAX_CLASSES
-from retinalab.data.patient_clues import is_headed_as_patients, may_be_patients
+from retinalab.data.patient_clues import is_headed_as_patients, may_be_patients, repeats_by_design
+from retinalab.data.samples import UNPLACED
 from retinalab.data.tables import MissingColumn, find_column, plain_heading
 from retinalab.errors import InputError, listing
 from retinalab.questions import Answer, Question
@@ -18,6 +19,7 @@ from retinalab.questions import Answer, Question
 NONE = "none"  # as a setting: the table has no such column
 _SAMPLED = 50  # cells that are looked up to tell whether a column names files
 _OFFERED = 8
+_TICKED_ROLE = re.compile(rf"(?:is|in)?({'|'.join(cells.ROLE_NAMES)})(?:set)?")
 _YES_NO = dict.fromkeys(["1", "yes", "y", "true", "x"], "yes") | dict.fromkeys(["0", "no", "n", "false"], "")
 
 
@@ -86,23 +88,28 @@ class ColumnFinder:
 
     def split(self) -> None:
         """Find the split, also where only its values show what the column is, and turn it into roles."""
-        if (column := self.found.get("split")) is not None:
-            roles = cells.roles(column).mask(cells.is_missing(column), "")
-            if len(wrong := column[roles.isna()]):
-                problem = (
-                    f"{self.path}, row {wrong.index[0]}: {column.name} is '{wrong.iloc[0]}', not train, val or test."
-                )
-                if "split" in self.named or roles.notna().mean() > 0.5:
-                    raise InputError(f"{problem} Correct it, or leave it empty.")
-                answer = Answer(f"data.columns.split={NONE}", "if it is no split; if it is one, rename its values")
-                self.questions.append(Question(problem, [answer]))
-            self.found["split"] = roles.fillna("").rename(column.name)
-        elif "split" not in self.named:
-            splits = [roles for column in self._unused() if (roles := _as_split(column)) is not None]
-            if len(splits) > 1:
-                self._ask("split", f"Which column of {self.path} holds the split?", splits, "if none should be used")
-            elif splits:
-                self.found["split"] = splits[0]
+        if "split" not in self.found and "split" not in self.named:
+            columns = [column for column in self._unused() if column.nunique() <= 10 and _sets_aside(column)]
+            if len(columns) > 1 or (columns and not _is_surely_split(columns[0])):
+                text = f"Does '{columns[0].name}' in {self.path} set images aside for testing?"
+                self._ask("split", f"{text} Rows with other values would be left out.", columns, "if not")
+            elif columns:
+                self.found["split"] = columns[0]
+        elif "split" in self.found:
+            self._check_split(self.found["split"])
+        if "split" in self.found:
+            self.found["split"] = _roles(self.found["split"])
+
+    def _check_split(self, column: pd.Series) -> None:
+        if not len(wrong := column[_roles(column) == UNPLACED]):
+            return
+        problem = f"{self.path}, row {wrong.index[0]}: {column.name} is '{wrong.iloc[0]}', not train, val or test."
+        ignore = Answer(f"data.columns.split={NONE}", "if this is no split; if it is one, rename its values")
+        if "split" not in self.named:
+            follow = Answer(f"data.columns.split={column.name}", "to leave such rows out, and follow the others")
+            self.questions.append(Question(problem, [follow, ignore] if _sets_aside(column) else [ignore]))
+        elif not _sets_aside(column):
+            raise InputError(f"{problem} Rename its values.")
 
     def eye(self) -> None:
         """Take the only column that holds nothing but words for left and right, whatever its heading."""
@@ -119,11 +126,14 @@ class ColumnFinder:
         usual = sorted(self._under_usual_headings("patient", "patient"), key=lambda column: not _has_digits(column))
         self.found |= {"patient": usual[0]} if usual else {}
         others = [column for column in self._unused() if may_be_patients(column, labels)]
-        others.sort(key=lambda column: (not _has_digits(column), column.nunique()))
+        others.sort(key=lambda column: (not repeats_by_design(column), not _has_digits(column), column.nunique()))
         if usual:
-            # Names are spelt in several ways, and some tables number their rows under this heading.
-            chosen, doubtful = usual[0], not _has_digits(usual[0]) or usual[0].is_unique
-            rivals = [c for c in (*usual[1:], *others * doubtful) if _has_digits(c) and _joins(c, chosen)]
+            chosen, doubtful = usual[0], not _has_digits(usual[0])  # names are spelt in several ways
+            rivals = [
+                c
+                for c in (*usual[1:], *filter(repeats_by_design, others * doubtful))
+                if _has_digits(c) and _joins(c, chosen)
+            ]
             if rivals:
                 text = f"'{rivals[0].name}' in {self.path} is the same in rows where '{chosen.name}' differs."
                 self._ask("patient", f"{text} Which identifies the patient?", [rivals[0], chosen])
@@ -167,18 +177,27 @@ def _share_of_files(column: pd.Series, lookup: FileLookup) -> float:
     return len({paths[0] for paths in lookup.find(names).values() if paths}) / max(len(names), 1)
 
 
-def _as_split(column: pd.Series) -> pd.Series | None:
+def _roles(column: pd.Series) -> pd.Series:
     """Return the roles in a column of words such as `train` and `test`, or of ticks under a heading like `is_test`."""
-    if column.nunique() > 10:
-        return None
-    roles = cells.roles(column).mask(cells.is_missing(column), "")
-    heading = plain_heading(str(column.name))
-    ticks = re.fullmatch(r"(?:is|in)(train|test|holdout)(?:set)?|(train|test)(?:ing)?set|(holdout)(?:set)?", heading)
-    if ticks and (ticked := cells.meanings_of(column, _YES_NO)).notna().all():
-        roles = ((ticked == "yes") == ("train" in ticks.groups())).map({True: "train", False: "test"})
-    held_out = roles.notna().all() and roles.isin(["val", "test"]).any()
-    # A column of `valid` and blanks, or of `test` alone, more likely describes the images.
-    return roles.rename(column.name) if held_out and (set(roles) > {"train"} or set(roles) == {"", "test"}) else None
+    heading = _TICKED_ROLE.fullmatch(plain_heading(str(column.name)))
+    if heading and (ticks := cells.meanings_of(column, _YES_NO)).notna().all():
+        role = cells.ROLE_NAMES[heading[1]]
+        return ticks.map({"yes": role, "": "test" if role == "train" else "train"})
+    return cells.roles(column).mask(cells.is_missing(column), "").fillna(UNPLACED).rename(column.name)
+
+
+def _sets_aside(column: pd.Series) -> bool:
+    """Return whether a column marks some rows, but not all, as held out."""
+    roles = set(_roles(column))
+    # Without a training set, only the very word counts: `valid` or `field test` more likely describes an image.
+    tested = column.str.casefold().eq("test").any()
+    return bool(roles & {"val", "test"}) and len(roles) > 1 and ("train" in roles or tested)
+
+
+def _is_surely_split(column: pd.Series) -> bool:
+    """Return whether a column has only roles. Ticks under `test` or `valid` may be a result."""
+    vague = plain_heading(str(column.name)).removeprefix("is") in ("valid", "dev") or str(column.name).lower() == "test"
+    return not vague and UNPLACED not in set(_roles(column))
 
 
 def _holds_eyes(column: pd.Series) -> bool:

@@ -18,15 +18,16 @@ _SURE, _NEGATED, _GUESS, _OTHER = range(4)  # how surely a name is that of the n
 _NUMBER = r"-?\d+(?:\.\d+)?"
 # Whole names only: normal-tension glaucoma and controlled pressure are diseases.
 _HEALTHY = re.compile(
-    r"(a ?|\d+ )?(normale?|healthy|control|ctrl|neg|negativ[eo]?|absent|false|no|none|nein|non|nee|nie|não|nao|нет|0|"
-    r"wnl|nad|gesund|sain|sano|норма|正常|정상|阴性|陰性|无|無|否)s?"
+    r"0|(a ?|\d+ )?(normale?|healthy|control|ctrl|neg|negativ[eo]?|absent|false|no|none|nein|non|nee|nie|não|nao|нет|"
+    r"wnl|nad|unaffected|gesund|sain|sano|норма|正常|정상|阴性|陰性|无|無|否)s?"
     r"( (eye|control|fundus|retina|macula|image|subject)s?)?"
 )
-_NEGATION = r"(?:not|non|no|without|w o|un|keine?|ohne|sin|sans|sem|senza|без|нет|非|无|無) ?"
+_NEGATION = r"(?:not|non|no|without|w o|keine?|ohne|sin|sans|sem|senza|без|нет|非|无|無) ?"
 _PROBABLY_HEALTHY = re.compile(r"n|nrm|nl|h|hc|c|ok|f|[✗✘✕❌☐]|(a ?)?(normal|healthy|control|neg|benign).*|.* normal")
 _UNGRADABLE = re.compile(
-    r"(un|not |non ?)(grade?able|graded|readable|assessable|evaluable|classifiable|labell?ed|clear|sure|certain|done)"
-    r"|(poor|bad|low|insufficient) (image )?quality|indeterminate|exclude[d]?|tbd|pending|n a|ug"
+    r"(un|no[nt]? ?|can ?(no)?t (be )?|nicht )(grad(e|ed|e?able)|readable|assess\w*|[eé]valu\w*|classifi\w*|beurteilbar"
+    r"|labell?ed|clear|sure|certain|done)|inadequate|"
+    r"(poor|bad|low|insufficient) (image )?quality|indeterminate|exclude[d]?|tbd|pending|n a|ug"
 )
 
 
@@ -46,6 +47,10 @@ def relabelled(labels: pd.Series, relabel: Relabel, known: Sequence[str]) -> pd.
         relabel: New names, whose keys match whatever their letter case.
         known: All the classes of the data. A key that is none of them is refused.
     """
+    olds, news = (
+        whole_numbers(pd.Series([name or "" for name in each], dtype=str)) for each in (relabel, relabel.values())
+    )
+    relabel = {old: new or None for old, new in zip(olds, news, strict=True)}
     keys = {spelling_key(name) for name in known}
     if unknown := [name for name in relabel if spelling_key(name) not in keys]:
         raise InputError(
@@ -137,6 +142,11 @@ def order_question(scale: Scale) -> Question | None:
     )
 
 
+def has_healthy_class(names: Sequence[str]) -> bool:
+    """Return whether one of some names is surely that of a class without the disease."""
+    return any(_rank(name, names) < _GUESS for name in names)
+
+
 def _rank(name: str, names: Sequence[str]) -> int:
     """Return how surely a name is that of the negative class."""
     words = _words(name)
@@ -151,7 +161,7 @@ def _rank(name: str, names: Sequence[str]) -> int:
 
 
 def _denies(words: str, others: Sequence[str]) -> bool:
-    """Whether a name denies a disease, as `No DR` does, or as `unaffected` does beside `affected`."""
+    """Whether a name denies a disease, as `No DR` does, or as `non-glaucoma` does beside `glaucoma`."""
     if match := re.fullmatch(rf"(?:a ?|\d+ )?(no|without) (.+)|{_NEGATION}(.+)", words):
         denied = match[2] or match[3]
         return not _HEALTHY.fullmatch(denied) and bool(match[1] or any(denied in other for other in others))
@@ -162,13 +172,17 @@ def _no_grade(names: Sequence[str]) -> Iterator[str]:
     """Yield the labels that may stand for an image that could not be graded."""
     codes = {name: float(name) for name in names if re.fullmatch(_NUMBER, name)}
     grades = sorted(code for code in set(codes.values()) if 0 <= code < 5)
+    numbered = len(codes) or sum(bool(re.search(r"\d", name)) for name in names)  # 0 to 4, or R0 to R3
     signs = set(names) == {"+", "-"}
     for name, missing in zip(names, is_missing(pd.Series(names, dtype=str)), strict=True):
         if (code := codes.get(name)) is None:
-            among_grades = len(codes) > max(len(names) - len(codes), 1)
+            among_grades = not re.search(r"\d", name) and numbered > max(len(names) - numbered, 1)
+            among_grades = among_grades and bool(codes or _rank(name, names) >= _GUESS)  # `normal` beside stages
             ungradable = len(names) > 2 and _UNGRADABLE.fullmatch(_words(name))  # of two, it is what is predicted
-            if (missing and not signs) or ungradable or among_grades:
+            if (missing and not signs) or ungradable or among_grades or name.endswith("?"):
                 yield name
+        elif len(codes) > 2 and code == max(codes.values()) and re.fullmatch(r"9[089]|99+|88+", name):
+            yield name
         elif len(grades) > 1:
             after_gap = code >= 5 and not set(range(int(grades[-1]), int(min(code, 100)))) <= set(codes.values())
             # Retinopathy has five grades, and several public sets use a sixth for ungradable images.
@@ -181,7 +195,8 @@ def _meaning(name: str) -> object:
     """Return what is the same in `01` and `1`, in `normal.` and `normal`, and in `DR;AMD` and `AMD;DR`."""
     if re.fullmatch(_NUMBER, name):
         return float(name) if float(name).is_integer() else name  # codes such as 1.1 and 1.10 may well differ
-    parts = re.split(r"[,;|/&]|\+(?=.)| and ", spelling_key(name))
+    key = {"y": "yes", "n": "no"}.get(spelling_key(name), spelling_key(name))
+    parts = re.split(r"[,;|/&]|\+(?=.)| and ", key)
     parts = [word for part in parts if (word := re.sub(r"[\s_.:'\"]|-(?=.)", "", part))]
     # Among numbers, as in 6/9 or [0, 1], the order has a meaning.
     return frozenset(parts) if parts and all(re.search(r"[^\W\d]", part) for part in parts) else name

@@ -90,9 +90,8 @@ class RetinaData(LightningDataModule):
         """The same, with `mask` in place of `label`. An image that is free of the lesion may have no mask."""
         raise NotImplementedError
 
-    @property
-    def mask_rule(self) -> MaskRule:
-        """How the mask files mark the lesion."""
+    def mask_rule(self, names: pd.Series, cache_dir: Path) -> MaskRule:
+        """Return how these mask files mark the lesion. What is unclear in them goes to `self.questions`."""
         return ValueRange()
 
     @property
@@ -124,9 +123,6 @@ class RetinaData(LightningDataModule):
     def interpret(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Scale]:
         """Return the rows that were kept, and their classes. What is unclear in them goes to `self.questions`."""
         return rows, Scale.of("") if self.reads_masks else relabelled_scale(self.tasks[self.task], self.relabel)
-
-    def check_masks(self, names: pd.Series, cache_dir: Path) -> None:
-        """Add to `self.questions` if `mask_rule` may be wrong for these files."""
 
     def files(self) -> FileTree:
         if not self.root.is_dir():
@@ -161,12 +157,7 @@ class RetinaData(LightningDataModule):
             raise
         if self.questions:
             raise Unclear(self.questions)
-        samples = replace(
-            samples,
-            notes=(*self.notes, *samples.notes),
-            mask_rule=self.mask_rule if self.reads_masks else None,
-            keeps_split=self.keeps_split,
-        )
+        samples = replace(samples, notes=(*self.notes, *samples.notes), keeps_split=self.keeps_split)
         samples = identified(limited(samples, self.limit), cache_dir)
         self.samples = with_shuffled_labels(samples) if self.shuffle_labels else samples
         return self.samples
@@ -176,12 +167,14 @@ class RetinaData(LightningDataModule):
         every = self._selected((self.read_masks if self.reads_masks else self.read)(files))
         rows, scale = self.interpret(every[every.left_out == ""])
         rows = with_likely_patients(rows, self.filter_columns(rows))
+        rule = None
         if self.reads_masks:
             names, scale = rows["mask"].fillna(""), presence(self.task)
-            self.check_masks(names, cache_dir)
-            marked = [False] * len(rows) if self.questions else has_marks(names, files.root, self.mask_rule, cache_dir)
+            rule = self.mask_rule(names, cache_dir)
+            marked = [False] * len(rows) if self.questions else has_marks(names, files.root, rule, cache_dir)
             rows = rows.assign(label=np.take(scale.classes, marked))
-        return checked_samples(pd.concat([rows, every[every.left_out != ""]]), scale, files, self.skip_missing)
+        samples = checked_samples(pd.concat([rows, every[every.left_out != ""]]), scale, files, self.skip_missing)
+        return replace(samples, mask_rule=rule)
 
     def _selected(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Apply `data.where` and `data.relabel`. A new column, `left_out`, says why a row is not used."""

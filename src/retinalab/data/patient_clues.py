@@ -6,62 +6,84 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from retinalab.data.cells import is_missing, whole_numbers
+from retinalab.data.cells import DATE, is_missing, whole_numbers
 from retinalab.data.patients import ids_from_names
 
-_DATE_OR_TIME = r"\d{1,4}[./-]\d{1,2}[./-]\d{1,4}(?:[ T].*)?|.*(?<!\d)(?:19|20)\d\d-?[01]\d-?[0-3]\d|\d\d?:\d\d.*"
-_MEASUREMENT = r"[<>+-]?\d*[.,]\d+\D{0,6}|-\d+|\d+(?:\.\d+)? ?[/x\u00d7] ?\d{1,4}|\d+ ?(?:y|yrs?|years?|mmhg|%)"
+_TIME = r"\d\d?:\d\d.*|.*(?<!\d)(?:19|20)\d\d-?[01]\d-?[0-3]\d|(?:19|20)\d\d[./-][01]\d"
+_MEASUREMENT = (
+    r"[<>+-]?\d*[.,]\d+\D{0,6}|-\d+|(?:[1-6]|20) ?/ ?\d{1,3}|\d+ ?[x\u00d7] ?\d+|\d+ ?(?:y|yrs?|years?|mmhg|%)"
+)
 # A heading decides only where the values cannot: small whole numbers may be ids, or ages that both eyes share.
-_ID_HEADING = re.compile(r"pa[tczs]i?[ej]n|subj|person|particip|pseudonym|mrn|id\b|\b(no|nr|num|number|case|pt)\b|#")
-_MEASURE_HEADING = re.compile(r"(?<![a-z])(age|alter|edad|años|years?|birth|dob|weight|height|iop|score)(?![a-z])|年龄")
-_EYE = "left|right|od|os|oi|le|re|l|r"
-_BEFORE_EYE = rf"(?i)([^/]+?)(?:[ _.-]+|(?<=\d))(?:{_EYE})(?![a-z])[^/]*$"
+_ID_HEADING = re.compile(r"pa[tczs]i?[ej]n|subj|person|particip|pseudonym|mrn|uhid|患者")
+_MEASURE_HEADING = re.compile(
+    r"\b(age|alter|edad|años|years?|birth|dob|date|weight|height|iop|bp|score|duration)\b|年龄"
+)
+_EYE = "left|right|links|rechts|od|os|oi|og|oe|le|re|l|r|左|右"
+_WORD, _GAP = "[^/ _.(-]+", "[ _.(-]+"
 _NAME_PATTERNS = (
     *(rf"^([^{mark}]+){mark}" for mark in "_-"),
     r"([^/_]+)_[^/]*$",
-    r"([^/ _.-]+)[ _.-][^/]*$",
-    r"([^/ _.-]+[ _.-]+[^/ _.-]+)[ _.-][^/]*$",
+    rf"({_WORD})[ _.(-][^/]*$",
+    rf"({_WORD}{_GAP}{_WORD})[ _.(-][^/]*$",
     r"([^/]+)[ _-][^/]*$",
     r"([^/]+)/[^/]+$",
     r"([^/]+)/[^/]+/[^/]+$",
+    r"[ _-]([A-Za-z]+\d+)(?:[ _-][^/]*)?$",  # later in a name, a bare number is usually a counter
 )
-_EYE_PATTERNS = (_BEFORE_EYE, rf"(?i)(?:^|/)(?:{_EYE})[ _.-]+([^/ _.-]+)[^/]*$", rf"(?i)([^/]+)/(?:{_EYE})[^a-z]*$")
+_EYE_PATTERNS = (
+    rf"(?i)([^/]+?)(?:[ _.-]+|(?<=\d))(?:{_EYE})(?![a-z])[^/]*$",
+    rf"(?i)(?:^|/)(?:{_EYE})(?:[/ _.-]+|(?=\d))({_WORD})[^/]*$",
+    rf"(?i)([^/]+)/(?:{_EYE})[^a-z]*$",
+)
 
 
 def may_be_patients(column: pd.Series, labels: pd.Series) -> bool:
     """Return whether a column's values repeat in small groups, as ids do, and are no dates or measurements."""
-    values = whole_numbers(column[~is_missing(column)])
-    heading = re.sub(r"[_\W]+", " ", str(column.name).casefold()) + "#" * ("#" in str(column.name))
+    values, heading = whole_numbers(column[~is_missing(column)]), _words(column)
     if not _in_small_groups(values, labels, len(column)) or _MEASURE_HEADING.search(heading):
+        return False
+    distinct = values.drop_duplicates().str.casefold()
+    if _are_times(distinct) or distinct.str.count(" ").mean() > 5:
         return False
     if _ID_HEADING.search(heading):
         return True
-    distinct = values.drop_duplicates()
-    if distinct.str.fullmatch(_DATE_OR_TIME).mean() > 0.8 or distinct.str.count(" ").mean() > 3:
+    if distinct.str.fullmatch(_MEASUREMENT).mean() > 0.5:
         return False
-    if distinct.str.casefold().str.fullmatch(_MEASUREMENT).mean() > 0.5:
-        return False
-    return not distinct.str.fullmatch(r"\d{1,3}").all() or _repeat_by_design(values)
+    return not distinct.str.fullmatch(r"\d{1,15}").all() or repeats_by_design(values) or _beyond_chance(values)
+
+
+def repeats_by_design(column: pd.Series) -> bool:
+    """Return whether equal values stand together or come in equal numbers, which measurements do not."""
+    sizes = column.value_counts()
+    even = sizes.mean() > 1.4 and sizes.var() < 0.25 * sizes.mean()
+    return bool(even or (_stand_together(column) and sizes.mean() > 1.2))
+
+
+def without_eye(ids: pd.Series) -> pd.Series:
+    """Return ids such as `P1_L` and `P1_R` without their eye, if most have one and some then repeat."""
+    bare = ids.str.extract(rf"(?i)^(.+?)(?:[ _./-]+|(?<=\d))(?:{_EYE})$")[0]
+    paired = bare.count() > (ids != "").sum() / 2 and bare.nunique() < ids[bare.notna()].nunique()
+    return bare.fillna(ids) if paired else ids
 
 
 def is_headed_as_patients(column: pd.Series) -> bool:
     """Return whether a column's heading names patients, and its values are all different."""
-    heading = str(column.name).casefold()
-    named = re.search(r"pa[tczs]i?[ej]n|subj|particip|pseudonym|mrn|uhid|患者", heading)
-    return bool(named) and not _MEASURE_HEADING.search(heading) and column.is_unique and not is_missing(column).any()
+    named = _ID_HEADING.search(heading := _words(column)) and not _MEASURE_HEADING.search(heading)
+    return bool(named) and column.is_unique and not is_missing(column).any()
 
 
-def pattern_in_names(forms: Sequence[pd.Series], labels: pd.Series) -> tuple[str, pd.Series] | None:
-    """Return a value for `data.patient_pattern` under which the files' names fall into small groups.
+def patterns_in_names(forms: Sequence[pd.Series], labels: pd.Series) -> dict[str, pd.Series]:
+    """Return values for `data.patient_pattern` under which the files' names fall into small groups.
 
     Args:
         forms: The files' names, as `ids_from_names` takes them.
         labels: The label of each file.
 
     Returns:
-        The pattern and the ids that it gives, or None if the names do not pair up.
+        The ids that each pattern gives, the likeliest pattern first. It is empty if the names do not pair up.
     """
-    found = []
+    found: dict[int, tuple[str, pd.Series]] = {}  # by the number of groups, so that the plainest pattern is kept
+    sure = []
     for pattern in (*_NAME_PATTERNS, *_EYE_PATTERNS):
         ids = ids_from_names(re.compile(pattern), forms)
         given = ids[ids != ""].str.casefold()
@@ -70,14 +92,12 @@ def pattern_in_names(forms: Sequence[pd.Series], labels: pd.Series) -> tuple[str
             fits = fits and given.value_counts().max() <= max(len(ids) / 2, 2)
         else:
             fits = _in_small_groups(given, labels, len(ids)) and given.duplicated().mean() > 0.1
-            fits = fits and given.drop_duplicates().str.fullmatch(_DATE_OR_TIME).mean() < 0.8
+            fits = fits and not _are_times(given.drop_duplicates())
         if fits:
-            found.append((pattern, ids, given.nunique() + len(ids) - len(given)))
-    if not found:
-        return None
-    # What stands beside the eye is the best evidence. Of the patterns that agree with it, the plainest is shown.
-    by_eye = [groups for pattern, _, groups in found if pattern in _EYE_PATTERNS]
-    return next(((pattern, ids) for pattern, ids, groups in found if not by_eye or groups == min(by_eye)), None)
+            found.setdefault(groups := given.nunique() + len(ids) - len(given), (pattern, ids))
+            sure += [groups] * (pattern in _EYE_PATTERNS or groups**2 >= 2 * len(ids))
+    # Of the clear groupings the coarsest comes first, since a finer one may be a patient's visits.
+    return dict(found[groups] for groups in sorted(found, key=lambda groups: (groups not in sure, groups)))
 
 
 def likely_fellow_eyes(eyes: pd.Series, others: pd.DataFrame) -> np.ndarray:
@@ -131,13 +151,21 @@ def _in_small_groups(values: pd.Series, labels: pd.Series, rows: int) -> bool:
     return (pure and len(sizes) >= 6) or (_stand_together(values) and len(sizes) >= max(12, len(values) / 200))
 
 
-def _repeat_by_design(numbers: pd.Series) -> bool:
-    """Whether small whole numbers repeat in a way that measurements, which are equal by chance, do not."""
-    sizes = numbers.value_counts()
-    even = sizes.mean() > 1.4 and sizes.var() < 0.25 * sizes.mean()
-    lowest, highest = sizes.index.astype(int).min(), sizes.index.astype(int).max()
-    counted = lowest <= 1 and len(sizes) >= max(0.9 * highest, len(numbers) / 4, 8)
-    return bool(even or counted or (_stand_together(numbers) and sizes.mean() > 1.2))
+def _beyond_chance(numbers: pd.Series) -> bool:
+    """Whether whole numbers count up from one, or are equal far more often than their spread explains."""
+    sizes, values = numbers.value_counts(), numbers.astype(float)
+    counted = values.min() <= 1 and len(sizes) >= max(0.9 * values.max(), len(numbers) / 4, 8)
+    spread = 2 * (values.quantile(0.75) - values.quantile(0.25)) + 1
+    return bool(counted or (sizes * (sizes - 1)).sum() > 4 * len(numbers) ** 2 / spread + 3)
+
+
+def _are_times(values: pd.Series) -> bool:
+    return bool(values.str.fullmatch(f"(?i){DATE}|{_TIME}").mean() > 0.8)
+
+
+def _words(column: pd.Series) -> str:
+    """Return a column's heading in lower case, with spaces between its words."""
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", str(column.name)).casefold()
 
 
 def _stand_together(values: pd.Series) -> bool:

@@ -67,7 +67,7 @@ def identified(samples: Samples, cache_dir: Path) -> Samples:
     table, root = samples.table, samples.root
     images, masks = table[["image", "faf"]].to_numpy().tolist(), table[["mask", "disc_mask"]].to_numpy().tolist()
     digest = file_digests(root, [name for row in images + masks for name in row if name], cache_dir)
-    chosen = repr(getattr(samples.mask_rule, "values", None) or "").strip("'")  # other values make another mask
+    chosen = " ".join(map(str, getattr(samples.mask_rule, "values", ())))  # other values make another mask
     mask_digests = ["+".join(digest.get(name, "") for name in row) + chosen for row in masks]
     samples = samples.with_columns(mask_digest=mask_digests)
     return samples.with_digests([[digest[name] for name in row if name] for row in images])

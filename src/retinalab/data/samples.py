@@ -20,6 +20,7 @@ from retinalab.imaging.capture import Point, Source
 # `likely_patient` keeps images together that have no patient id, but are probably one person's.
 TEXT_COLUMNS = ("id", "image", "faf", "mask", "disc_mask", "label", "patient", "likely_patient", "eye", "split")
 POINT_COLUMNS = ("disc_x", "disc_y", "faf_disc_x", "faf_disc_y")
+UNPLACED = "other"  # as a role: the split puts the sample in none of its parts
 BY_IMAGE = (
     "There are no patient ids, so the folds are by image: if a patient has several images, they can fall on both "
     "sides and the scores are then too good."

@@ -82,6 +82,11 @@ class Seen:
         with atomic(path) as scratch:
             scratch.write_bytes(save(tensors))
 
+    @property
+    def has_patients(self) -> bool:
+        """Whether any row has a patient id."""
+        return bool(self.patients.any() or self.format_1_patients.any())
+
     def images_among(self, known: "Seen") -> np.ndarray:
         """Return, for each row, whether `known` holds the same file or a copy of its image."""
         return (

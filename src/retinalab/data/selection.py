@@ -6,11 +6,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from retinalab.data.cells import is_missing, one_spelling
+from retinalab.data.cells import DATE, is_missing, one_spelling
 from retinalab.errors import InputError, did_you_mean, listing
 
 _QUOTED = r"""('[^']*'|"[^"]*"|`[^`]*`)"""
-_DATE = r"\d{1,4}[./-]\d{1,2}[./-]\d{1,4}(?:[ T]\d.*)?"
 _EXAMPLE = """Write it like "age >= 40 and site != 'B'", with backticks round a heading that has spaces."""
 
 
@@ -87,14 +86,17 @@ def _typed(column: pd.Series, comparisons: list[tuple[object, bool]]) -> pd.Seri
     given = column.mask(is_missing(column) & ~column.isin([value for value, _ in comparisons]))
     numbers = pd.to_numeric(given.str.replace(",", ".").str.casefold().replace({"true": "1", "false": "0"}), "coerce")
     texts = [value for value, _ in comparisons if isinstance(value, str)]
-    if texts and all(re.fullmatch(_DATE, text) for text in texts):
-        return _dates(given, texts)
     wrong = given[given.notna() & numbers.isna()]
+    if texts and given.dropna().str.fullmatch(DATE).mean() > 0.5:
+        column = given = _dates(given, texts)
+    commas = given[given.str.contains(",", na=False)]
+    if not texts and not len(wrong) and len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
+        raise InputError(f"in row {commas.index[0]}, the comma in '{commas.iloc[0]}' may mark decimals or thousands.")
     if comparisons and not texts and len(wrong):
         raise InputError(f"in row {wrong.index[0]}, {column.name} is '{wrong.iloc[0]}', which is not a number.")
     if texts and not len(wrong) and not all(equality for _, equality in comparisons):
         raise InputError(f"{column.name} holds numbers. Compare it with a number, without quotes.")
-    typed = one_spelling(column).mask(given.isna()) if texts or len(wrong) else numbers
+    typed = one_spelling(column.fillna("")).mask(given.isna()) if texts or len(wrong) else numbers
     present = set(typed.dropna())
     if absent := [value for value, equality in comparisons if equality and value not in present]:
         raise InputError(f"{column.name} is never {absent[0]!r}. It has: {listing(sorted(present), 12)}.")
@@ -102,15 +104,16 @@ def _typed(column: pd.Series, comparisons: list[tuple[object, bool]]) -> pd.Seri
 
 
 def _dates(column: pd.Series, compared: list[str]) -> pd.Series:
-    """Read dates in the one order of day and month that fits them all."""
-    if not all(re.match(r"\d{4}", text) for text in compared):
-        raise InputError("write its dates as 2022-01-31.")
-    days = column.str.replace(r"[ T].*", "", regex=True).str.replace(r"[./]", "-", regex=True)
-    readings = [pd.to_datetime(days, format=form, errors="coerce") for form in ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y")]
+    """Return dates as text like 2022-01-31, having read them in the one order of day and month that fits all."""
+    if not all(re.fullmatch(r"\d{4}-\d\d-\d\d", text) for text in compared):
+        raise InputError(f"{column.name} holds dates. Compare it with one like '2022-01-31'.")
+    days = column.str.replace(r"[ T]\d+:.*", "", regex=True).str.replace(r"[./ ]", "-", regex=True)
+    forms = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d-%B-%Y")
+    readings = [pd.to_datetime(days, format=form, errors="coerce") for form in forms]
     whole = [dates for dates in readings if dates.count() == column.count()]
     if not whole:
         wrong = column[column.notna() & max(readings, key=pd.Series.count).isna()]
         raise InputError(f"in row {wrong.index[0]}, {column.name} is '{wrong.iloc[0]}'. Write dates as 2022-01-31.")
     if not whole[0].equals(whole[-1]):
         raise InputError(f"{column.name} may have the day or the month first. Write its dates as 2022-01-31.")
-    return whole[0]
+    return whole[0].dt.strftime("%Y-%m-%d")

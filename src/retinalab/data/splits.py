@@ -153,12 +153,14 @@ class Official(Split):
         roles = table.split.to_numpy(dtype="<U5")
         if "train" not in roles:  # only the held-out images are marked
             roles[roles == ""] = "train"
+        if "train" not in roles and "test" in roles:  # a development set
+            roles[roles == "val"] = "train"
         if "test" not in roles and "val" in roles:
             roles[roles == "val"] = "test"
             notes.append("The split has no test set. Its validation set was held out and scored in place of one.")
         if not {"train", "test"} <= set(roles):
             raise InputError("This data has no official training and test sets. Use split=cv5 or split=holdout.")
-        if unplaced := int((roles == "").sum()):
+        if unplaced := int((~np.isin(roles, ROLES)).sum()):
             notes.append(f"{unplaced} images belong to no part of the official split and were left out.")
         for kept, side in (("test", "test"), ("val", "validation")):
             earlier = np.isin(roles, ROLES[: ROLES.index(kept)])

@@ -22,6 +22,7 @@ class Appearance(NamedTuple):
     gaps: float  # the fraction of a coloured field that is as dark and grey as a surround
     clutter: float  # the fraction of the frame that has edges outside the field
     layering: float  # log2 of vertical over horizontal change
+    brightness: float  # the frame's median grey level
     round_field: float  # 1 if the field has the outline that a fundus camera gives
 
 
@@ -55,7 +56,8 @@ def appearance(photograph: Photograph) -> Appearance:
         elongation=max(elongation, 0.3),
         gaps=((chroma <= 3) & (brightest[core] < 60)).mean() * (colour > 0.1),
         clutter=(edges & outside).mean(),
-        layering=np.log2(down / across),
+        layering=min(np.log2(down / across), 0.9),
+        brightness=np.median(channels[1]),
         round_field=corners == 1 and elongation < 0.4 and coverage > 0.5 and 0.76 < box.mean() < 0.9,
     )
 

@@ -36,7 +36,8 @@ _FUNDUS = _COLOUR | {
 }
 _SCANS = _COLOUR | {
     "round_field": _Check(0.5, "it has no round field of view", "it has the round field of a fundus camera"),
-    "layering": _Check(0.25, "it has no horizontal layers", "it has horizontal layers"),
+    "layering": _Check(0.15, "it has no horizontal layers", "it has horizontal layers"),
+    "brightness": _Check(70, "it is far darker", "it is far brighter"),
 }
 _CHECKS = _FUNDUS | _SCANS
 _TRIMMED = 0.005  # of the images at each end, so that a stray file does not widen a range

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PosixPath
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -24,6 +25,8 @@ Needed = Callable[[nn.Module], Collection[str]]
 _TASK_SPECIFIC = re.compile(r"(head|fc|classifier|AuxLogits|mask_token|decoder|dino_head|ibot_head)([._].*)?")
 # Where a checkpoint holds a network twice, the averaged copy is the one that its authors use.
 _AVERAGED = re.compile(r"(?<![a-z])(ema|teacher)(?![a-z])")
+_NUMBERS = [type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8")]
+_PLAIN_DATA: list[Any] = [argparse.Namespace, PosixPath, np.dtype, np.float64(0).__reduce__()[0], *_NUMBERS]
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,8 @@ def read_weights(path: Path) -> Tensors:
     try:
         if is_safetensors:
             return load_file(path)
-        # Training scripts often pickle their arguments. Nothing else is let through.
-        with torch.serialization.safe_globals([argparse.Namespace]):
+        # Training scripts often pickle their arguments and best score. Nothing else is let through.
+        with torch.serialization.safe_globals(_PLAIN_DATA):
             content = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except Exception as error:  # torch raises many types
         raise InputError(

@@ -13,6 +13,7 @@ import torch
 from tqdm import tqdm
 
 from retinalab.audit.checks import audit
+from retinalab.data.datasets.own_data import OwnData
 from retinalab.data.matching import Match, match
 from retinalab.data.module import RetinaData
 from retinalab.data.samples import BY_IMAGE
@@ -167,6 +168,11 @@ def _unseen_rows(evaluation: Evaluation, recipe: Recipe, known: Seen, notes: lis
     hint = " If equal patient ids mean different people here, add same_patient_ids=false." * bool(others)
     if related.all():
         raise InputError(f"The run learned from all these images of {data.title}, or from their patients.{hint}")
+    if known.has_patients and not ours.has_patients and isinstance(data, OwnData):
+        notes.append(
+            "The run's images had patient ids and these have none, so other images of its patients may have been "
+            "scored. If they can be the same people, name the ids with data.columns.patient or data.patient_pattern."
+        )
     if seen.any():
         notes.append(f"{seen.sum()} images that the run learned from were left out.")
     if others:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import pandas as pd
@@ -59,8 +60,7 @@ class Diaretdb(RetinaData):
             split=rows.id.map(_official_split(files) if version else {}),
         )
 
-    @property
-    def mask_rule(self) -> ValueRange:
+    def mask_rule(self, names: pd.Series, cache_dir: Path) -> ValueRange:
         return ValueRange(CONFIDENT, 255)
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:

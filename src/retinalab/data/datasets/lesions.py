@@ -1,6 +1,7 @@
 """Sets that have lesion masks and no grades."""
 
 import re
+from pathlib import Path
 
 import pandas as pd
 
@@ -42,8 +43,7 @@ class Tjdr(RetinaData):
     origin = "Download it by the link at https://github.com/NekoPii/TJDR."
     mask_tasks = LESIONS
 
-    @property
-    def mask_rule(self) -> ValueRange:
+    def mask_rule(self, names: pd.Series, cache_dir: Path) -> ValueRange:
         index = LESIONS.index(self.task) + 1  # one palette image holds all four, in this order
         return ValueRange(index, index)
 

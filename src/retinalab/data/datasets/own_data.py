@@ -12,8 +12,9 @@ from retinalab.data import cells, labels
 from retinalab.data.columns import NONE
 from retinalab.data.module import RetinaData
 from retinalab.data.parallel import on_all_cores
-from retinalab.data.patient_clues import pattern_in_names
+from retinalab.data.patient_clues import patterns_in_names, without_eye
 from retinalab.data.patients import ids_from_names, patient_ids
+from retinalab.data.samples import UNPLACED
 from retinalab.data.scales import Scale
 from retinalab.errors import InputError, listing
 from retinalab.imaging.appearance import looks_like_oct
@@ -81,12 +82,17 @@ class OwnData(RetinaData):
             if tags.patient.nunique() == 1:  # as anonymisers leave them
                 tags["patient"] = ""
             rows = rows.assign(**tags[lacking].reindex(rows.index, fill_value=""))
+        if self.missing_patients == "above":  # before any row is dropped, since that row may hold the id
+            rows = rows.assign(patient=rows.patient.mask(cells.is_missing(rows.patient)).ffill().fillna(""))
         return rows
 
     def interpret(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Scale]:
         paths = rows.image.where(rows.image != "", rows.get("faf", ""))
         self._ask_for_modality(paths[paths != ""])
-        rows = rows.assign(patient=patient_ids(rows.patient, self.source))
+        ids = patient_ids(rows.patient, self.source)
+        rows = rows.assign(patient=without_eye(ids))
+        if rows.patient.nunique() < ids.nunique():
+            self.notes.append("The patient ids end in the eye. Those that differ only in it count as one patient.")
         if self.names_may_pair and not rows.patient[rows.patient != ""].duplicated().any():
             self._ask_for_pattern(paths[paths != ""], rows.label)
         rows = self._with_missing_patients(rows, paths)
@@ -116,13 +122,17 @@ class OwnData(RetinaData):
             self.questions.append(Question(f"Images such as {chosen.iloc[0]} look like OCT scans.", answers))
 
     def _ask_for_pattern(self, paths: pd.Series, known_labels: pd.Series) -> None:
-        if len(paths) and (found := pattern_in_names(self.name_forms(paths), known_labels)):
-            pattern, ids = found
+        if len(paths) and (found := patterns_in_names(self.name_forms(paths), known_labels)):
+            ids = next(iter(found.values()))
             pair = paths[ids == ids[(ids != "") & ids.duplicated()].iloc[0]]
             answers = [
-                Answer(f"data.patient_pattern={pattern}", f"if so; that makes {ids[ids != ''].nunique()} patients"),
-                Answer(f"data.patient_pattern={NONE}", "if the names say nothing of the patient"),
+                Answer(
+                    f"data.patient_pattern={pattern}",
+                    f"for {each.nunique()} patients, such as {each[each != ''].iloc[0]}",
+                )
+                for pattern, each in list(found.items())[:3]
             ]
+            answers.append(Answer(f"data.patient_pattern={NONE}", "if the names say nothing of the patient"))
             text = f"The files' names pair up, as {pair.iloc[0]} and {pair.iloc[1]} do. Are those one patient's?"
             self.questions.append(Question(text, answers))
             if (ids == "").any() and not self.missing_patients:
@@ -130,10 +140,8 @@ class OwnData(RetinaData):
 
     def _with_missing_patients(self, rows: pd.DataFrame, paths: pd.Series) -> pd.DataFrame:
         blank = rows.patient == ""
-        if blank.all() or not blank.any() or self.missing_patients == "separate":
+        if blank.all() or not blank.any() or self.missing_patients in ("separate", "above"):
             return rows
-        if self.missing_patients == "above":
-            return rows.assign(patient=rows.patient.mask(blank).ffill().fillna(""))
         if self.missing_patients == "skip":
             return rows.assign(left_out=blank.map({True: "have no patient id", False: ""}))
         first = blank.idxmax()
@@ -146,11 +154,14 @@ class OwnData(RetinaData):
 
 
 def split_by_folders(folders: Sequence[str]) -> list[str]:
-    """Return each file's role, if all lie in folders such as `train` and `test`. Otherwise all roles are empty."""
+    """Return each file's role, if some lie in a folder such as `test` and others do not. Otherwise all are empty."""
     depths = pd.DataFrame([folder.split("/") for folder in folders]).fillna("")
     for _, names in depths.items():
-        if (roles := cells.roles(names)).notna().all() and set(roles) > {"train"}:
-            return list(roles)
+        roles = cells.roles(names)
+        if "train" in set(roles) and roles.isin(["val", "test"]).any():
+            return list(roles.fillna(UNPLACED))
+        if (tested := names.str.casefold() == "test").any() and not tested.all():
+            return list(roles.fillna(""))
     return [""] * len(folders)
 
 

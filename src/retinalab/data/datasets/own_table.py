@@ -3,6 +3,7 @@
 import logging
 import posixpath
 import shlex
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,14 +15,14 @@ from retinalab.data.datasets.own_data import OwnData, split_by_folders
 from retinalab.data.file_lookup import FileLookup
 from retinalab.data.folders import FileTree, refuse_garbled, relative_ids, without_suffix
 from retinalab.data.labels import class_names
-from retinalab.data.mask_values import MaskValue, OwnMasks, check_own_masks
+from retinalab.data.mask_values import MaskInventory, MaskValue, OwnMasks
 from retinalab.data.masks import LESIONS
 from retinalab.data.scales import Scale
 from retinalab.data.tables import read_sheet, unguard
 from retinalab.errors import InputError, listing
 from retinalab.imaging.recipe import Geometry
 from retinalab.imaging.widefield import Widefield
-from retinalab.questions import Question
+from retinalab.questions import Answer, Question
 from retinalab.settings import checked
 
 log = logging.getLogger(__name__)
@@ -69,10 +70,6 @@ class OwnTable(OwnData):
         if self.mask_values and list(self.mask_values) != [_ANY_LESION]:
             self.mask_tasks = tuple(self.mask_values)
 
-    @property
-    def mask_rule(self) -> OwnMasks:
-        return OwnMasks(self.mask_values.get(self.task) or self.mask_values.get(_ANY_LESION))
-
     def choose_task(self, masks: bool, preferred: str | None = None) -> None:
         if masks and len(self.mask_values) > 1 and not (self.task or preferred):
             choices = listing((f"data.task={name}" for name in self.mask_values), separator=" or ")
@@ -116,23 +113,24 @@ class OwnTable(OwnData):
                 absent[row] = f"{cell} (row {row}{''.join(f'; there is only {other}' for other in others)})"
         found = main[absent == ""]
         ids = pd.Series(relative_ids(list(found)), found.index, str).reindex(rows.index)
-        if "split" not in self.columns and (rows.split == "").all():
+        if "split" not in self.columns and len(found) and (rows.split == "").all():
             roles = split_by_folders([posixpath.dirname(name) for name in ids.dropna()])
             rows = rows.assign(split=pd.Series(roles, found.index, str))
         rows = rows.assign(
             id=ids.fillna("row " + rows.index.to_series().astype(str)),
             absent=absent,
-            eye=cells.eyes(rows.eye, self.source),
+            eye=self._eyes(rows.eye),
             **cells.points(rows, self.source),
         )
         return super().interpret(rows)
 
-    def check_masks(self, names: pd.Series, cache_dir: Path) -> None:
-        values = self.mask_rule.values
-        if isinstance(found := check_own_masks(names, self.root, self.task, values, cache_dir), Question):
-            self.questions.append(found)
-        elif found:
-            self.notes.append(found)
+    def mask_rule(self, names: pd.Series, cache_dir: Path) -> OwnMasks:
+        inventory = MaskInventory(names, self.root, chain(*self.mask_values.values()), cache_dir)
+        rule = inventory.rule(self.mask_values.get(self.task) or self.mask_values.get(_ANY_LESION, ()))
+        if not rule.values:
+            self.questions += filter(None, [inventory.doubt(self.task)])
+            self.notes += inventory.notes(self.task)
+        return rule
 
     @property
     def _named_files(self) -> list[str]:
@@ -178,6 +176,13 @@ class OwnTable(OwnData):
         table = table[(table != "").any(axis=1)]
         self.sheet = self.sheet.loc[table.index]
         return table.assign(**{name: cells.whole_numbers(unguard(table[name])) for name in self._named_files})
+
+    def _eyes(self, column: pd.Series) -> pd.Series:
+        try:
+            return cells.eyes(column, self.source)
+        except InputError as error:
+            self.questions.append(Question(str(error), [Answer(f"data.columns.eye={NONE}", "to do without the eyes")]))
+            return column.str[:0]
 
     def _narrower_root(self, paths: pd.Series) -> str:
         """Return the settings for the folder that holds all these files, if that is not the root itself."""
