@@ -51,7 +51,7 @@ def test_a_sweep_of_two_jobs_with_two_folds_on_two_processes(tmp_path):
     images = [model.recipe.prepare(Source(tmp_path / "data" / name)) for name in validation.image]
     alone = model(torch.tensor(grey_levels(np.stack(images))).permute(0, 3, 1, 2)).numpy()
     np.testing.assert_allclose(alone, validation[["p_0", "p_1"]], atol=1e-5)
-    loss = -np.log(np.where(validation.label == "a", *alone.T)).mean()
+    loss = -np.log(np.where(validation.label == 0, *alone.T)).mean()
     assert pd.read_csv(sweep / "0/fold_0/history.csv").val_loss.iloc[-1] == pytest.approx(loss, rel=1e-4)
 
 

@@ -195,9 +195,9 @@ def _meaning(name: str) -> object:
     """Return what is the same in `01` and `1`, in `normal.` and `normal`, and in `DR;AMD` and `AMD;DR`."""
     if re.fullmatch(_NUMBER, name):
         return float(name) if float(name).is_integer() else name  # codes such as 1.1 and 1.10 may well differ
-    key = {"y": "yes", "n": "no"}.get(spelling_key(name), spelling_key(name))
-    parts = re.split(r"[,;|/&]|\+(?=.)| and ", key)
-    parts = [word for part in parts if (word := re.sub(r"[\s_.:'\"]|-(?=.)", "", part))]
+    parts = re.split(r"[,;|/&]|\+(?=.)| and ", spelling_key(name))
+    words = (re.sub(r"[\s_.:'\"]|-(?=.)", "", part) for part in parts)
+    parts = [{"y": "yes", "n": "no"}.get(word, word) for word in words if word]
     # Among numbers, as in 6/9 or [0, 1], the order has a meaning.
     return frozenset(parts) if parts and all(re.search(r"[^\W\d]", part) for part in parts) else name
 
