@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import layouts
-from retinalab.data.datasets.own_table import OwnTable
+from retinalab.datasets.own_table import OwnTable
 from retinalab.questions import Unclear
 
 

@@ -15,7 +15,7 @@ import timm
 import layouts
 from commands import retinalab, tiny
 from inference.made import saved
-from retinalab.cli.building import build
+from retinalab.configuration.building import build
 
 TOP = Path(__file__).parents[1]
 PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]

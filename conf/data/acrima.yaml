@@ -2,5 +2,5 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.data.datasets.glaucoma.Acrima
+_target_: retinalab.datasets.glaucoma.Acrima
 root: data/acrima

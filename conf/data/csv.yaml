@@ -2,7 +2,7 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.data.datasets.own_table.OwnTable
+_target_: retinalab.datasets.own_table.OwnTable
 labels: null  # a CSV or Excel file; null takes the only one in root
 encoding: null  # of a CSV file, such as cp1250; null guesses it
 classes: null  # the classes in order, such as [normal,mild,severe]; of two, the second is the positive one

@@ -2,5 +2,5 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.data.datasets.retinopathy.Ddr
+_target_: retinalab.datasets.retinopathy.Ddr
 root: data/ddr

@@ -2,7 +2,7 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.data.datasets.demo.Demo
+_target_: retinalab.datasets.demo.Demo
 root: ${cache_dir}/generated
 patients: 60
 size: 512

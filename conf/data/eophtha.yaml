@@ -2,5 +2,5 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.data.datasets.lesions.EOphtha
+_target_: retinalab.datasets.lesions.EOphtha
 root: data/eophtha

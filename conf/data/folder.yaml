@@ -2,7 +2,7 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.data.datasets.own_folders.OwnFolders
+_target_: retinalab.datasets.own_folders.OwnFolders
 patient_pattern: null  # a regular expression whose first group is the patient in a file's name, such as ^([^_]+)_
 missing_patients: null  # where only some images have a patient id, the others are: separate, above or skip
 class_level: null  # which folder is the class: 2 for SITE/CLASS/image.jpg; null is the first

@@ -2,5 +2,5 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.data.datasets.glaucoma.G1020
+_target_: retinalab.datasets.glaucoma.G1020
 root: data/g1020

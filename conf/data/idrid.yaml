@@ -2,5 +2,5 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.data.datasets.idrid.Idrid
+_target_: retinalab.datasets.idrid.Idrid
 root: data/idrid

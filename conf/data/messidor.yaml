@@ -2,5 +2,5 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.data.datasets.retinopathy.Messidor
+_target_: retinalab.datasets.retinopathy.Messidor
 root: data/messidor

@@ -2,5 +2,5 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.data.datasets.odir.Odir
+_target_: retinalab.datasets.odir.Odir
 root: data/odir

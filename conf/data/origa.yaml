@@ -2,5 +2,5 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.data.datasets.glaucoma.Origa
+_target_: retinalab.datasets.glaucoma.Origa
 root: data/origa

@@ -2,5 +2,5 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.data.datasets.lesions.Tjdr
+_target_: retinalab.datasets.lesions.Tjdr
 root: data/tjdr

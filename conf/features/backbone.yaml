@@ -1,8 +1,8 @@
 # @package _global_
 features:
-  _target_: retinalab.models.features.Backbone
+  _target_: retinalab.models.features.fixed.Backbone
   network:
-    _target_: retinalab.models.backbones.Timm
+    _target_: retinalab.models.networks.backbones.Timm
     name: vit_small_patch14_dinov2.lvd142m
     pretrained: true
     weights: null  # a local file in place of the hub's

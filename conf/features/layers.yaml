@@ -1,7 +1,7 @@
 # @package _global_
 # Statistics of frozen networks' inner layers. Each part has an equal say; drop one with ~features.parts.NAME.
 features:
-  _target_: retinalab.models.layer_features.LayerStatistics
+  _target_: retinalab.models.features.layers.LayerStatistics
   parts:
     dinov2:
       network:

@@ -1,8 +1,8 @@
 # @package _global_
 features:
-  _target_: retinalab.models.features.Backbone
+  _target_: retinalab.models.features.fixed.Backbone
   network:
-    _target_: retinalab.models.retfound.Retfound
+    _target_: retinalab.models.networks.retfound.Retfound
     weights: RETFound_mae_natureCFP  # a hub name or a file
 
 transforms:

@@ -1,9 +1,9 @@
 # @package _global_
 model:
-  _target_: retinalab.tasks.fitted_head.FittedHead
+  _target_: retinalab.methods.fitted_head.FittedHead
   features: ${features}
   reduction:
-    _target_: retinalab.models.reduction.Reduction
+    _target_: retinalab.models.heads.reduction.Reduction
     standardise: true
     components: 200  # a count, a share of the variance such as 0.95, or null for no PCA
     lda_features: null  # null for no LDA

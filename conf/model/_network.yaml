@@ -1,6 +1,6 @@
 # @package _global_
 model:
-  _target_: retinalab.tasks.classifier.Classifier
+  _target_: retinalab.methods.classifier.Classifier
   lr: 1e-3
   weight_decay: 0.0
   schedule: cosine  # or constant

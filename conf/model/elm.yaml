@@ -12,7 +12,7 @@ model:
     components: 32
     lda_features: 28
   head:
-    _target_: retinalab.models.elm.ElmHead
+    _target_: retinalab.models.heads.elm.ElmHead
     hidden: 32
     ridge: 1.0
     balanced: false

@@ -8,7 +8,7 @@ defaults:
 model:
   name: Gradient boosting
   head:
-    _target_: retinalab.models.heads.BoostingHead
+    _target_: retinalab.models.heads.classical.BoostingHead
     rounds: 100
     rate: 0.1
     depth: 3

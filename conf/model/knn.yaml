@@ -8,5 +8,5 @@ defaults:
 model:
   name: KNN
   head:
-    _target_: retinalab.models.heads.KnnHead
+    _target_: retinalab.models.heads.classical.KnnHead
     neighbours: [5, 15, 45]

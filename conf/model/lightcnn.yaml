@@ -9,7 +9,7 @@ model:
   name: LightCNN
   warmup: 0.05
   network:
-    _target_: retinalab.models.lightcnn.LightCnn
+    _target_: retinalab.models.networks.lightcnn.LightCnn
     widths: [16, 32, 64, 48, 48]
     stem_stride: 2
     activation: mfm

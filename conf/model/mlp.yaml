@@ -8,7 +8,7 @@ defaults:
 model:
   name: MLP
   head:
-    _target_: retinalab.models.heads.MlpHead
+    _target_: retinalab.models.heads.classical.MlpHead
     hidden: 64
     penalty: 1.0
     epochs: 200

@@ -10,6 +10,6 @@ model:
   reduction:
     components: null
   head:
-    _target_: retinalab.models.heads.LogisticHead
+    _target_: retinalab.models.heads.classical.LogisticHead
     c: [0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 1.0]
     balanced: true

@@ -8,7 +8,7 @@ defaults:
 model:
   name: Random forest
   head:
-    _target_: retinalab.models.heads.ForestHead
+    _target_: retinalab.models.heads.classical.ForestHead
     trees: 300
     min_leaf: 3
     balanced: true

@@ -13,7 +13,7 @@ model:
   label_smoothing: 0.1
   monitor: auroc
   network:
-    _target_: retinalab.models.retfound.Retfound
+    _target_: retinalab.models.networks.retfound.Retfound
     weights: RETFound_mae_natureCFP  # a hub name or a file
     dropout: 0.0
     drop_path: 0.2

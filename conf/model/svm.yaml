@@ -8,7 +8,7 @@ defaults:
 model:
   name: SVM
   head:
-    _target_: retinalab.models.heads.SvmHead
+    _target_: retinalab.models.heads.classical.SvmHead
     c: [0.3, 1.0, 3.0]
     width: 1.0
     balanced: true

@@ -12,7 +12,7 @@ model:
   warmup: 0.1
   monitor: auroc
   network:
-    _target_: retinalab.models.backbones.Timm
+    _target_: retinalab.models.networks.backbones.Timm
     name: ???
     pretrained: true
     weights: null  # a local file in place of the hub's

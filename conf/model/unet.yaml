@@ -5,7 +5,7 @@ defaults:
   - override /augment: patches
 
 model:
-  _target_: retinalab.tasks.segmenter.Segmenter
+  _target_: retinalab.methods.segmenter.Segmenter
   name: U-Net
   patch: 160  # the side of a training patch
   patches: 1024  # in an epoch
@@ -17,11 +17,11 @@ model:
   monitor: aupr  # keep the epoch with the best validation loss, f1 or aupr; null keeps the last
   patience: null
   network:
-    _target_: retinalab.models.unet.Unet
+    _target_: retinalab.models.networks.unet.Unet
     decoder: [96, 48, 24, 16]  # a width for each halving in the encoder
     tile: 512
     encoder:
-      _target_: retinalab.models.backbones.Timm
+      _target_: retinalab.models.networks.backbones.Timm
       name: resnet18.a1_in1k
       pretrained: true
       weights: null  # a local file in place of the hub's

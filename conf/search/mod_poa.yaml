@@ -1,3 +1,3 @@
-_target_: retinalab.models.search.ModifiedPelican
+_target_: retinalab.models.heads.search.ModifiedPelican
 members: 20
 iterations: 100

@@ -1,3 +1,3 @@
-_target_: retinalab.models.search.MothFlame
+_target_: retinalab.models.heads.search.MothFlame
 members: 20
 iterations: 100

@@ -1,3 +1,3 @@
-_target_: retinalab.models.search.Pelican
+_target_: retinalab.models.heads.search.Pelican
 members: 20
 iterations: 100

@@ -1,3 +1,3 @@
-_target_: retinalab.models.search.RandomSearch
+_target_: retinalab.models.heads.search.RandomSearch
 members: 20
 iterations: 100

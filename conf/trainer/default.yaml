@@ -1,5 +1,5 @@
 # Any other argument of Lightning's Trainer takes a plus, such as +trainer.limit_train_batches=2.
-_target_: retinalab.training.devices.Trainers
+_target_: retinalab.training.devices.TrainerFactory
 max_epochs: 30
 accelerator: auto
 devices: 1

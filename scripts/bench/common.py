@@ -12,7 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from retinalab.data.phantoms.fundus import draw_fundus
+from retinalab.datasets.synthetic.fundus import draw_fundus
 
 Row = tuple[str, float, str, float]  # what, our seconds, the peer, its seconds
 

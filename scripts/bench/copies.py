@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 from common import Row
 
-from retinalab.data.phantoms.fundus import draw_fundus
-from retinalab.data.samples import linked
+from retinalab.data.sample_table import linked
+from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.imaging.capture import OUTLINE_SIDE, Photograph
 from retinalab.imaging.near_duplicates import near_duplicates
 from retinalab.imaging.signature import SIGNATURE, signature

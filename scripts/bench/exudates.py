@@ -10,7 +10,7 @@ import torch
 from skimage.filters import frangi as peer_frangi
 from sklearn.svm import SVC
 
-from retinalab.data.phantoms.fundus import draw_fundus
+from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.imaging.exudates.vessels import frangi
 from retinalab.models.exudates.detector import ExudateSvm
 from retinalab.models.exudates.disc import train_disc_net

@@ -13,15 +13,15 @@ from common import best_of
 from PIL import Image
 
 import retinalab
-from retinalab.data.phantoms.fundus import draw_fundus
-from retinalab.data.scales import RETINOPATHY
+from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.imaging.bands import ImfFilter
 from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.inference.saliency.gradcam import gradcam
 from retinalab.inference.saliency.score import Score
 from retinalab.inference.saved import save_model
-from retinalab.models.lightcnn import LightCnn
 from retinalab.models.network import Model, Network
+from retinalab.models.networks.lightcnn import LightCnn
+from retinalab.targets.label_scheme import RETINOPATHY
 
 FOLDS = 5
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 from retinalab.data.augment import Augment
 from retinalab.data.batches import Batches, EpochDraws
-from retinalab.data.datasets.own_folders import OwnFolders
+from retinalab.datasets.own_folders import OwnFolders
 from retinalab.imaging.capture import Photograph
 from retinalab.imaging.disc import SEARCH_SIDE, locate_disc
 from retinalab.imaging.fov import field_of_view

@@ -56,7 +56,7 @@ def bare(name: str, batch: int, count: int) -> Callable[[], None]:
     import timm
     import torch
 
-    from retinalab.models.lightcnn import LightCnn
+    from retinalab.models.networks.lightcnn import LightCnn
 
     device, channels = "cuda" if torch.cuda.is_available() else "cpu", 1 if name == "lightcnn" else 3
     network = LightCnn().build(2, 1, 224) if name == "lightcnn" else timm.create_model(name, num_classes=2)

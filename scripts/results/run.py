@@ -13,8 +13,8 @@ import numpy as np
 import commands
 from retinalab.evaluation.comparison import compare, holm
 from retinalab.evaluation.runs import read_runs
-from retinalab.evaluation.wording import number
 from retinalab.files import read_json, write_text
+from retinalab.reporting.wording import number
 
 HERE = Path(__file__).parent
 

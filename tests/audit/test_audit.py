@@ -10,7 +10,7 @@ from PIL import Image
 
 import layouts
 from commands import metrics_of, refusal, retinalab, tiny
-from retinalab.data.phantoms.fundus import draw_fundus
+from retinalab.datasets.synthetic.fundus import draw_fundus
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_a_clean_table_has_no_finding(clinic, audited, capsys):
 
 
 def test_planted_faults_are_each_found_and_shown(clinic, eyes, audited, tmp_path, monkeypatch):
-    monkeypatch.setattr("retinalab.data.survey._MANY", 0)  # in processes, as for a large dataset
+    monkeypatch.setattr("retinalab.data.image_stats_cache._MANY", 0)  # in processes, as for a large dataset
     root = tmp_path / "clinic"
     shutil.copy(root / "img0.jpg", root / "copy.jpg")
     eyes[4].resize((eyes[4].width * 3 // 4, eyes[4].height * 3 // 4)).save(root / "small.png")

@@ -7,7 +7,7 @@ import pytest
 import layouts
 from commands import metrics_of, retinalab, tiny
 from retinalab import conf
-from retinalab.cli.building import build
+from retinalab.configuration.building import build
 from retinalab.errors import InputError
 
 MODELS, DATASETS, EXPERIMENTS = (

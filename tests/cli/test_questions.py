@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from commands import metrics_of, refusal, retinalab, tiny
 from own_data import pairs, table
-from retinalab.cli.overrides import protected
+from retinalab.configuration.overrides import protected
 from retinalab.questions import as_list, quoted
 from retinalab.training.tracking import shareable
 

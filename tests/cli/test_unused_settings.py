@@ -5,7 +5,7 @@ import re
 import pytest
 
 from commands import metrics_of, refusal, retinalab, tiny
-from retinalab.data.module import RetinaData
+from retinalab.datasets.base import RetinaData
 
 UNET = "model=unet model.network.encoder.pretrained=false model.patch=32 model.patches=4"
 

@@ -8,7 +8,7 @@ import pytest
 
 import layouts
 from retinalab.data import digests
-from retinalab.data.datasets.own_folders import OwnFolders
+from retinalab.datasets.own_folders import OwnFolders
 from retinalab.errors import InputError
 from retinalab.imaging.bands import ImfFilter
 from retinalab.imaging.reading import ImageFile

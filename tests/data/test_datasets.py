@@ -3,13 +3,13 @@ import shutil
 import pytest
 
 import layouts
-from retinalab.data.datasets.diaretdb import Diaretdb
-from retinalab.data.datasets.glaucoma import G1020, Acrima, Origa, RimOne
-from retinalab.data.datasets.idrid import Idrid
-from retinalab.data.datasets.lesions import EOphtha, Tjdr
-from retinalab.data.datasets.odir import Odir
-from retinalab.data.datasets.retinopathy import Aptos, Ddr, Messidor, Messidor2
 from retinalab.data.splits import CrossValidation, Official
+from retinalab.datasets.diaretdb import Diaretdb
+from retinalab.datasets.glaucoma import G1020, Acrima, Origa, RimOne
+from retinalab.datasets.idrid import Idrid
+from retinalab.datasets.lesions import EOphtha, Tjdr
+from retinalab.datasets.odir import Odir
+from retinalab.datasets.retinopathy import Aptos, Ddr, Messidor, Messidor2
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe, Transforms
 

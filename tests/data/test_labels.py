@@ -2,10 +2,10 @@ import pytest
 
 import layouts
 from own_data import asked, load, table
-from retinalab.data.datasets.idrid import Idrid
-from retinalab.data.matching import match
-from retinalab.data.scales import RETINOPATHY
+from retinalab.datasets.idrid import Idrid
 from retinalab.errors import InputError
+from retinalab.targets.label_scheme import RETINOPATHY
+from retinalab.targets.matching import match
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ from retinalab.errors import InputError
     ],
 )
 def test_names_that_settle_the_positive_class_need_no_setting(tmp_path, classes):
-    assert load(table(tmp_path / "d", 4, label=classes[::-1])).scale.classes == list(classes)
+    assert load(table(tmp_path / "d", 4, label=classes[::-1])).scheme.classes == list(classes)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_names_that_settle_the_positive_class_need_no_setting(tmp_path, classes)
 def test_other_names_are_asked_about(tmp_path, classes):
     root = table(tmp_path / "d", 4, label=classes)
     assert asked(root) == [f"data.classes=[{','.join(classes)}]"]
-    assert load(root, classes=classes[::-1]).scale.classes == list(classes[::-1])
+    assert load(root, classes=classes[::-1]).scheme.classes == list(classes[::-1])
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_labels_that_may_be_no_class_are_asked_about(tmp_path, labels, answer):
     ],
 )
 def test_ordinary_grades_are_not(tmp_path, labels):
-    assert load(table(tmp_path / "d", 8, label=labels)).scale.classes == list(map(str, labels))
+    assert load(table(tmp_path / "d", 8, label=labels)).scheme.classes == list(map(str, labels))
 
 
 def test_listing_all_the_classes_keeps_them(tmp_path):
@@ -101,7 +101,7 @@ def test_relabel_merges_and_drops_and_says_so(tmp_path):
     root = table(tmp_path / "d", 12, label=["0", "PDR", "npdr", "9"])
     samples = load(root, relabel={"PDR": "DR", "NPDR": "DR", 9: None})
     assert samples.table.label.value_counts().to_dict() == {"DR": 6, "0": 3}
-    assert samples.scale.classes == ["0", "DR"]
+    assert samples.scheme.classes == ["0", "DR"]
     assert sorted(file for file, reason in samples.left_out if "relabel" in reason) == ["z11.png", "z3.png", "z7.png"]
     assert len(samples.left_out) == 3
     with pytest.raises(InputError, match=r"'PRD', which is no label"):
@@ -115,9 +115,9 @@ def test_a_further_question_keeps_what_relabel_already_holds(tmp_path):
 
 def test_a_public_sets_merged_classes_keep_their_meaning(tmp_path):
     layouts.idrid(root := tmp_path / "d")
-    merged = load(root, Idrid, relabel=dict.fromkeys(["mild", "moderate", "severe", "proliferative"], "dr")).scale
+    merged = load(root, Idrid, relabel=dict.fromkeys(["mild", "moderate", "severe", "proliferative"], "dr")).scheme
     assert merged == RETINOPATHY["any"]
     assert match(RETINOPATHY["grade"], merged).of_model["severe"] == "dr"
     fewer = load(root, Idrid, relabel={"mild": None})
-    assert "mild" not in {*fewer.scale.classes, *fewer.table.label}
-    assert match(RETINOPATHY["grade"], fewer.scale).of_data["severe"] == "severe"
+    assert "mild" not in {*fewer.scheme.classes, *fewer.table.label}
+    assert match(RETINOPATHY["grade"], fewer.scheme).of_data["severe"] == "severe"

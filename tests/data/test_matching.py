@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from retinalab.data.datasets.retinopathy import Messidor
-from retinalab.data.matching import match
-from retinalab.data.scales import GLAUCOMA, RETINOPATHY, Scale
+from retinalab.datasets.retinopathy import Messidor
 from retinalab.errors import InputError
+from retinalab.targets.label_scheme import GLAUCOMA, RETINOPATHY, LabelScheme
+from retinalab.targets.matching import match
 
 GRADE, REFERABLE = RETINOPATHY["grade"], RETINOPATHY["referable"]
 
@@ -24,7 +24,7 @@ def test_grades_are_merged_for_a_coarser_model():
         (REFERABLE, RETINOPATHY["any"], "different places"),
         (GRADE, Messidor.tasks["grade"], "four-level"),
         (GLAUCOMA, REFERABLE, "gives glaucoma"),
-        (GLAUCOMA, Scale.of("", "0", "1"), "names differ"),
+        (GLAUCOMA, LabelScheme.of("", "0", "1"), "names differ"),
     ],
 )
 def test_scales_that_do_not_match_are_refused_with_the_reason(model, data, reason):
@@ -33,12 +33,18 @@ def test_scales_that_do_not_match_are_refused_with_the_reason(model, data, reaso
 
 
 def test_own_classes_match_by_name_or_by_the_users_word():
-    assert match(GLAUCOMA, Scale.of("", "Glaucoma", "Normal")).of_data == {"Glaucoma": "glaucoma", "Normal": "normal"}
-    assert match(GLAUCOMA, Scale.of("", "0", "1"), ["glaucoma", "normal"]).of_data == {"0": "glaucoma", "1": "normal"}
+    assert match(GLAUCOMA, LabelScheme.of("", "Glaucoma", "Normal")).of_data == {
+        "Glaucoma": "glaucoma",
+        "Normal": "normal",
+    }
+    assert match(GLAUCOMA, LabelScheme.of("", "0", "1"), ["glaucoma", "normal"]).of_data == {
+        "0": "glaucoma",
+        "1": "normal",
+    }
 
 
 def test_numbers_of_a_shorter_scale_need_the_users_word():
-    grades, binary = Scale.of("", *"01234"), Scale.of("", "0", "1")
+    grades, binary = LabelScheme.of("", *"01234"), LabelScheme.of("", "0", "1")
     with pytest.raises(InputError, match="meanings"):
         match(grades, binary)
     np.testing.assert_allclose(match(grades, binary, ["0+1", "2+3+4"]).pooled(np.full((1, 5), 0.2)), [[0.4, 0.6]])

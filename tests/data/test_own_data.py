@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import layouts
-from retinalab.data.datasets.own_folders import OwnFolders
-from retinalab.data.datasets.own_table import OwnTable, WidefieldTable
 from retinalab.data.splits import CrossValidation
 from retinalab.data.tables import unguard, write_table
+from retinalab.datasets.own_folders import OwnFolders
+from retinalab.datasets.own_table import OwnTable, WidefieldTable
 from retinalab.errors import InputError
 from retinalab.imaging.widefield import Widefield
 
@@ -97,7 +97,7 @@ def test_a_table_as_people_save_it_gives_the_clean_ones_labels_and_folds(root, c
     rewrite(root, change, encoding)
     messy = load(root)
     pd.testing.assert_frame_equal(messy.table, clean.table)
-    assert messy.scale == clean.scale
+    assert messy.scheme == clean.scheme
     pd.testing.assert_frame_equal(
         *(CrossValidation(n_folds=3).plan(samples).table(samples) for samples in (messy, clean))
     )
@@ -186,7 +186,7 @@ def test_class_folders(tmp_path):
     layouts.text(root / "normal/Icon\r")
     layouts.text(root / "__MACOSX/normal/P1_0.png", "junk")
     samples = load(root, OwnFolders, patient_pattern=r"^(P\d+)_")
-    assert (len(samples), samples.table.patient.nunique(), samples.scale.classes) == (12, 6, ["normal", "glaucoma"])
+    assert (len(samples), samples.table.patient.nunique(), samples.scheme.classes) == (12, 6, ["normal", "glaucoma"])
     with pytest.raises(InputError, match="finds no patient"):
         load(root, OwnFolders, patient_pattern=r"^(\d+)_")
     layouts.picture(root / "loose.png")
@@ -208,7 +208,7 @@ def test_class_folders_under_train_val_and_test(tmp_path):
             layouts.picture(tmp_path / "data/set" / part / name / "1.png")
     samples = load(tmp_path / "data", OwnFolders)
     assert sorted(samples.table.split) == ["test", "test", "train", "train", "val", "val"]
-    assert samples.scale.classes == ["anoDR", "bmildDR"]
+    assert samples.scheme.classes == ["anoDR", "bmildDR"]
 
 
 def test_a_widefield_eye_may_lack_either_file(tmp_path):
@@ -240,7 +240,7 @@ def test_windows_1252_names_find_their_files(root, name):
 def test_na_among_grades_is_no_grade(root, word):
     rewrite(root, lambda text: text.replace("glaucoma", word, 2).replace("glaucoma", "1").replace("normal", "0"))
     samples = load(root)
-    assert (samples.scale.classes, len(samples)) == (["0", "1"], 10)
+    assert (samples.scheme.classes, len(samples)) == (["0", "1"], 10)
 
 
 def test_absolute_paths_under_a_linked_root(root, tmp_path):
@@ -257,10 +257,10 @@ def test_files_with_no_extension_and_split_folders_with_longer_names(tmp_path):
             path.rename(path.with_name("IM0"))
             layouts.text(path.with_name("Thumbs.db"), "junk")
     samples = load(tmp_path / "data", OwnFolders)
-    assert (samples.scale.classes, sorted(samples.table.split)) == (["normal", "latest"], ["test"] * 2 + ["train"] * 2)
+    assert (samples.scheme.classes, sorted(samples.table.split)) == (["normal", "latest"], ["test"] * 2 + ["train"] * 2)
 
 
 @pytest.mark.parametrize("name", ["Maë Lîgô-Teçbânü", "隅稼表グエサグ", "Sosi ✅", "✓", "Ⅰ期"])
 def test_utf_8_is_never_taken_for_another_encoding(root, name):
     rewrite(root, lambda text: text.replace("glaucoma", name))
-    assert load(root).scale.classes == ["normal", name]
+    assert load(root).scheme.classes == ["normal", name]

@@ -6,9 +6,9 @@ from pydicom.uid import ExplicitVRLittleEndian, SecondaryCaptureImageStorage, ge
 
 import layouts
 from own_data import asked, load, pairs, table
-from retinalab.data.datasets.own_folders import OwnFolders
 from retinalab.data.patient_clues import likely_fellow_eyes, may_be_patients
 from retinalab.data.patients import patient_key
+from retinalab.datasets.own_folders import OwnFolders
 from retinalab.errors import InputError
 
 NAMES = [f"{first} {last}" for first in ("Ann", "Bo", "Cy", "Di") for last in ("Lee", "Ng", "Roy") for _ in "lr"]

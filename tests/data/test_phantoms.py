@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
-from retinalab.data.phantoms.canvas import FOVEA
-from retinalab.data.phantoms.fundus import draw_fundus
-from retinalab.data.phantoms.vessels import grow_tree
-from retinalab.data.phantoms.widefield import DISEASES, draw_widefield
+from retinalab.datasets.synthetic.canvas import FOVEA
+from retinalab.datasets.synthetic.fundus import draw_fundus
+from retinalab.datasets.synthetic.vessels import grow_tree
+from retinalab.datasets.synthetic.widefield import DISEASES, draw_widefield
 
 fundus, widefield = cache(draw_fundus), cache(draw_widefield)
 LESIONS = ("microaneurysms", "haemorrhages", "exudates", "soft_exudates")

@@ -9,8 +9,8 @@ from safetensors.numpy import load_file, save_file
 
 from commands import metrics_of, retinalab
 from retinalab.data.digests import text_digest
-from retinalab.data.phantoms.cohort import FundusCohort
-from retinalab.data.seen import Seen
+from retinalab.data.manifest import TrainingManifest
+from retinalab.datasets.synthetic.cohort import FundusCohort
 from retinalab.imaging.signature import SIGNATURE
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1/forest"
@@ -54,12 +54,17 @@ def seen_of(*patients):
     data = SimpleNamespace(
         registry="own data", samples=SimpleNamespace(table=table), images=SimpleNamespace(survey=survey)
     )
-    return Seen.of(data, np.arange(len(patients)))
+    return TrainingManifest.of(data, np.arange(len(patients)))
 
 
 def test_patients_match_however_their_ids_are_punctuated(tmp_path):
     seen_of("P-007", "").write(tmp_path / "seen")
-    assert seen_of("P007", "p7", "P008", "").patients_among(Seen.read(tmp_path / "seen")).tolist() == [1, 1, 0, 0]
+    assert seen_of("P007", "p7", "P008", "").patients_among(TrainingManifest.read(tmp_path / "seen")).tolist() == [
+        1,
+        1,
+        0,
+        0,
+    ]
 
 
 @pytest.mark.parametrize("merged", [False, True])
@@ -67,6 +72,6 @@ def test_patients_of_format_1_match_as_they_were_spelt(tmp_path, merged):
     digests = np.array([list(bytes.fromhex(text_digest(f"own data:{name}"))) for name in ("p-007", "12")], np.uint8)
     save_file({"files": digests, "patients": digests, "signatures": np.zeros((2, 1024), np.int8)}, tmp_path / "seen")
     if merged:  # as when a resumed run gathers what its earlier folds learned from
-        Seen.together([seen_of("Q-1"), Seen.read(tmp_path / "seen")]).write(tmp_path / "seen")
-    found = seen_of("P-007", "0012", "P008", "", "q1").patients_among(Seen.read(tmp_path / "seen"))
+        TrainingManifest.together([seen_of("Q-1"), TrainingManifest.read(tmp_path / "seen")]).write(tmp_path / "seen")
+    found = seen_of("P-007", "0012", "P008", "", "q1").patients_among(TrainingManifest.read(tmp_path / "seen"))
     assert found.tolist() == [True, True, False, False, merged]

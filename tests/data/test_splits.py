@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from retinalab.data.samples import Samples
-from retinalab.data.scales import Scale
+from retinalab.data.sample_table import SampleTable
 from retinalab.data.splits import CrossValidation, Holdout, Official, Supplied
 from retinalab.data.tables import write_table
 from retinalab.errors import InputError
+from retinalab.targets.label_scheme import LabelScheme
 
 
 def cohort(seed, patients=40, classes=3, root="here", shuffle=False):
@@ -25,7 +25,7 @@ def cohort(seed, patients=40, classes=3, root="here", shuffle=False):
     rows["split"] = np.where(random.random(len(rows)) < 0.1, "test", "train")
     rows.loc[len(rows) - 1, "split"] = "test"
     rows = rows.sample(frac=1, random_state=1) if shuffle else rows
-    samples = Samples.of(rows, Scale.of("", *map(str, range(classes))), Path(root))
+    samples = SampleTable.of(rows, LabelScheme.of("", *map(str, range(classes))), Path(root))
     return samples.with_digests([[image] for image in samples.table.image]), rows.set_index("id")
 
 

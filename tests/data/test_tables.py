@@ -5,9 +5,9 @@ import pytest
 
 import layouts
 from own_data import asked, load, pairs, table
-from retinalab.data.datasets.odir import Odir
-from retinalab.data.datasets.own_folders import OwnFolders
 from retinalab.data.splits import Automatic, CrossValidation
+from retinalab.datasets.odir import Odir
+from retinalab.datasets.own_folders import OwnFolders
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Geometry
 from retinalab.inference.inputs import gather
@@ -130,7 +130,7 @@ def test_sites_are_not_taken_for_classes(tmp_path):
     for n in range(12):
         layouts.picture(tmp_path / f"d/site{n % 3}/{('normal', 'dr')[n % 2]}/z{n}.png")
     assert asked(tmp_path / "d", OwnFolders) == ["data.class_level=2"]
-    assert load(tmp_path / "d", OwnFolders, class_level=2).scale.classes == ["normal", "dr"]
+    assert load(tmp_path / "d", OwnFolders, class_level=2).scheme.classes == ["normal", "dr"]
 
 
 def test_without_a_split_the_default_folds_are_those_of_cv5(tmp_path):

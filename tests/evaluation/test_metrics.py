@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from retinalab.evaluation import pixels
-from retinalab.evaluation.metrics import Scorer, point_scores
 from retinalab.evaluation.predictions import prediction_table
 from retinalab.evaluation.summary import summarise
 from retinalab.files import plain
+from retinalab.targets import pixel_metrics as pixels
+from retinalab.targets.class_metrics import Scorer, point_scores
 
 
 def guesses(seed, count, classes):

@@ -4,7 +4,7 @@ import pytest
 from scipy import ndimage
 from skimage import color, filters, measure
 
-from retinalab.data.phantoms.fundus import draw_fundus
+from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.imaging.exudates.clustering import fuzzy_centroids, mixed_threshold
 from retinalab.imaging.exudates.enhance import RGB_TO_YIQ, adjust_luminance, enhance
 from retinalab.imaging.exudates.features import describe

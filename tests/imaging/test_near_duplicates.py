@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from layouts import picture
-from retinalab.data.phantoms.fundus import draw_fundus
+from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.imaging import near_duplicates as search
 from retinalab.imaging.capture import Photograph
 from retinalab.imaging.format_1_signature import format_1_copies_among, format_1_signature

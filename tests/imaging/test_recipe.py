@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 from pydantic import ValidationError
 
-from retinalab.data.phantoms.fundus import draw_fundus
-from retinalab.data.phantoms.widefield import draw_widefield
+from retinalab.datasets.synthetic.fundus import draw_fundus
+from retinalab.datasets.synthetic.widefield import draw_widefield
 from retinalab.errors import InputError
 from retinalab.imaging.bands import ImfFilter
 from retinalab.imaging.capture import Source

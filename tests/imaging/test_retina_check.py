@@ -4,7 +4,7 @@ import pytest
 from skimage import data
 
 from inference.made import fundus, saved
-from retinalab.data.phantoms.widefield import draw_widefield
+from retinalab.datasets.synthetic.widefield import draw_widefield
 from retinalab.imaging.capture import Photograph
 from retinalab.imaging.retina_check import why_no_retina
 

@@ -7,15 +7,15 @@ import pandas as pd
 import torch
 from PIL import Image
 
-from retinalab.data.phantoms.fundus import draw_fundus
-from retinalab.data.scales import Scale
+from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.inference.saved import save_model
-from retinalab.models.backbones import Timm
-from retinalab.models.features import Backbone, Curvelets, Pixels
+from retinalab.models.features.fixed import Backbone, Curvelets, Pixels
 from retinalab.models.fitted import Affine
-from retinalab.models.lightcnn import LightCnn
 from retinalab.models.network import Model, Network
+from retinalab.models.networks.backbones import Timm
+from retinalab.models.networks.lightcnn import LightCnn
+from retinalab.targets.label_scheme import LabelScheme
 
 CLASSES = ("healthy", "ill")
 RECIPE = Recipe(transforms=Transforms(size=64))
@@ -64,7 +64,7 @@ def random_model(architecture=LIGHTCNN, recipe=RECIPE, seed=0, classes=2):
 
 def run_of(folder, *models, classes=CLASSES):
     for number, model in enumerate(models or [random_model()]):
-        save_model(folder / f"fold_{number}", model, Scale.of("", *classes))
+        save_model(folder / f"fold_{number}", model, LabelScheme.of("", *classes))
     for name in ("metrics.json", "run.json"):
         (folder / name).write_text(json.dumps({}))
     return folder

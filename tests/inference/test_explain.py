@@ -16,12 +16,12 @@ from retinalab.imaging.recipe import Geometry, Recipe, Transforms
 from retinalab.imaging.widefield import Widefield
 from retinalab.imaging.window import Window
 from retinalab.inference.ensemble import Ensemble
+from retinalab.inference.preprocessed_image import PreprocessedImage, placed
 from retinalab.inference.saliency.examples import report_example
 from retinalab.inference.saliency.names import METHODS
-from retinalab.inference.sight import Sight, placed
-from retinalab.models.lightcnn import LightCnn
+from retinalab.models.heads.sklearn_layers import Neighbours
 from retinalab.models.network import Model
-from retinalab.models.steps import Neighbours
+from retinalab.models.networks.lightcnn import LightCnn
 
 MIRRORING = Recipe(Geometry(widefield=Widefield(crop=96, stride=1)), Transforms(size=48))
 CENTRE = (104, 76)  # of the crop, and off the photograph's own
@@ -40,7 +40,7 @@ def spot_finder(folder, architecture, steps=60):
     for number in range(48):
         spot = tuple((CENTRE + rng.integers(-38, 39, 2)).tolist()) if number % 2 else None
         source = planted(folder / "train.bmp", number // 4 % 6, ("left", "right")[number // 2 % 2], spot)
-        images.append(Sight.of(source, MIRRORING).batch())
+        images.append(PreprocessedImage.of(source, MIRRORING).batch())
     model, batch = random_model(architecture, MIRRORING).train(), torch.cat(images)
     optimiser = torch.optim.Adam(model.parameters(), 5e-3)
     for _ in range(steps):

@@ -20,7 +20,7 @@ from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import Geometry, Recipe, Transforms
 from retinalab.imaging.widefield import Widefield
 from retinalab.inference.destinations import picture_paths
-from retinalab.inference.sight import Sight
+from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.inference.threshold import threshold_for
 
 
@@ -175,14 +175,14 @@ def test_a_wanted_sensitivity_moves_the_prediction_and_not_the_probability(run, 
 
 
 def test_no_image_is_held_once_its_row_is_made(run, tmp_path, monkeypatch):
-    seen, held, original = [], [], Sight.of
+    seen, held, original = [], [], PreprocessedImage.of
 
     def watched(*arguments):
         held.append(sum(sight() is not None for sight in seen))
         seen.append(weakref.ref(sight := original(*arguments)))
         return sight
 
-    monkeypatch.setattr(Sight, "of", watched)
+    monkeypatch.setattr(PreprocessedImage, "of", watched)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")
     threads = torch.get_num_threads()
     assert len(package.load(run).predict([saved(tmp_path / "a.png")] * 12)) == len(held) == 12

@@ -7,19 +7,19 @@ from captum.attr import GuidedBackprop, LayerAttribution, LayerGradCam
 from torch import nn
 
 from inference.made import CLASSES, NETWORKS, RECIPE, random_model, saved
-from retinalab.data.scales import Scale
 from retinalab.imaging.capture import Source
 from retinalab.inference.ensemble import Ensemble
+from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.inference.saliency import paths
 from retinalab.inference.saliency.gradcam import gradcam
 from retinalab.inference.saliency.guided import guided_backprop
 from retinalab.inference.saliency.maps import saliency_map
 from retinalab.inference.saliency.names import METHODS
 from retinalab.inference.saliency.score import NoMeaning, Score
-from retinalab.inference.sight import Sight
 from retinalab.models.fitted import Affine
-from retinalab.models.lightcnn import MaxFeatureMap
 from retinalab.models.network import Model
+from retinalab.models.networks.lightcnn import MaxFeatureMap
+from retinalab.targets.label_scheme import LabelScheme
 
 EXPLAINED = ["lightcnn", "resnet", "vit", "mean_vit", "probe", "curvelets"]
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # captum announces its hooks
@@ -27,11 +27,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # captum announc
 
 @pytest.fixture(scope="module")
 def sight(tmp_path_factory):
-    return Sight.of(Source(saved(tmp_path_factory.mktemp("eye") / "a.png")), RECIPE)
+    return PreprocessedImage.of(Source(saved(tmp_path_factory.mktemp("eye") / "a.png")), RECIPE)
 
 
 def ensemble_of(name, *seeds):
-    return Ensemble({seed: random_model(NETWORKS[name], seed=seed) for seed in seeds or [0]}, Scale.of("", *CLASSES))
+    return Ensemble(
+        {seed: random_model(NETWORKS[name], seed=seed) for seed in seeds or [0]}, LabelScheme.of("", *CLASSES)
+    )
 
 
 def log_odds(ensemble, image):
@@ -153,5 +155,5 @@ def test_gradcam_over_subbands_is_centred_on_a_spot(y, x):
     energy = Affine(weight=torch.tensor([0.0, 1e-3]).expand(len(model.steps[0].weight), 2), bias=torch.zeros(2))
     image = torch.zeros(1, 3, 64, 64)
     image[..., y - 1 : y + 2, x - 1 : x + 2] = 255
-    found = gradcam(Score(Ensemble({0: Model(model.network, [energy])}, Scale.of("", *CLASSES)), 1), image)[0, 0]
+    found = gradcam(Score(Ensemble({0: Model(model.network, [energy])}, LabelScheme.of("", *CLASSES)), 1), image)[0, 0]
     assert np.argwhere(found.numpy() > 0.5 * float(found.max())).mean(axis=0) == pytest.approx([y, x], abs=0.5)

@@ -11,7 +11,7 @@ import layouts
 import retinalab
 from commands import metrics_of, refusal, tiny
 from commands import retinalab as command
-from retinalab.data.phantoms.fundus import draw_fundus
+from retinalab.datasets.synthetic.fundus import draw_fundus
 
 
 def fundus(seed):

@@ -3,7 +3,7 @@ import torch
 
 from retinalab.errors import InputError
 from retinalab.imaging.curvelet import Curvelet
-from retinalab.models.curvelet_features import CurveletFeatures
+from retinalab.models.features.curvelets import CurveletFeatures
 
 
 def images(*shape):

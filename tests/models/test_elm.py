@@ -9,10 +9,10 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 from sklearn.utils.class_weight import compute_sample_weight
 
-from retinalab.models import elm
-from retinalab.models.elm import Elm, ElmHead
-from retinalab.models.fitted import Examples
-from retinalab.models.search import ModifiedPelican, MothFlame, Pelican, RandomSearch
+from retinalab.models.fitted import FeatureSet
+from retinalab.models.heads import elm
+from retinalab.models.heads.elm import Elm, ElmHead
+from retinalab.models.heads.search import ModifiedPelican, MothFlame, Pelican, RandomSearch
 
 QUICK = ModifiedPelican(members=6, iterations=5)
 
@@ -22,7 +22,7 @@ def blobs(n, classes=2, apart=2.0, d=6, seed=0):
     rng = np.random.default_rng(seed)
     labels = np.arange(n) % (classes + 1) % classes
     x = rng.normal(size=(n, d)) + apart * np.eye(d)[labels]
-    return Examples(x.astype(np.float32), labels, np.arange(n) // 2, classes)
+    return FeatureSet(x.astype(np.float32), labels, np.arange(n) // 2, classes)
 
 
 def probabilities(fit, data):
@@ -65,7 +65,7 @@ def test_patients_are_held_out_whole():
     head = ElmHead(hidden=80, ridge=0.01, search=RandomSearch(2, 1))
 
     def fitness(patients):
-        return head.fit(Examples(data.features, data.labels, patients, 2), seed=0).history[-1]["fitness"]
+        return head.fit(FeatureSet(data.features, data.labels, patients, 2), seed=0).history[-1]["fitness"]
 
     assert fitness(np.arange(240)) < 0.1
     assert fitness(np.arange(240) // 6) > 0.4
@@ -93,7 +93,7 @@ def test_probabilities_are_nearly_the_true_ones(apart, classes):
 
 def test_the_units_of_the_features_do_not_matter():
     data = blobs(90)
-    scaled = Examples(1000 * data.features + 5000, data.labels, data.patients, 2)
+    scaled = FeatureSet(1000 * data.features + 5000, data.labels, data.patients, 2)
     a, b = (probabilities(ElmHead().fit(d, seed=0), d) for d in (data, scaled))
     np.testing.assert_allclose(a, b, atol=1e-4)
 
@@ -101,7 +101,7 @@ def test_the_units_of_the_features_do_not_matter():
 @pytest.mark.parametrize("ridge", [0, 1])
 def test_a_dozen_samples_and_an_absent_class(ridge):
     data = blobs(12, apart=5)
-    data = Examples(data.features, 2 * data.labels, data.patients, n_classes=3)
+    data = FeatureSet(data.features, 2 * data.labels, data.patients, n_classes=3)
     p = probabilities(ElmHead(ridge=ridge, search=QUICK, balanced=True).fit(data, seed=0), data)
     np.testing.assert_array_equal(p.argmax(axis=1), data.labels)
     assert p[:, 1].max() < 0.05
@@ -114,7 +114,7 @@ def test_a_dozen_samples_and_an_absent_class(ridge):
     [
         blobs(2),
         blobs(9, classes=1),
-        Examples(np.ones((9, 3), np.float32), np.arange(9) % 2, np.arange(9), 2),
+        FeatureSet(np.ones((9, 3), np.float32), np.arange(9) % 2, np.arange(9), 2),
     ],
     ids=["one patient", "one class", "constant features"],
 )

@@ -8,7 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load, save
 
-from retinalab.data.phantoms.fundus import draw_fundus
+from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.errors import InputError
 from retinalab.models.exudates.detector import LOWEST, ExudateSvm
 from retinalab.models.exudates.disc import DiscNet, train_disc_net

@@ -10,10 +10,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
-from retinalab.inference.scoring import applied, probabilities
-from retinalab.models import heads
+from retinalab.inference.scoring import apply, probabilities
 from retinalab.models.calibration import fit_calibration
-from retinalab.models.fitted import Examples
+from retinalab.models.fitted import FeatureSet
+from retinalab.models.heads import classical as heads
 
 ORACLES = [
     (heads.LogisticHead(), LogisticRegression(class_weight="balanced", max_iter=500), 1e-3),
@@ -31,7 +31,7 @@ ORACLES = [
 def problem(classes):
     x, y = make_classification(160, 8, n_informative=5, n_classes=classes, random_state=0)
     x = x.astype(np.float32)
-    return Examples(x[:120], y[:120], np.arange(120), classes), x[120:]
+    return FeatureSet(x[:120], y[:120], np.arange(120), classes), x[120:]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -39,7 +39,7 @@ def problem(classes):
 @pytest.mark.parametrize(("head", "oracle", "tolerance"), ORACLES)
 def test_a_head_in_torch_predicts_as_scikit_learn_does(head, oracle, tolerance, classes):
     examples, unseen = problem(classes)
-    ours = probabilities(applied(head.fit(examples, 0).module, unseen))
+    ours = probabilities(apply(head.fit(examples, 0).module, unseen))
     expected = oracle.fit(examples.features, examples.labels).predict_proba(unseen)
     if tolerance is None:  # half a vote is added to each class
         votes = getattr(oracle, "n_neighbors", 20)
@@ -50,7 +50,7 @@ def test_a_head_in_torch_predicts_as_scikit_learn_does(head, oracle, tolerance, 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_the_svm_gives_libsvms_decision_values(classes):
     examples, unseen = problem(classes)
-    ours = applied(heads.SvmHead(balanced=False).fit(examples, 0).module, unseen)
+    ours = apply(heads.SvmHead(balanced=False).fit(examples, 0).module, unseen)
     oracle = OneVsRestClassifier(SVC(gamma=1 / float(examples.features.var(axis=0).sum())))
     expected = oracle.fit(examples.features, examples.labels).decision_function(unseen)
     np.testing.assert_allclose(ours[:, 1] - ours[:, 0] if classes == 2 else ours, expected, atol=1e-4)
@@ -59,9 +59,9 @@ def test_the_svm_gives_libsvms_decision_values(classes):
 @pytest.mark.parametrize("head", [heads.SvmHead(), *(head for head, _, _ in ORACLES)])
 def test_classes_keep_their_places_when_one_is_absent(head):
     examples, unseen = problem(2)
-    usual = probabilities(applied(head.fit(examples, 0).module, unseen))
-    spread = Examples(examples.features, examples.labels * 2, examples.patients, 3)
-    np.testing.assert_allclose(probabilities(applied(head.fit(spread, 0).module, unseen))[:, [0, 2]], usual, atol=1e-5)
+    usual = probabilities(apply(head.fit(examples, 0).module, unseen))
+    spread = FeatureSet(examples.features, examples.labels * 2, examples.patients, 3)
+    np.testing.assert_allclose(probabilities(apply(head.fit(spread, 0).module, unseen))[:, [0, 2]], usual, atol=1e-5)
 
 
 def test_calibration_recovers_the_true_probabilities_or_is_skipped():
@@ -72,7 +72,7 @@ def test_calibration_recovers_the_true_probabilities_or_is_skipped():
         .numpy()
     )
     distorted = 4 * true + np.float32([2, 0, -1])
-    calibrated = applied(fit_calibration(distorted, labels), distorted)
+    calibrated = apply(fit_calibration(distorted, labels), distorted)
     assert np.abs(probabilities(calibrated) - probabilities(true)).mean() < 0.015
     assert fit_calibration(distorted[:20], labels[:20]) is None
 
@@ -82,7 +82,7 @@ def graded(count, seed):
     random = np.random.default_rng(seed)
     grades = random.choice(5, count, p=[0.35, 0.05, 0.3, 0.2, 0.1])
     x = random.normal(size=(count, 60)) + grades[:, None] * 1.2 / 60**0.5
-    return Examples(x.astype(np.float32), grades, np.arange(count), 5)
+    return FeatureSet(x.astype(np.float32), grades, np.arange(count), 5)
 
 
 def test_the_ordinal_head_ranks_grades_better_than_a_logistic_one():
@@ -91,7 +91,7 @@ def test_the_ordinal_head_ranks_grades_better_than_a_logistic_one():
         train, test = graded(150, seed), graded(2000, 100 + seed)
         ordinal, nominal = (
             roc_auc_score(
-                test.labels, probabilities(applied(head.fit(train, 0).module, test.features)), multi_class="ovr"
+                test.labels, probabilities(apply(head.fit(train, 0).module, test.features)), multi_class="ovr"
             )
             for head in (heads.OrdinalHead(c=0.01), heads.LogisticHead(c=0.01, balanced=False))
         )
@@ -104,10 +104,10 @@ def test_on_noise_the_ordinal_head_gives_the_class_shares_and_never_reverses_the
     for seed in range(10):
         x = np.random.default_rng(seed).normal(size=(60, 100)).astype(np.float32)
         grades = np.repeat(np.arange(len(shares)), np.rint(60 * np.array(shares)).astype(int))
-        head = heads.OrdinalHead(c=1e-4).fit(Examples(x, grades, np.arange(60), len(shares)), 0).module
-        at_the_mean = probabilities(applied(head, x.mean(axis=0, keepdims=True)))
+        head = heads.OrdinalHead(c=1e-4).fit(FeatureSet(x, grades, np.arange(60), len(shares)), 0).module
+        at_the_mean = probabilities(apply(head, x.mean(axis=0, keepdims=True)))
         np.testing.assert_allclose(at_the_mean[0], shares, atol=0.05)
-        assert roc_auc_score(grades == grades.max(), probabilities(applied(head, x))[:, -1]) > 0.5
+        assert roc_auc_score(grades == grades.max(), probabilities(apply(head, x))[:, -1]) > 0.5
 
 
 def test_cup_ratios_teach_more_than_the_labels_alone_and_may_have_gaps():
@@ -116,9 +116,9 @@ def test_cup_ratios_teach_more_than_the_labels_alone_and_may_have_gaps():
     ratios = 0.6 + 0.01 * x.sum(axis=1)
     labels = (ratios + random.normal(0, 0.06, len(x)) > 0.65).astype(int)
     ratios[::7] = np.nan
-    train = Examples(x, labels, np.arange(len(x)), 2, ratios).take(np.arange(80))
+    train = FeatureSet(x, labels, np.arange(len(x)), 2, ratios).take(np.arange(80))
     without, aided = (
-        roc_auc_score(labels[80:], applied(heads.OrdinalHead(1e-3, cup_weight=w).fit(train, 0).module, x[80:])[:, 1])
+        roc_auc_score(labels[80:], apply(heads.OrdinalHead(1e-3, cup_weight=w).fit(train, 0).module, x[80:])[:, 1])
         for w in (0.0, 1.0)
     )
     assert aided > without + 0.03

@@ -5,9 +5,9 @@ from torch.nn import functional as F
 
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe, Transforms
-from retinalab.models.backbones import Timm
-from retinalab.models.layer_features import Layers, LayerStatistics
+from retinalab.models.features.layers import Layers, LayerStatistics
 from retinalab.models.network import Network
+from retinalab.models.networks.backbones import Timm
 
 VIT = Timm("vit_tiny_patch16_224", pretrained=False, options={"depth": 3, "embed_dim": 24})
 CNN = Timm("test_convnext", pretrained=False, mean=(0.2, 0.3, 0.4), std=(0.3, 0.2, 0.1))

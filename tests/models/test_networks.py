@@ -9,12 +9,12 @@ from torch.nn import functional as F
 
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe, Transforms
-from retinalab.models.backbones import Timm
-from retinalab.models.lightcnn import MaxFeatureMap
+from retinalab.methods.optimising import OptimizerConfig
 from retinalab.models.network import Network
-from retinalab.models.retfound import Retfound
-from retinalab.models.unet import Tiled, Unet
-from retinalab.tasks.optimising import Optimising
+from retinalab.models.networks.backbones import Timm
+from retinalab.models.networks.lightcnn import MaxFeatureMap
+from retinalab.models.networks.retfound import Retfound
+from retinalab.models.networks.unet import Tiled, Unet
 
 SMALL = {"embed_dim": 32, "depth": 3, "num_heads": 2}
 
@@ -38,8 +38,8 @@ def test_an_mae_checkpoint_loads_whole_and_trains(tmp_path):
     loaded = network.body.state_dict()
     assert {name.partition(".")[0] for name in set(loaded) ^ set(encoder)} == {"norm", "fc_norm", "head"}
     assert all(torch.equal(loaded[name], encoder[name]) for name in set(loaded) & set(encoder))
-    assert network.blueprint.mean == (0.485, 0.456, 0.406)
-    assert str(tmp_path) not in repr(network.blueprint)
+    assert network.spec.mean == (0.485, 0.456, 0.406)
+    assert str(tmp_path) not in repr(network.spec)
 
 
 @pytest.mark.full_size
@@ -51,7 +51,7 @@ def test_a_full_size_checkpoint_loads_and_vit_large_takes_a_step(tmp_path):
     assert all(
         torch.equal(tensor, encoder[name]) for name, tensor in network.body.state_dict().items() if name in encoder
     )
-    optimising = Optimising(layer_decay=0.65, checkpointing=True)
+    optimising = OptimizerConfig(layer_decay=0.65, checkpointing=True)
     optimising.adapt(network.body)
     F.cross_entropy(network(torch.rand(1, 3, 224, 224) * 255), torch.tensor([2])).backward()
     optimising.optimiser(network.body, fused=True).step()
@@ -100,12 +100,12 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
 
 def test_without_access_the_error_says_how_to_get_it():
     with pytest.raises(InputError, match=r"gated.*huggingface\.co/YukunZhou.*model=dinov2"):
-        Retfound("RETFound_mae_shanghai").blueprint()
+        Retfound("RETFound_mae_shanghai").spec()
 
 
 def test_layer_decay_warm_up_and_weight_decay_reach_the_optimiser():
     vit = timm.create_model("vit_tiny_patch16_224", global_pool="avg", **SMALL)
-    optimising = Optimising(lr=1.0, layer_decay=0.5, warmup=0.2, weight_decay=0.05)
+    optimising = OptimizerConfig(lr=1.0, layer_decay=0.5, warmup=0.2, weight_decay=0.05)
     optimiser = optimising.optimiser(vit)
 
     def setting(name, key):
@@ -128,7 +128,7 @@ def test_layer_decay_warm_up_and_weight_decay_reach_the_optimiser():
 )
 def test_all_but_the_last_blocks_can_be_frozen(name, options, trained):
     body = timm.create_model(name, **options)
-    Optimising(train_blocks=2).adapt(body)
+    OptimizerConfig(train_blocks=2).adapt(body)
     assert all(parameter.requires_grad == key.startswith(trained) for key, parameter in body.named_parameters())
     assert name != "resnet18" or (body.layer4[0].bn1.training and not body.bn1.training)
 

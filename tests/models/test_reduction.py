@@ -6,9 +6,9 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import StandardScaler
 
-from retinalab.models import reduction
-from retinalab.models.fitted import Examples
-from retinalab.models.reduction import Reduction
+from retinalab.models.fitted import FeatureSet
+from retinalab.models.heads import reduction
+from retinalab.models.heads.reduction import Reduction
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +21,7 @@ def examples(n, d, classes=3):
     labels = np.arange(n) ** 2 % 7 % classes  # of unequal sizes
     latent = (rng.normal(size=(n, d)) + rng.normal(size=(classes, d))[labels]) * 0.8 ** np.arange(d)
     x = (latent @ rng.normal(size=(d, d)) + 0.05 * rng.normal(size=(n, d))) * rng.uniform(0.1, 5, d) + 7
-    return Examples(x.astype(np.float32), labels, np.arange(n), classes)
+    return FeatureSet(x.astype(np.float32), labels, np.arange(n), classes)
 
 
 def apply(step, x):
@@ -86,7 +86,7 @@ def test_discriminants_come_first_then_principal_directions_across_them(classes,
 def test_few_samples_constant_features_and_an_absent_class(standardise, components, lda_features, outputs):
     data = examples(10, 30, classes=2)
     data.features[:, :2] = [0, 0.1]
-    data = Examples(data.features, 2 * data.labels, data.patients, n_classes=3)
+    data = FeatureSet(data.features, 2 * data.labels, data.patients, n_classes=3)
     step = Reduction(standardise, components, lda_features).fit(data, seed=0)
     out = apply(step, data.features)
     assert out.shape == (10, outputs)
@@ -99,7 +99,7 @@ def test_few_samples_constant_features_and_an_absent_class(standardise, componen
 
 @pytest.mark.parametrize("components", [3, None])
 def test_nothing_varies(components):
-    data = Examples(np.full((6, 4), 0.3, np.float32), np.arange(6) % 2, np.arange(6), 2)
+    data = FeatureSet(np.full((6, 4), 0.3, np.float32), np.arange(6) % 2, np.arange(6), 2)
     assert not reduced(data, components=components).any()
 
 

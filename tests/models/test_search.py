@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from retinalab.models.search import ModifiedPelican, MothFlame, Pelican, RandomSearch
+from retinalab.models.heads.search import ModifiedPelican, MothFlame, Pelican, RandomSearch
 
 GUIDED = [MothFlame, Pelican, ModifiedPelican]
 ALL = [RandomSearch, *GUIDED]

@@ -11,17 +11,17 @@ import torch
 from safetensors.torch import save_file
 from timm.models import _builder
 
-from retinalab.data.scales import Scale
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.inference.saved import save_model
-from retinalab.models.backbones import Timm
-from retinalab.models.features import Backbone
-from retinalab.models.layer_features import Layers, LayerStatistics
+from retinalab.models.features.fixed import Backbone
+from retinalab.models.features.layers import Layers, LayerStatistics
 from retinalab.models.network import Model, Network
-from retinalab.models.retfound import Retfound
-from retinalab.models.unet import Unet
-from retinalab.models.weights import read_weights
+from retinalab.models.networks.backbones import Timm
+from retinalab.models.networks.retfound import Retfound
+from retinalab.models.networks.unet import Unet
+from retinalab.models.networks.weights import read_weights
+from retinalab.targets.label_scheme import LabelScheme
 
 CNN, VIT = "test_resnet", "test_vit"
 SMALL = {"embed_dim": 32, "depth": 2, "num_heads": 2}
@@ -133,7 +133,7 @@ def test_timms_key_conversion_and_the_resizing_of_positions_apply(tmp_path):
 @pytest.mark.parametrize("name", [CNN, "test_efficientnet"])
 def test_a_runs_own_file_loads_where_it_holds_the_backbone(tmp_path, name, source, use):
     file = written(tmp_path, weights(name))
-    save_model(tmp_path / "fold_0", Model(network_for(source, name, file), []), Scale.of("", "a", "b"))
+    save_model(tmp_path / "fold_0", Model(network_for(source, name, file), []), LabelScheme.of("", "a", "b"))
     own = tmp_path / ("features.safetensors" if source in ("backbone", "layers") else "fold_0/model.safetensors")
     built = []
     for path in (file, own):
@@ -146,7 +146,7 @@ def test_a_runs_own_file_loads_where_it_holds_the_backbone(tmp_path, name, sourc
 
 def test_a_runs_file_that_holds_only_the_first_layers_is_no_whole_backbone(tmp_path):
     network = network_for("layers", CNN, written(tmp_path, weights(CNN)))
-    save_model(tmp_path / "fold_0", Model(network, []), Scale.of("", "a", "b"))
+    save_model(tmp_path / "fold_0", Model(network, []), LabelScheme.of("", "a", "b"))
     with pytest.raises(InputError, match="lacks"):
         network_for("classifier", CNN, tmp_path / "features.safetensors")
 

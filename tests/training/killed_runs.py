@@ -9,7 +9,7 @@ import threading
 from pathlib import Path
 
 from retinalab.cli.main import main
-from retinalab.tasks.classifier import Classifier
+from retinalab.methods.classifier import Classifier
 
 
 def doomed(arguments, steps, delay):

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from commands import refusal, tiny
-from retinalab.data.phantoms.cohort import FundusCohort
+from retinalab.datasets.synthetic.cohort import FundusCohort
 from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import grey_levels
 from retinalab.inference.ensemble import Ensemble
-from retinalab.tasks.classifier import Classifier
+from retinalab.methods.classifier import Classifier
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 import layouts
 from commands import metrics_of, refusal, retinalab, tiny
-from retinalab.data.phantoms.cohort import FundusCohort
+from retinalab.datasets.synthetic.cohort import FundusCohort
 
 SAME = ("data=demo", "data.patients=12", "data.size=128", "logger=csv")
 GRADER = ("model=knn", "data.task=grade", "data.patients=18", "split=official")

@@ -8,8 +8,8 @@ import pytest
 
 import layouts
 from commands import refusal, retinalab, tiny
-from retinalab.tasks import gradient
-from retinalab.tasks.classifier import Classifier
+from retinalab.methods import gradient
+from retinalab.methods.classifier import Classifier
 from retinalab.training.folder import RunFolder
 
 RUN = (

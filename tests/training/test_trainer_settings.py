@@ -8,8 +8,8 @@ import timm
 import torch
 
 from commands import metrics_of
-from retinalab.training.devices import Trainers
-from retinalab.training.team import Team
+from retinalab.training.devices import TrainerFactory
+from retinalab.training.distributed import Team
 
 QUICK = ("imf.band=none", "report.images=false", "data.batch_size=4")  # an epoch has four batches
 
@@ -34,7 +34,7 @@ def test_synchronised_batch_norm_keeps_efficientnets_activations():
     torch.manual_seed(0)
     network, images = timm.create_model("test_efficientnet").eval(), torch.randn(2, 3, 32, 32)
     expected, keys = network(images), list(network.state_dict())
-    trainer = Trainers(max_epochs=1, accelerator="cpu", devices=1, sync_batchnorm=True).new(Team())
+    trainer = TrainerFactory(max_epochs=1, accelerator="cpu", devices=1, sync_batchnorm=True).new(Team())
     converter = trainer._accelerator_connector._layer_sync
     network = converter.apply(network)
     assert isinstance(network.bn1, torch.nn.SyncBatchNorm)

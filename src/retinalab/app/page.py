@@ -12,7 +12,7 @@ from PIL import Image
 
 from retinalab.app.results import first_figures, map_figures, part
 from retinalab.app.uploads import Upload, on_disk, taken
-from retinalab.data.phantoms.fundus import draw_fundus
+from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.errors import InputError
 from retinalab.imaging.capture import Source
 from retinalab.inference.predictor import Predictor

@@ -12,8 +12,8 @@ from retinalab.audit.files import no_retina
 from retinalab.audit.finding import Finding
 from retinalab.audit.modalities import missing_modalities
 from retinalab.audit.shortcuts import Strength, cues, shortcuts
-from retinalab.data.samples import Samples
-from retinalab.data.survey import Survey
+from retinalab.data.image_stats_cache import ImageStatsCache
+from retinalab.data.sample_table import SampleTable
 from retinalab.imaging.recipe import Geometry
 
 _SEEN_COLUMNS = {"colour": ["image"], "faf": ["faf"], "both": ["image", "faf"]}
@@ -34,11 +34,11 @@ class Audit:
 
 
 def audit(
-    samples: Samples, geometry: Geometry, cache_dir: Path, gradings: Mapping[str, pd.Series] | None = None
+    samples: SampleTable, geometry: Geometry, cache_dir: Path, gradings: Mapping[str, pd.Series] | None = None
 ) -> Audit:
     """Of samples that have been surveyed."""
-    survey = Survey(samples, cache_dir)
-    files, traits = samples.files, survey.traits()
+    survey = ImageStatsCache(samples, cache_dir)
+    files, image_stats = samples.files, survey.image_stats()
     columns = _SEEN_COLUMNS[geometry.widefield.modalities if geometry.widefield else "colour"]
     judged: list[tuple[Strength, Finding | None]] = []
     if not samples.mask_rule:  # no cue tells where in an image a lesion lies
@@ -46,10 +46,10 @@ def audit(
             chosen = (files.column == column).to_numpy()
             # With these files as the samples' images, a finding shows the ones that it is about.
             having = samples.take(files.row[chosen]).with_columns(image=files.file[chosen].to_numpy())
-            judged += shortcuts(having, cues(traits[chosen], "FAF" * (column == "faf")))
+            judged += shortcuts(having, cues(image_stats[chosen], "FAF" * (column == "faf")))
         if len(columns) > 1:
             judged += missing_modalities(samples)
     findings = [finding for _, finding in judged if finding]
-    findings += repeated_eyes(samples, survey.lookalikes(), gradings or {})
-    findings += no_retina(samples, traits, geometry.modality)
+    findings += repeated_eyes(samples, survey.near_duplicates(), gradings or {})
+    findings += no_retina(samples, image_stats, geometry.modality)
     return Audit(findings, [strength for strength, _ in judged])

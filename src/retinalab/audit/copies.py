@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from retinalab.audit.finding import Finding, shown
-from retinalab.data.samples import Samples, linked
+from retinalab.data.sample_table import SampleTable, linked
 
 
-def repeated_eyes(samples: Samples, copies: np.ndarray, gradings: Mapping[str, pd.Series]) -> Iterator[Finding]:
+def repeated_eyes(samples: SampleTable, copies: np.ndarray, gradings: Mapping[str, pd.Series]) -> Iterator[Finding]:
     """Yield the findings on exact duplicates, near duplicates, and conflicting labels among the images of one eye.
 
     Args:

@@ -8,7 +8,7 @@ import numpy as np
 from retinalab.audit.finding import Finding, shown
 from retinalab.data.masks import marks_on
 from retinalab.data.parallel import on_all_cores
-from retinalab.data.samples import Samples
+from retinalab.data.sample_table import SampleTable
 from retinalab.errors import InputError
 from retinalab.imaging.capture import Photograph
 from retinalab.imaging.reading import ImageFile
@@ -16,7 +16,7 @@ from retinalab.imaging.recipe import Modality
 from retinalab.imaging.retina_check import is_empty
 
 
-def unreadable(samples: Samples, problems: Mapping[int, str]) -> Iterator[Finding]:
+def unreadable(samples: SampleTable, problems: Mapping[int, str]) -> Iterator[Finding]:
     if problems:
         text = f"Images that cannot be read: {len(problems)}. A run is refused until they are replaced or taken out."
         reasons = [problem.removeprefix(f"{samples.root}/") for problem in problems.values()]
@@ -26,9 +26,9 @@ def unreadable(samples: Samples, problems: Mapping[int, str]) -> Iterator[Findin
         yield Finding("Unreadable images", text, images.assign(file=np.where(at_fault, faf, images.file)))
 
 
-def no_retina(samples: Samples, traits: np.ndarray, modality: Modality) -> Iterator[Finding]:
-    """`traits` are those of `samples.files`. Other modalities than the fundus can only be found empty."""
-    objections = traits["objection"].astype(str)
+def no_retina(samples: SampleTable, image_stats: np.ndarray, modality: Modality) -> Iterator[Finding]:
+    """`image_stats` are those of `samples.files`. Other modalities than the fundus can only be found empty."""
+    objections = image_stats["objection"].astype(str)
     if (odd := objections != "" if modality == "fundus" else np.array([*map(is_empty, objections)])).any():
         files = samples.files[odd]
         images = shown(samples, files.row, remarks=objections[odd])
@@ -36,7 +36,7 @@ def no_retina(samples: Samples, traits: np.ndarray, modality: Modality) -> Itera
         yield Finding("No retina", text, images.assign(file=files.file.to_numpy()))
 
 
-def misfit_annotations(samples: Samples) -> Iterator[Finding]:
+def misfit_annotations(samples: SampleTable) -> Iterator[Finding]:
     table = samples.table
     rows = np.flatnonzero(table[["disc_x", "faf_disc_x"]].notna().any(axis=1) | (table["mask"] != ""))
     reasons = list(on_all_cores(_misfit, [(samples, row) for row in rows], "Checking annotations"))
@@ -45,7 +45,7 @@ def misfit_annotations(samples: Samples) -> Iterator[Finding]:
         yield Finding("Annotations that do not fit", text, shown(samples, problems, remarks=problems.values()))
 
 
-def _misfit(samples: Samples, row: int) -> str | None:
+def _misfit(samples: SampleTable, row: int) -> str | None:
     source, mask = samples.sources[row], samples.table["mask"][row]
     try:
         for path, centre in ((source.image or source.faf, source.disc), (source.faf, source.faf_disc)):

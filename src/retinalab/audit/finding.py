@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from retinalab.data.samples import Samples
+from retinalab.data.sample_table import SampleTable
 from retinalab.errors import examples, without_examples
 
 COLUMNS = ["group", "id", "file", "label", "patient", "remark"]
@@ -35,7 +35,7 @@ class Finding:
         return self.text + examples(sets)
 
 
-def shown(samples: Samples, rows: Iterable[int], groups: Any = None, remarks: Any = "") -> pd.DataFrame:
+def shown(samples: SampleTable, rows: Iterable[int], groups: Any = None, remarks: Any = "") -> pd.DataFrame:
     """A finding's images. Without `groups`, each stands alone."""
     table = samples.table.iloc[list(rows)].reset_index(drop=True)
     return table.assign(

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from retinalab.audit.finding import Finding, shown
-from retinalab.data.samples import Samples
+from retinalab.data.sample_table import SampleTable
 from retinalab.data.splits import ROLES
 from retinalab.errors import listing
 
 FEW_PATIENTS = 10  # with fewer, a recall of one half has an interval wider than 0.2 to 0.8
 
 
-def on_both_sides(samples: Samples, folds: list[np.ndarray], split: str, outcome: str) -> Iterator[Finding]:
+def on_both_sides(samples: SampleTable, folds: list[np.ndarray], split: str, outcome: str) -> Iterator[Finding]:
     """`folds` hold each sample's role. A patient is shown in the first fold that leaks."""
     roles = pd.Series("", samples.table.index)
     for fold in folds:

@@ -13,11 +13,11 @@ from retinalab.audit.files import misfit_annotations, unreadable
 from retinalab.audit.finding import Finding
 from retinalab.audit.folds import on_both_sides, small_classes
 from retinalab.audit.output import check_free, publish
-from retinalab.data.module import RetinaData
+from retinalab.data.image_stats_cache import ImageStatsCache
 from retinalab.data.parallel import refuse_unusable
-from retinalab.data.samples import Samples
+from retinalab.data.sample_table import SampleTable
 from retinalab.data.splits import Split
-from retinalab.data.survey import Survey
+from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError
 from retinalab.settings import settings
 
@@ -34,14 +34,14 @@ def inspect(inspection: Inspection, folder: Path) -> None:
     check_free(folder)
     data, cache_dir = inspection.data, inspection.cache_dir
     samples = _load(data, cache_dir)
-    problems = Survey(samples, cache_dir).fill()
+    problems = ImageStatsCache(samples, cache_dir).fill()
     if len(problems) == len(samples):
         refuse_unusable(problems.values(), len(samples), "images")
     findings = list(unreadable(samples, problems))
     # The folds are judged as they will be once those files are replaced. That two are empty joins no patients.
     kept = np.setdiff1d(np.arange(len(samples)), list(problems))
     readable = samples.take(kept)
-    copies = np.vstack([readable.exact_copies(), Survey(readable, cache_dir).lookalikes()])
+    copies = np.vstack([readable.exact_copies(), ImageStatsCache(readable, cache_dir).near_duplicates()])
     data.samples = samples.with_given_patients().joined(kept[copies])
     findings += _of_folds(data, inspection.split)
     readable = data.samples.take(kept)
@@ -51,7 +51,7 @@ def inspect(inspection: Inspection, folder: Path) -> None:
     publish(Audit(findings, found.strengths), readable, data.title_with_task, inspection.report_images, folder)
 
 
-def _load(data: RetinaData, cache_dir: Path) -> Samples:
+def _load(data: RetinaData, cache_dir: Path) -> SampleTable:
     only_masks = not data.tasks or bool(getattr(data, "mask_values", None))
     data.choose_task(masks=only_masks or (data.task in data.mask_tasks and data.task not in data.tasks))
     return data.load(cache_dir, order_matters=False)
@@ -72,7 +72,7 @@ def _of_folds(data: RetinaData, split: Split) -> Iterator[Finding]:
     yield from map(Finding.of_note, plan.notes)
     if not samples.mask_rule:
         tested = samples.table.iloc[np.concatenate([fold.test for fold in plan.folds])]
-        yield from small_classes(tested, samples.scale.classes)
+        yield from small_classes(tested, samples.scheme.classes)
 
 
 def _other_gradings(data: RetinaData) -> Iterator[tuple[str, pd.Series]]:
@@ -80,9 +80,9 @@ def _other_gradings(data: RetinaData) -> Iterator[tuple[str, pd.Series]]:
     if data.reads_masks or data.shuffle_labels:
         return
     measures = {data.tasks[data.task].measure}
-    for task, scale in data.tasks.items():
-        if scale.measure not in measures:
-            measures.add(scale.measure)
+    for task, scheme in data.tasks.items():
+        if scheme.measure not in measures:
+            measures.add(scheme.measure)
             other = copy(data)
             other.task = task
             with suppress(InputError):  # this copy of the dataset lacks them

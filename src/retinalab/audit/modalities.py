@@ -10,12 +10,12 @@ from scipy.stats import fisher_exact
 
 from retinalab.audit.finding import Finding, shown
 from retinalab.audit.shortcuts import ADVICE, Strength
-from retinalab.data.samples import Samples
+from retinalab.data.sample_table import SampleTable
 
 FALSE_ALARMS = 0.01
 
 
-def missing_modalities(samples: Samples) -> Iterator[tuple[Strength, Finding | None]]:
+def missing_modalities(samples: SampleTable) -> Iterator[tuple[Strength, Finding | None]]:
     labels, patients = samples.labels, samples.patients
     present = np.unique(labels)
     for column, cue in (("faf", "a missing FAF image"), ("image", "a missing colour image")):
@@ -29,7 +29,7 @@ def missing_modalities(samples: Samples) -> Iterator[tuple[Strength, Finding | N
         excess = {k: lacks[labels == k].mean() - lacks[labels != k].mean() for k in present}
         judged = [max(excess, key=excess.__getitem__)] if len(present) == 2 else present
         chance, best = min((fisher_exact(_counts(labels[once] == k, lacks[once])).pvalue, k) for k in judged)
-        name, auroc = samples.scale.classes[best], float(0.5 + abs(excess[best]) / 2)
+        name, auroc = samples.scheme.classes[best], float(0.5 + abs(excess[best]) / 2)
         found = bool(chance * len(judged) < FALSE_ALARMS)
         others, ours = _counts(labels == best, lacks)
         text = (

@@ -7,13 +7,13 @@ import pandas as pd
 from retinalab.audit.checks import Audit
 from retinalab.audit.finding import COLUMNS
 from retinalab.audit.gallery import galleries
-from retinalab.data.samples import Samples
+from retinalab.data.sample_table import SampleTable
 from retinalab.data.tables import write_table
 from retinalab.errors import InputError
-from retinalab.evaluation.pages import write_page
-from retinalab.evaluation.terminal import print_table
-from retinalab.evaluation.wording import cue_rows
 from retinalab.files import write_json
+from retinalab.reporting.pages import write_page
+from retinalab.reporting.terminal import print_table
+from retinalab.reporting.wording import cue_rows
 
 _MOST_GROUPS = 60
 
@@ -23,7 +23,7 @@ def check_free(folder: Path) -> None:
         raise InputError(f"{folder} already holds {taken[0]}. Choose another hydra.run.dir.")
 
 
-def publish(found: Audit, samples: Samples, data: str, with_images: bool, folder: Path) -> None:
+def publish(found: Audit, samples: SampleTable, data: str, with_images: bool, folder: Path) -> None:
     title, subtitle = f"Audit of {data}", f"Readable images: {len(samples)}. Patients: {samples.patients.max() + 1}"
     classes = samples.table.groupby("label").patient.agg(["size", "nunique"])
     write_page(
@@ -31,7 +31,7 @@ def publish(found: Audit, samples: Samples, data: str, with_images: bool, folder
         "audit.html",
         title=title,
         subtitle=subtitle,
-        classes=classes.reindex(samples.scale.classes, fill_value=0).itertuples(),
+        classes=classes.reindex(samples.scheme.classes, fill_value=0).itertuples(),
         cues=cue_rows(found.cues),
         notes=[finding.text + finding.naming * with_images for finding in found.findings],
         findings=galleries(found.findings, samples.root, _MOST_GROUPS) if with_images else [],

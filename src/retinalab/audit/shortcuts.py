@@ -12,9 +12,9 @@ from scipy.stats import norm
 from sklearn.ensemble import ExtraTreesClassifier
 
 from retinalab.audit.finding import Finding, shown
-from retinalab.data.dealing import deal, shuffled_ranks
-from retinalab.data.samples import Samples
-from retinalab.evaluation.metrics import point_scores
+from retinalab.data.sample_table import SampleTable
+from retinalab.stratify import assign_parts, random_ranks
+from retinalab.targets.class_metrics import point_scores
 
 FALSE_ALARMS = 0.002  # shared among all cues and classes; folds that learn from each other raise it a few times
 LEAST_AUROC = 0.65  # large datasets make weaker cues significant, but those flatter a score little
@@ -41,9 +41,14 @@ class Strength:
     doubtful: bool = False  # there are too few patients to tell it from luck
 
 
-def cues(traits: np.ndarray, modality: str) -> list[Cue]:
-    size, border, colour, quality = traits["size"], traits["border"], traits["colour"], traits["quality"]
-    formats = traits["format"].astype(str)
+def cues(image_stats: np.ndarray, modality: str) -> list[Cue]:
+    size, border, colour, quality = (
+        image_stats["size"],
+        image_stats["border"],
+        image_stats["colour"],
+        image_stats["quality"],
+    )
+    formats = image_stats["format"].astype(str)
     found = [
         Cue("image size", np.column_stack([size, size[:, 0] / size[:, 1]]), lambda i: "{:g} x {:g}".format(*size[i])),
         Cue(
@@ -61,7 +66,7 @@ def cues(traits: np.ndarray, modality: str) -> list[Cue]:
     return [replace(cue, name=f"{cue.name} of the {modality}") for cue in found] if modality else found
 
 
-def shortcuts(samples: Samples, all_cues: list[Cue]) -> Iterator[tuple[Strength, Finding | None]]:
+def shortcuts(samples: SampleTable, all_cues: list[Cue]) -> Iterator[tuple[Strength, Finding | None]]:
     rows = _capped(samples)
     present, labels = np.unique(samples.labels[rows], return_inverse=True)
     patients = samples.patients[rows]
@@ -70,7 +75,7 @@ def shortcuts(samples: Samples, all_cues: list[Cue]) -> Iterator[tuple[Strength,
     judged = range(len(present) == 2, len(present))  # of two classes, each is the other's complement
     alarms = FALSE_ALARMS / (len(all_cues) * len(judged))
     thresholds = {k: max(_by_chance(patients, labels == k, alarms), LEAST_AUROC) for k in judged}
-    folds = deal(shuffled_ranks(patients, "audit"), labels, [1.0] * _FOLDS)
+    folds = assign_parts(random_ranks(patients, "audit"), labels, [1.0] * _FOLDS)
     for cue in all_cues:
         if ((values := cue.values[rows]) == values[0]).all():
             yield Strength(cue.name, 0.5), None
@@ -79,7 +84,7 @@ def shortcuts(samples: Samples, all_cues: list[Cue]) -> Iterator[tuple[Strength,
         scores = point_scores(labels, probabilities)
         auroc = {k: scores[f"class/{k}/auroc"] for k in judged}
         best = max(judged, key=lambda k: auroc[k] - thresholds[k])
-        name, found = samples.scale.classes[present[best]], auroc[best] >= thresholds[best]
+        name, found = samples.scheme.classes[present[best]], auroc[best] >= thresholds[best]
         text = f"Shortcut: {cue.name} alone tells {name} from the rest with AUROC {auroc[best]:.2f}. {ADVICE}"
         typical = _most_typical(probabilities[:, best], labels == best)
         images = shown(samples, rows[typical], labels[typical] == best, map(cue.describe, rows[typical]))
@@ -88,8 +93,8 @@ def shortcuts(samples: Samples, all_cues: list[Cue]) -> Iterator[tuple[Strength,
         yield Strength(cue.name, auroc[best], name, thresholds[best], found, doubtful), finding if found else None
 
 
-def _capped(samples: Samples) -> np.ndarray:
-    rows = np.argsort(shuffled_ranks(samples.table.id, "audit"))
+def _capped(samples: SampleTable) -> np.ndarray:
+    rows = np.argsort(random_ranks(samples.table.id, "audit"))
     return rows[pd.Series(rows).groupby(samples.labels[rows]).cumcount() < _MOST_PER_CLASS]
 
 

@@ -30,13 +30,13 @@ def main(arguments: list[str]) -> None:
 def _job(config: DictConfig, folder: Path) -> None:
     if "data" not in config:
         raise InputError("Name the data to audit, such as data=idrid, or data=demo for generated images.")
-    from retinalab.cli.building import build, refuse_unknown_settings, top_level
-    from retinalab.cli.chosen import chosen_settings
+    from retinalab.configuration.building import build, refuse_unknown_settings, top_level
+    from retinalab.configuration.chosen import chosen_settings
 
     refuse_unknown_settings(config, "audit", ("data", "split"))
 
     from retinalab.audit.inspection import Inspection, inspect
-    from retinalab.tasks.base import Unused
+    from retinalab.methods.base import Unused
     from retinalab.training.unused import unused_notes
 
     for note in unused_notes(chosen_settings(config), [Unused(_FOR_TRAINING, "nothing is trained here")]):

@@ -17,10 +17,10 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("overrides", nargs="*", help="as for training, such as imf.band=2-4 or imf=pyemd")
     options = parser.parse_intermixed_args(arguments)
 
-    from retinalab.cli.building import build
     from retinalab.cli.composing import explained_mistakes
-    from retinalab.evaluation.bands_figure import draw_bands
+    from retinalab.configuration.building import build
     from retinalab.imaging.recipe import Recipe
+    from retinalab.reporting.bands_figure import draw_bands
 
     with (
         explained_mistakes("config", options.overrides),

@@ -22,7 +22,7 @@ def main(arguments: list[str]) -> None:
 
     from retinalab.data.cache_folders import cache_folders
     from retinalab.data.store import megabytes
-    from retinalab.evaluation.terminal import print_table
+    from retinalab.reporting.terminal import print_table
 
     cache_dir = options.dir.expanduser()
     folders = list(cache_folders(cache_dir))

@@ -17,9 +17,9 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
 
     from retinalab.evaluation.comparison import compare
-    from retinalab.evaluation.comparison_output import comparison_paths, print_comparison, write_comparison
     from retinalab.evaluation.runs import read_runs
     from retinalab.outputs import Outputs
+    from retinalab.reporting.comparison import comparison_paths, print_comparison, write_comparison
 
     if options.out:
         Outputs().check(comparison_paths(options.out))

@@ -22,14 +22,14 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from retinalab import conf  # type: ignore[attr-defined]
-from retinalab.cli.overrides import key_of, protected, quote
 from retinalab.cli.reporting import AlreadyReported, exit_if_expected
+from retinalab.configuration.overrides import key_of, protected, quote
 from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.failures import message
 from retinalab.files import flattened
 from retinalab.process import is_follower
 from retinalab.questions import Unclear
-from retinalab.training.quiet import quieten
+from retinalab.training.logging import quiet_libraries
 
 log = logging.getLogger(__name__)
 COMMAND_VARIABLE = "RETINALAB_COMMAND"  # in the environment, so that jobs on other processes and nodes see it
@@ -60,7 +60,7 @@ def explained_mistakes(config_name: str, arguments: list[str]) -> Iterator[None]
 
 
 def _one_job(job: Job, asking: Callable[[Unclear], InputError], config: DictConfig) -> None:
-    quieten()
+    quiet_libraries()
     state = HydraConfig.get()
     folder = Path(state.runtime.output_dir)
     try:

@@ -6,7 +6,7 @@ from omegaconf import DictConfig
 
 from retinalab.cli.composing import run_with_hydra
 from retinalab.errors import InputError
-from retinalab.training.quiet import quieten
+from retinalab.training.logging import quiet_libraries
 
 HELP = """\
 Score a trained run on other data, with nothing refitted. Images that it learned from are left out.
@@ -31,12 +31,12 @@ def main(arguments: list[str]) -> None:
 def _job(config: DictConfig, folder: Path) -> None:
     if "data" not in config:
         raise InputError("Name the data to score on, such as data=idrid.")
-    from retinalab.cli.building import build, invocation, refuse_unknown_settings, top_level
+    from retinalab.configuration.building import build, invocation, refuse_unknown_settings, top_level
 
     refuse_unknown_settings(config, "evaluate", ("data", "logger"))
 
     from retinalab.training.external import Evaluation, evaluate
 
-    quieten()
+    quiet_libraries()
     parts = {"data": build(config, "data"), "tracker": build(config, "logger")}
     evaluate(top_level(Evaluation, config, **parts, invocation=invocation(config, "data")), folder)

@@ -33,8 +33,8 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
 
     from retinalab.inference.destinations import picture_paths
+    from retinalab.inference.preprocessed_image import NotARetina
     from retinalab.inference.saliency.maps import check_request
-    from retinalab.inference.sight import NotARetina
     from retinalab.outputs import Outputs
 
     predictor, threshold = load_predictor(options)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from retinalab.cli.predict import require_extra, run_parser
-from retinalab.training.quiet import quieten
+from retinalab.training.logging import quiet_libraries
 
 
 def main(arguments: list[str]) -> None:
@@ -16,7 +16,7 @@ def main(arguments: list[str]) -> None:
     from retinalab.inference.export import description_path, export_onnx
 
     ensemble = Ensemble.load(options.run, options.fold)
-    quieten()
+    quiet_libraries()
     difference = export_onnx(ensemble, options.out)
     print(f"Wrote {options.out} and {description_path(options.out)}.")
     print(f"On generated images, ONNX Runtime and torch differ by at most {difference:.1e}.")

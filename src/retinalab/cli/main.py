@@ -6,7 +6,7 @@ import sys
 
 from retinalab.cli.reporting import reported
 from retinalab.process import tune_process
-from retinalab.training.quiet import quieten
+from retinalab.training.logging import quiet_libraries
 
 VERBS = {
     "audit": "look for duplicates, conflicting labels and shortcuts in a dataset: data=...",
@@ -35,7 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
     )
     parser.add_argument("command", choices=VERBS, help=argparse.SUPPRESS)
     verb = parser.parse_args(arguments[:1] or ["--help"]).command
-    quieten()
+    quiet_libraries()
     tune_process()
     with reported():
         importlib.import_module(f"retinalab.cli.{verb}").main(arguments[1:])

@@ -80,10 +80,10 @@ def add_image_options(parser: argparse.ArgumentParser) -> None:
 def load_predictor(options: argparse.Namespace) -> tuple["Predictor", float | None]:
     """The predictor, and the threshold if a sensitivity is wanted."""
     import retinalab
-    from retinalab.training.quiet import quieten
+    from retinalab.training.logging import quiet_libraries
 
     predictor = retinalab.load(options.run, options.fold, device=options.device, check=not options.no_check)
-    quieten()
+    quiet_libraries()
     if predictor.check and not predictor.ensemble.profiles:
         log.warning("This run has no record of its training images, so images of another kind are not marked.")
     if options.sensitivity is None:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from retinalab.cli import train
-from retinalab.cli.overrides import key_of
+from retinalab.configuration.overrides import key_of
 from retinalab.errors import InputError
 
 

@@ -9,7 +9,7 @@ from omegaconf import DictConfig
 
 from retinalab.cli.composing import run_with_hydra
 from retinalab.process import is_follower
-from retinalab.training.quiet import quieten
+from retinalab.training.logging import quiet_libraries
 
 _GROUPS = ("data", "split", "transforms", "imf", "augment", "model", "trainer", "logger")
 HELP = """\
@@ -34,17 +34,17 @@ def main(arguments: list[str]) -> None:
 
 
 def _job(config: DictConfig, folder: Path) -> None:
-    from retinalab.cli.building import OPTIONAL_GROUPS, build, invocation, refuse_unknown_settings, top_level
+    from retinalab.configuration.building import OPTIONAL_GROUPS, build, invocation, refuse_unknown_settings, top_level
 
     refuse_unknown_settings(config, "train", (*_GROUPS, *OPTIONAL_GROUPS))
     # What is quick to import comes first, so that most mistakes are refused at once.
     transforms, imf, augment, split = (build(config, group) for group in ("transforms", "imf", "augment", "split"))
 
     from retinalab.imaging.recipe import Recipe
+    from retinalab.training.distributed import SharedError
     from retinalab.training.run import Experiment, train
-    from retinalab.training.team import SharedError
 
-    quieten()
+    quiet_libraries()
     data = build(config, "data")
     experiment = top_level(
         Experiment,

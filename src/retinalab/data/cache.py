@@ -10,10 +10,10 @@ import numpy as np
 
 from retinalab.data.cache_folders import cache_folder
 from retinalab.data.digests import text_digest
+from retinalab.data.image_stats_cache import ImageStatsCache
 from retinalab.data.parallel import on_all_cores, refuse_unusable
-from retinalab.data.samples import POINT_COLUMNS, Samples
+from retinalab.data.sample_table import POINT_COLUMNS, SampleTable
 from retinalab.data.store import Store, megabytes, reserve
-from retinalab.data.survey import Survey
 from retinalab.errors import InputError
 from retinalab.imaging.capture import Photograph
 from retinalab.imaging.recipe import Recipe, grey_levels
@@ -25,14 +25,14 @@ _BAND_SAMPLE = 25
 class PreparedImages:
     """The samples' arrays. Views and bands are stored apart, so that another band needs no decoding."""
 
-    def __init__(self, samples: Samples, recipe: Recipe, cache_dir: Path) -> None:
+    def __init__(self, samples: SampleTable, recipe: Recipe, cache_dir: Path) -> None:
         self.recipe, self.cache_dir = recipe, cache_dir
         self._sources = samples.sources
         annotations = samples.table[["digest", "eye", *POINT_COLUMNS]].assign(colour=samples.table.image != "")
         self.keys = [text_digest(repr(row)) for row in annotations.itertuples(index=False, name=None)]
         working, size = recipe.working_size, recipe.transforms.size
         framing = (recipe.geometry, replace(recipe.transforms, size=working, input_size=None))
-        self.survey = Survey(samples, cache_dir)
+        self.survey = ImageStatsCache(samples, cache_dir)
         self.views = self.store = self._store("views", framing, working, "uint8")
         if recipe.imf.band:
             self.store = self._store("bands", (framing, size, recipe.imf), size, "int16")

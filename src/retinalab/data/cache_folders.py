@@ -17,19 +17,19 @@ from retinalab.data.digests import text_digest
 
 _PACKAGE = Path(__file__).parents[1]
 _DECODERS = ("numpy", "pillow", "pydicom", "tifffile", "imagecodecs")
-_NUMERICAL = ("retinalab.imaging.", "retinalab.models.", "retinalab.data.phantoms.")  # imports that are followed
+_NUMERICAL = ("retinalab.imaging.", "retinalab.models.", "retinalab.datasets.synthetic.")  # imports that are followed
 _PREPARED = (("data.cache",), (*_DECODERS, "EMD-signal"))
 _MASKS = (("data.masks", "data.mask_values", "data.cache"), _DECODERS)
 # For each kind of entry, the modules that compute it and the libraries that they use, apart from OpenCV.
 _MADE_BY: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "survey": (("data.survey",), _DECODERS),
+    "survey": (("data.image_stats_cache",), _DECODERS),
     "views": _PREPARED,
     "bands": _PREPARED,
     "reduced": _PREPARED,
     "marked": _MASKS,
     "masks": _MASKS,
-    "features": (("data.cache", "models.features", "models.layer_features"), (*_PREPARED[1], "torch", "timm")),
-    "generated": (("data.phantoms.cohort",), ()),
+    "features": (("data.cache", "models.features.fixed", "models.features.layers"), (*_PREPARED[1], "torch", "timm")),
+    "generated": (("datasets.synthetic.cohort",), ()),
 }
 _OUR_NAME = re.compile(r"[0-9a-f]{12}|([0-9a-f]{8}-)?[0-9a-f]{32}")
 

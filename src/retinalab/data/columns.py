@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from retinalab.data import cells
+from retinalab.data import label_parsing
 from retinalab.data.file_lookup import FileLookup
 from retinalab.data.labels import MAX_CLASSES
 from retinalab.data.patient_clues import is_headed_as_patients, may_be_patients, repeats_by_design
-from retinalab.data.samples import UNPLACED
+from retinalab.data.sample_table import UNPLACED
 from retinalab.data.tables import MissingColumn, find_column, plain_heading
 from retinalab.errors import InputError, listing
 from retinalab.questions import Answer, Question
@@ -19,7 +19,7 @@ from retinalab.questions import Answer, Question
 NONE = "none"  # as a setting: the table has no such column
 _SAMPLED = 50  # cells that are looked up to tell whether a column names files
 _OFFERED = 8
-_TICKED_ROLE = re.compile(rf"(?:is|in)?({'|'.join(cells.ROLE_NAMES)})(?:set)?")
+_TICKED_ROLE = re.compile(rf"(?:is|in)?({'|'.join(label_parsing.ROLE_NAMES)})(?:set)?")
 _YES_NO = dict.fromkeys(["1", "yes", "y", "true", "x"], "yes") | dict.fromkeys(["0", "no", "n", "false"], "")
 
 
@@ -173,17 +173,17 @@ class ColumnFinder:
 def _share_of_files(column: pd.Series, lookup: FileLookup) -> float:
     """Return the fraction of a sample of cells that name a file of their own."""
     filled = column[column != ""]
-    names = cells.whole_numbers(filled.iloc[:: max(len(filled) // _SAMPLED, 1)])
+    names = label_parsing.whole_numbers(filled.iloc[:: max(len(filled) // _SAMPLED, 1)])
     return len({paths[0] for paths in lookup.find(names).values() if paths}) / max(len(names), 1)
 
 
 def _roles(column: pd.Series) -> pd.Series:
     """Return the roles in a column of words such as `train` and `test`, or of ticks under a heading like `is_test`."""
     heading = _TICKED_ROLE.fullmatch(plain_heading(str(column.name)))
-    if heading and (ticks := cells.meanings_of(column, _YES_NO)).notna().all():
-        role = cells.ROLE_NAMES[heading[1]]
+    if heading and (ticks := label_parsing.meanings_of(column, _YES_NO)).notna().all():
+        role = label_parsing.ROLE_NAMES[heading[1]]
         return ticks.map({"yes": role, "": "test" if role == "train" else "train"})
-    return cells.roles(column).mask(cells.is_missing(column), "").fillna(UNPLACED).rename(column.name)
+    return label_parsing.roles(column).mask(label_parsing.is_missing(column), "").fillna(UNPLACED).rename(column.name)
 
 
 def _sets_aside(column: pd.Series) -> bool:
@@ -201,15 +201,15 @@ def _is_surely_split(column: pd.Series) -> bool:
 
 
 def _holds_eyes(column: pd.Series) -> bool:
-    eyes = cells.meanings_of(cells.eye_words(column), cells.EYE_NAMES)
+    eyes = label_parsing.meanings_of(label_parsing.eye_words(column), label_parsing.EYE_NAMES)
     return bool(eyes.notna().all()) and {"left", "right"} <= set(eyes)
 
 
 def _has_digits(column: pd.Series) -> bool:
-    return bool(column[~cells.is_missing(column)].str.contains(r"\d").mean() > 0.5)
+    return bool(column[~label_parsing.is_missing(column)].str.contains(r"\d").mean() > 0.5)
 
 
 def _joins(column: pd.Series, other: pd.Series) -> bool:
     """Return whether two rows are equal in `column`, and differ in `other`."""
-    given = ~cells.is_missing(column) & ~cells.is_missing(other)
+    given = ~label_parsing.is_missing(column) & ~label_parsing.is_missing(other)
     return bool(other[given].str.casefold().groupby(column[given].str.casefold()).nunique().gt(1).any())

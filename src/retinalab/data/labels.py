@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from retinalab.data.cells import is_missing, one_spelling, spelling_key, translate, whole_numbers
-from retinalab.data.scales import Scale
+from retinalab.data.label_parsing import is_missing, one_spelling, spelling_key, translate, whole_numbers
 from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.questions import Answer, Question, as_list, quoted
+from retinalab.targets.label_scheme import LabelScheme
 
 MAX_CLASSES = 100
 Relabel = Mapping[str, str | None]  # a class's new name; None leaves its images out
@@ -62,17 +62,17 @@ def relabelled(labels: pd.Series, relabel: Relabel, known: Sequence[str]) -> pd.
     return labels.map({name: new.get(spelling_key(name), name) for name in labels.unique()})
 
 
-def relabelled_scale(scale: Scale, relabel: Relabel) -> Scale:
+def relabelled_scheme(scheme: LabelScheme, relabel: Relabel) -> LabelScheme:
     """Return a public dataset's scale with its classes merged, renamed or left out."""
-    names = relabelled(pd.Series(scale.classes), relabel, scale.classes)
+    names = relabelled(pd.Series(scheme.classes), relabel, scheme.classes)
     levels: dict[str, tuple[int, ...]] = {}
-    for name, old in zip(names, scale.levels.values(), strict=True):
+    for name, old in zip(names, scheme.levels.values(), strict=True):
         if pd.notna(name):
             levels[name] = levels.get(name, ()) + old
     in_order = [level for merged in levels.values() for level in merged]
     # With a class left out, the rest no longer cover the measure, and can be matched only by name.
-    measure = "" if names.isna().any() else scale.measure
-    return Scale(measure, levels, scale.ordered and in_order == sorted(in_order))
+    measure = "" if names.isna().any() else scheme.measure
+    return LabelScheme(measure, levels, scheme.ordered and in_order == sorted(in_order))
 
 
 def listed_classes(labels: pd.Series, classes: Sequence[str], source: Path) -> pd.Series:
@@ -80,7 +80,7 @@ def listed_classes(labels: pd.Series, classes: Sequence[str], source: Path) -> p
     return translate(labels, {name: name for name in classes}, source)
 
 
-def own_scale(labels: pd.Series, source: Path) -> Scale:
+def own_scheme(labels: pd.Series, source: Path) -> LabelScheme:
     """Return the classes in order: numbers by size, and names with the healthy one first."""
     found = [name for name in labels.unique() if name]
     if len(found) > MAX_CLASSES:
@@ -89,8 +89,8 @@ def own_scale(labels: pd.Series, source: Path) -> Scale:
             "Are these really the labels?"
         )
     if all(re.fullmatch(_NUMBER, name) for name in found):
-        return Scale.of("", *sorted(found, key=float))
-    return Scale.of("", *sorted(found, key=lambda name: (_rank(name, found), _natural(name))), ordered=False)
+        return LabelScheme.of("", *sorted(found, key=float))
+    return LabelScheme.of("", *sorted(found, key=lambda name: (_rank(name, found), _natural(name))), ordered=False)
 
 
 def doubtful_labels(labels: pd.Series) -> dict[str, str | None]:
@@ -119,18 +119,18 @@ def relabel_question(labels: pd.Series, doubtful: Relabel, given: Relabel, sourc
         f"Among the labels in {source}, {listing(remarks, 12, '; ')}.",
         [
             Answer(f"data.relabel={{{pairs}}}", "if so; null leaves the images out"),
-            Answer(f"data.classes={as_list(own_scale(labels, source).classes)}", "if all are classes, in this order"),
+            Answer(f"data.classes={as_list(own_scheme(labels, source).classes)}", "if all are classes, in this order"),
         ],
     )
 
 
-def order_question(scale: Scale) -> Question | None:
+def order_question(scheme: LabelScheme) -> Question | None:
     """Ask which of two named classes is the positive one, unless their names settle it."""
-    if scale.ordered or len(scale.classes) != 2:
+    if scheme.ordered or len(scheme.classes) != 2:
         return None
-    first, second = scale.classes
-    ranks = [_rank(name, scale.classes) for name in scale.classes]
-    numbered = all(name[0].isdigit() for name in scale.classes) or _natural(first)[::2] == _natural(second)[::2]
+    first, second = scheme.classes
+    ranks = [_rank(name, scheme.classes) for name in scheme.classes]
+    numbered = all(name[0].isdigit() for name in scheme.classes) or _natural(first)[::2] == _natural(second)[::2]
     if (ranks[0] < min(ranks[1], _GUESS)) or (numbered and ranks[0] == ranks[1]):
         return None
     return Question(

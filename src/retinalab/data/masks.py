@@ -13,7 +13,7 @@ from retinalab.data.cache import PreparedImages
 from retinalab.data.cache_folders import cache_folder
 from retinalab.data.digests import file_digests, text_digest
 from retinalab.data.parallel import on_all_cores, refuse_unusable
-from retinalab.data.samples import MaskRule, Samples
+from retinalab.data.sample_table import MaskRule, SampleTable
 from retinalab.data.store import Store, reserve
 from retinalab.errors import InputError
 from retinalab.files import plain, read_json, write_json
@@ -85,7 +85,7 @@ def paired(images: dict[str, str], masks: dict[str, str]) -> pd.DataFrame:
 
 
 class PreparedMasks:
-    def __init__(self, samples: Samples, images: PreparedImages) -> None:
+    def __init__(self, samples: SampleTable, images: PreparedImages) -> None:
         assert samples.mask_rule is not None
         self.samples, self.images, self.rule = samples, images, samples.mask_rule
         self.keys = [

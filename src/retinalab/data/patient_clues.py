@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from retinalab.data.cells import DATE, is_missing, whole_numbers
+from retinalab.data.label_parsing import DATE, is_missing, whole_numbers
 from retinalab.data.patients import ids_from_names
 
 _TIME = r"\d\d?:\d\d.*|.*(?<!\d)(?:19|20)\d\d-?[01]\d-?[0-3]\d|(?:19|20)\d\d[./-][01]\d"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from retinalab.data.cells import is_missing, one_spelling, whole_numbers
+from retinalab.data.label_parsing import is_missing, one_spelling, whole_numbers
 from retinalab.errors import InputError, listing
 
 _SCIENTIFIC = r"(?i)\d(?:[.,]\d+)?e\+\d+"

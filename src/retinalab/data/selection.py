@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from retinalab.data.cells import DATE, is_missing, one_spelling
+from retinalab.data.label_parsing import DATE, is_missing, one_spelling
 from retinalab.errors import InputError, did_you_mean, listing
 
 _QUOTED = r"""('[^']*'|"[^"]*"|`[^`]*`)"""

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from retinalab.data.dealing import deal, shuffled_ranks
-from retinalab.data.samples import Samples
+from retinalab.data.sample_table import SampleTable
 from retinalab.data.tables import numbers, read_table, unguard
 from retinalab.errors import InputError, examples, listing
 from retinalab.questions import Answer, Question, Unclear, quoted
 from retinalab.settings import settings
+from retinalab.stratify import assign_parts, random_ranks
 
 ROLES = ("train", "val", "test")
 Fraction = Annotated[float, Field(gt=0, le=0.5)]
@@ -41,7 +41,7 @@ class Plan:
         """Every sample that some fold uses."""
         return np.unique(np.concatenate([getattr(fold, role) for fold in self.folds for role in ROLES]))
 
-    def without(self, rows: np.ndarray, samples: Samples, note: str) -> "Plan":
+    def without(self, rows: np.ndarray, samples: SampleTable, note: str) -> "Plan":
         folds = [
             Fold(fold.repeat, fold.index, fold.number, *(np.setdiff1d(getattr(fold, role), rows) for role in ROLES))
             for fold in self.folds
@@ -50,7 +50,7 @@ class Plan:
             _check_fold(samples, fold)
         return Plan(folds, self.description, [*self.notes, note])
 
-    def table(self, samples: Samples) -> pd.DataFrame:
+    def table(self, samples: SampleTable) -> pd.DataFrame:
         return pd.concat(
             samples.table.loc[getattr(fold, role), ["id", "patient"]].assign(
                 repeat=fold.repeat, fold=fold.index, role=role
@@ -67,18 +67,18 @@ class Split:
     folds: list[NonNegativeInt] | NonNegativeInt | None = None  # run only these
     val_share: Fraction = 0.125  # of what is not tested
 
-    def roles(self, samples: Samples, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
+    def roles(self, samples: SampleTable, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
         """For each fold, each sample's role; empty for a sample that the fold does not use."""
         raise NotImplementedError
 
     def describe(self) -> str:
         raise NotImplementedError
 
-    def given_roles(self, samples: Samples) -> list[np.ndarray]:
+    def given_roles(self, samples: SampleTable) -> list[np.ndarray]:
         """For each fold that was not dealt here, each sample's role as it was given."""
         return []
 
-    def plan(self, samples: Samples) -> Plan:
+    def plan(self, samples: SampleTable) -> Plan:
         if len(samples.needed_classes) < (1 if samples.mask_rule else 2):
             raise InputError(
                 f"All {len(samples)} usable images in {samples.root} are of one class "
@@ -105,10 +105,10 @@ class Split:
     def _repeats(self) -> list[int]:
         return list(range(self.repeats))
 
-    def _deal(self, samples: Samples, shares: list[float], *salt: object, in_each: bool = False) -> np.ndarray:
-        return deal(shuffled_ranks(samples.table.patient, self.seed, *salt), samples.labels, shares, in_each)
+    def _deal(self, samples: SampleTable, shares: list[float], *salt: object, in_each: bool = False) -> np.ndarray:
+        return assign_parts(random_ranks(samples.table.patient, self.seed, *salt), samples.labels, shares, in_each)
 
-    def _with_validation(self, samples: Samples, roles: np.ndarray, repeat: int, index: int) -> np.ndarray:
+    def _with_validation(self, samples: SampleTable, roles: np.ndarray, repeat: int, index: int) -> np.ndarray:
         train = np.flatnonzero(roles == "train")
         if (roles == "val").any() or not len(train):
             return roles
@@ -123,7 +123,7 @@ class Split:
 class CrossValidation(Split):
     n_folds: Annotated[int, Field(ge=2)] = 5
 
-    def roles(self, samples: Samples, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
+    def roles(self, samples: SampleTable, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
         _need_patients(samples, max(self.n_folds, 3), f"{self.n_folds} folds need", "lower split.n_folds, ")
         parts = self._deal(samples, [1.0] * self.n_folds, repeat)
         return {index: np.where(parts == index, "test", "train") for index in range(self.n_folds)}
@@ -137,7 +137,7 @@ class Holdout(Split):
     test_share: Fraction = 0.15
     val_share: Fraction = 0.15  # of all samples
 
-    def roles(self, samples: Samples, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
+    def roles(self, samples: SampleTable, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
         _need_patients(samples, 3, "a holdout split needs", "")
         shares = [max(1 - self.val_share - self.test_share, 1e-9), self.val_share, self.test_share]
         return {0: np.array(ROLES)[self._deal(samples, shares, repeat, in_each=True)]}
@@ -148,7 +148,7 @@ class Holdout(Split):
 
 @settings
 class Official(Split):
-    def roles(self, samples: Samples, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
+    def roles(self, samples: SampleTable, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
         table = samples.table
         roles = table.split.to_numpy(dtype="<U5")
         if "train" not in roles:  # only the held-out images are marked
@@ -183,7 +183,7 @@ class Automatic(Split):
 
     n_folds: Annotated[int, Field(ge=2)] | None = None
 
-    def plan(self, samples: Samples) -> Plan:
+    def plan(self, samples: SampleTable) -> Plan:
         common = (self.seed, self.repeats, self.folds, self.val_share)
         if not samples.has_own_split:
             return CrossValidation(*common, n_folds=self.n_folds or 5).plan(samples)
@@ -200,7 +200,7 @@ class Supplied(Split):
 
     path: Path = Path("splits.csv")
 
-    def roles(self, samples: Samples, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
+    def roles(self, samples: SampleTable, repeat: int, notes: list[str]) -> dict[int, np.ndarray]:
         table = self._read()
         table["row"] = pd.Index(samples.table.id).get_indexer(unguard(table.id))
         for bad, problem in (
@@ -222,7 +222,7 @@ class Supplied(Split):
             every[int(index)][part.row] = part.role
         return every
 
-    def given_roles(self, samples: Samples) -> list[np.ndarray]:
+    def given_roles(self, samples: SampleTable) -> list[np.ndarray]:
         return [roles for repeat in self._repeats() for roles in self.roles(samples, repeat, []).values()]
 
     def describe(self) -> str:
@@ -237,7 +237,7 @@ class Supplied(Split):
         return table.assign(role=table.role.str.lower(), **counters)
 
 
-def _need_patients(samples: Samples, least: int, need: str, advice: str) -> None:
+def _need_patients(samples: SampleTable, least: int, need: str, advice: str) -> None:
     counts = samples.table.groupby("label").patient.nunique()
     if len(few := counts[(counts < least) & counts.index.isin(samples.needed_classes)]):
         raise InputError(
@@ -247,7 +247,7 @@ def _need_patients(samples: Samples, least: int, need: str, advice: str) -> None
         )
 
 
-def _check_fold(samples: Samples, fold: Fold) -> None:
+def _check_fold(samples: SampleTable, fold: Fold) -> None:
     for role in ROLES:
         if not len(getattr(fold, role)):
             raise InputError(f"Fold {fold.index} has no {role} samples. Use more patients or another split.")

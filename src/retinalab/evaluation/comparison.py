@@ -12,9 +12,9 @@ import pandas as pd
 
 from retinalab.errors import InputError, listing
 from retinalab.evaluation.intervals import RESAMPLES, interval, resampled
-from retinalab.evaluation.pixels import is_pixel_table
 from retinalab.evaluation.runs import FinishedRun, differing_settings
 from retinalab.evaluation.summary import scorer_for
+from retinalab.targets.pixel_metrics import is_pixel_table
 
 _SAMPLE = ["repeat", "fold", "id"]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from retinalab.evaluation.metrics import Scores, ratio
+from retinalab.targets.class_metrics import Scores, ratio
 
 RESAMPLES = 1000
 _CHUNK = 500_000  # weights at a time, so that memory stays flat and the work stays in the CPU's cache

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from retinalab.evaluation.intervals import RESAMPLES, MakeScorer, interval, resampled
-from retinalab.evaluation.metrics import PER_CLASS, Scorer, point_scores
-from retinalab.evaluation.pixels import counts_of, is_pixel_table, pixel_scorer, pixel_scores
 from retinalab.evaluation.predictions import arrays_of, classes_of
+from retinalab.targets.class_metrics import PER_CLASS, Scorer, point_scores
+from retinalab.targets.pixel_metrics import counts_of, is_pixel_table, pixel_scorer, pixel_scores
 
 
 def scorer_for(table: pd.DataFrame, ordered: bool) -> MakeScorer:

@@ -5,13 +5,13 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from retinalab.data.scales import Scale
 from retinalab.errors import InputError, listing
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.inference.saved import load_model
+from retinalab.models.heads.sklearn_layers import Decision
 from retinalab.models.network import Model
-from retinalab.models.steps import Decision
 from retinalab.run_files import FOLD_FOLDER, read_record
+from retinalab.targets.label_scheme import LabelScheme
 
 
 class Ensemble(nn.Module):
@@ -20,9 +20,9 @@ class Ensemble(nn.Module):
     A classifier gives (batch, classes). A segmenter gives (batch, 1, size, size), where above 0.5 is lesion.
     """
 
-    def __init__(self, members: dict[int, Model], scale: Scale) -> None:
+    def __init__(self, members: dict[int, Model], scheme: LabelScheme) -> None:
         super().__init__()
-        self.folds, self.scale = list(members), scale
+        self.folds, self.scheme = list(members), scheme
         self.members = nn.ModuleList(members.values())
         first = members[self.folds[0]]
         self.recipe = first.network.recipe
@@ -54,9 +54,9 @@ class Ensemble(nn.Module):
             raise InputError(f"{run} has no fold {fold}. Its folds are {listing(numbers, 12)}.")
         members, shared = {}, None
         for number in numbers if fold is None else [fold]:
-            members[number], scale = load_model(run / f"fold_{number}", shared)
+            members[number], scheme = load_model(run / f"fold_{number}", shared)
             shared = members[number].network if members[number].network.outputs == 0 else None
-        return cls(members, scale)
+        return cls(members, scheme)
 
     def logits(self, images: Tensor) -> Tensor:
         """Each fold's, stacked on a first axis."""

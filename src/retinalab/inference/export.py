@@ -10,15 +10,15 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from retinalab.data.phantoms.fundus import draw_fundus
+from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.errors import InputError
 from retinalab.files import write_json, writing
 from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import Geometry, Recipe
 from retinalab.inference.destinations import check_name
 from retinalab.inference.ensemble import Ensemble
+from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.inference.scoring import outputs
-from retinalab.inference.sight import Sight
 from retinalab.models.exudates.detector import ExudateSvm
 from retinalab.outputs import Outputs
 
@@ -32,7 +32,7 @@ def export_onnx(ensemble: Ensemble, path: Path) -> float:
     Raises:
         InputError: If the model cannot be exported, or would replace a file that is not an unchanged earlier export.
     """
-    if any(isinstance(getattr(module, "blueprint", None), ExudateSvm) for module in ensemble.modules()):
+    if any(isinstance(getattr(module, "spec", None), ExudateSvm) for module in ensemble.modules()):
         raise InputError("The exudate SVM cannot be exported: it runs in NumPy and OpenCV, which ONNX cannot express.")
     check_name(path, ".onnx")
     written = Outputs()
@@ -100,14 +100,14 @@ def _examples(recipe: Recipe) -> Tensor:
         paths = [Path(folder) / f"{grade}.png" for grade in (0, 2, 4)]
         for path in paths:
             Image.fromarray(draw_fundus(int(path.stem), "right", grade=int(path.stem)).image).save(path)
-        return torch.cat([Sight.of(Source(path), recipe).batch() for path in paths]).contiguous()
+        return torch.cat([PreprocessedImage.of(Source(path), recipe).batch() for path in paths]).contiguous()
 
 
 def _description(ensemble: Ensemble, images: Tensor, expected: np.ndarray, difference: float) -> dict[str, Any]:
     values = "signed grey levels of the IMF band" if ensemble.recipe.imf.band else "grey levels from 0 to 255"
     meaning = "above 0.5 is lesion, within the field of view" if ensemble.segments else "in the order of classes"
     return {
-        "classes": ensemble.scale.classes,
+        "classes": ensemble.scheme.classes,
         "folds": ensemble.folds,
         "input": {"name": INPUT, "shape": ["batch", *images.shape[1:]], "type": "float32", "values": values},
         "output": {"name": OUTPUT, "shape": ["batch", *expected.shape[1:]], "type": "float32", "values": meaning},

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from retinalab.data import cells
+from retinalab.data import label_parsing
 from retinalab.data.file_lookup import FileLookup
 from retinalab.data.folders import FileTree
-from retinalab.data.samples import POINT_COLUMNS, Sources
+from retinalab.data.sample_table import POINT_COLUMNS, Sources
 from retinalab.data.tables import read_table, unguard
 from retinalab.errors import listing
 from retinalab.imaging.capture import Source
@@ -20,14 +20,14 @@ _EXAMPLES = 4
 
 def listed_sources(path: Path, root: Path, geometry: Geometry) -> Iterator[tuple[Source, str]]:
     """Each row's source, and what is wrong with the row, if anything."""
-    usual = cells.WIDEFIELD_HEADINGS if geometry.widefield else cells.HEADINGS
+    usual = label_parsing.WIDEFIELD_HEADINGS if geometry.widefield else label_parsing.HEADINGS
     wanted = {name: usual[name].split(", ") if name in usual else [] for name in _COLUMNS}
     table = read_table(path, {"file": wanted["image"] + wanted["faf"]}, wanted)
-    table = table.assign(eye=cells.eyes(table.eye, path), **cells.points(table, path))
+    table = table.assign(eye=label_parsing.eyes(table.eye, path), **label_parsing.points(table, path))
     lookup = FileLookup(FileTree(root))
     problems = dict.fromkeys(table.index[(table.image == "") & (table.faf == "")], "it names no image")
     for column in _FILES:
-        names = cells.whole_numbers(unguard(table[column])).tolist()
+        names = label_parsing.whole_numbers(unguard(table[column])).tolist()
         found = _find(set(names) - {""}, lookup) | {"": [""]}
         # The column is set whole, since setting one cell may copy all of them.
         table[column] = [found[name][0] if len(found[name]) == 1 else name for name in names]

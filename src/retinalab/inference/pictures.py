@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from retinalab.imaging.overlay import FALSE_ALARM, marked
-from retinalab.inference.sight import Sight
+from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.outputs import Outputs
 
 LONGEST = 1600  # pixels of a picture that is written to a file
@@ -17,7 +17,7 @@ _STOPS = np.array([(40, 70, 255), FALSE_ALARM, (255, 255, 255)])
 _COLOURS = np.stack([np.interp(np.arange(256), (60, 170, 255), part) for part in _STOPS.T], axis=1).astype(np.uint8)
 
 
-def heat_overlay(sight: Sight, heat: np.ndarray, longest: int = LONGEST) -> np.ndarray:
+def heat_overlay(sight: PreprocessedImage, heat: np.ndarray, longest: int = LONGEST) -> np.ndarray:
     """`heat` runs from 0 to 1 over the model's input."""
     picture = cv2.convertScaleAbs(sight.picture(longest), alpha=0.75)
     heat = sight.placed(heat, picture.shape)
@@ -26,12 +26,12 @@ def heat_overlay(sight: Sight, heat: np.ndarray, longest: int = LONGEST) -> np.n
     return _outlined(cv2.blendLinear(colours, picture, opacity, 1 - opacity), sight)
 
 
-def lesion_overlay(sight: Sight, lesions: np.ndarray, longest: int = LONGEST) -> np.ndarray:
+def lesion_overlay(sight: PreprocessedImage, lesions: np.ndarray, longest: int = LONGEST) -> np.ndarray:
     picture = sight.picture(longest)
     return _outlined(marked(picture, sight.placed(lesions, picture.shape) > 0.5), sight)
 
 
-def model_input(sight: Sight) -> np.ndarray:
+def model_input(sight: PreprocessedImage) -> np.ndarray:
     """What the model saw, as uint8 RGB. A band is signed, so mid-grey stands for zero."""
     levels = sight.levels
     if levels.dtype != np.uint8:
@@ -46,7 +46,7 @@ def write_png(path: Path, pixels: np.ndarray, outputs: Outputs) -> None:
         Image.fromarray(pixels).save(scratch, "PNG", compress_level=1)
 
 
-def _outlined(picture: np.ndarray, sight: Sight) -> np.ndarray:
+def _outlined(picture: np.ndarray, sight: PreprocessedImage) -> np.ndarray:
     """Frame a close crop, or the lack of marks beyond it would read as a finding."""
     window = sight.view.window
     if max(window.width, window.height) < 0.8:

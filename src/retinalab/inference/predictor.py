@@ -14,9 +14,9 @@ from retinalab.inference.destinations import picture_paths
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.inputs import Item, Named, as_source, gather, with_dicom_eye
 from retinalab.inference.pictures import lesion_overlay, write_png
+from retinalab.inference.preprocessed_image import NotARetina, PreprocessedImage
 from retinalab.inference.saliency.maps import SaliencyMap, saliency_map
 from retinalab.inference.scoring import full_precision
-from retinalab.inference.sight import NotARetina, Sight
 from retinalab.inference.threshold import Threshold, threshold_for
 from retinalab.outputs import Outputs
 
@@ -27,7 +27,7 @@ _PICTURES = ("mask", "overlay")
 @dataclass(frozen=True)
 class Prediction:
     label: str
-    sight: Sight
+    sight: PreprocessedImage
     probabilities: dict[str, float]  # by class; empty for a segmenter
     lesions: np.ndarray | None = None  # a segmenter's (size, size) bool, over the model's input
     lesion_share: float | None = None  # of the field of view
@@ -42,7 +42,7 @@ class Predictor:
     def __init__(self, run: Path, fold: int | None = None, *, device: str = "cpu", check: bool = True) -> None:
         self.run, self.check, self.device = run, check, _usable(device)
         self.ensemble = Ensemble.load(run, fold).to(self.device)
-        self.recipe, self.classes = self.ensemble.recipe, self.ensemble.scale.classes
+        self.recipe, self.classes = self.ensemble.recipe, self.ensemble.scheme.classes
 
     def predict(
         self,
@@ -65,7 +65,7 @@ class Predictor:
         """Raises an InputError if the image cannot be used."""
         self._check_threshold(threshold)
         source = with_dicom_eye(as_source(image, self.recipe.geometry))
-        sight = Sight.of(source, self.recipe, self.ensemble.profiles if self.check else None)
+        sight = PreprocessedImage.of(source, self.recipe, self.ensemble.profiles if self.check else None)
         with torch.no_grad(), full_precision():
             output = self.ensemble(sight.batch(self.device))[0].cpu().numpy()
         if not np.isfinite(output).all():

@@ -9,23 +9,23 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from retinalab.data.scales import Scale
 from retinalab.errors import InputError
 from retinalab.files import atomic, read_json, write_json
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe
-from retinalab.models.backbones import Timm
-from retinalab.models.elm import Elm
 from retinalab.models.exudates.detector import ExudateSvm
-from retinalab.models.features import Backbone, Curvelets, Pixels
+from retinalab.models.features.fixed import Backbone, Curvelets, Pixels
+from retinalab.models.features.layers import LayerStatistics
 from retinalab.models.fitted import Affine
-from retinalab.models.layer_features import LayerStatistics
-from retinalab.models.lightcnn import LightCnn
+from retinalab.models.heads.elm import Elm
+from retinalab.models.heads.reduction import Standardise
+from retinalab.models.heads.sklearn_layers import Decision, Neighbours, RbfKernel, Relu, SmoothedLog, Trees
 from retinalab.models.network import Model, Network
-from retinalab.models.reduction import Standardise
-from retinalab.models.steps import Decision, Neighbours, RbfKernel, Relu, SmoothedLog, Trees
-from retinalab.models.unet import Unet
+from retinalab.models.networks.backbones import Timm
+from retinalab.models.networks.lightcnn import LightCnn
+from retinalab.models.networks.unet import Unet
 from retinalab.run_files import reading
+from retinalab.targets.label_scheme import LabelScheme
 
 FORMAT = 2
 # These names are in users' files. A class may move or be renamed; its kind may not.
@@ -52,7 +52,7 @@ _KIND_OF = {cls: kind for kind, cls in KINDS.items()}
 _SHARED = "features.safetensors"  # a frozen network is the same in every fold, so the run keeps one copy
 
 
-def save_model(folder: Path, model: Model, scale: Scale) -> None:
+def save_model(folder: Path, model: Model, scheme: LabelScheme) -> None:
     network = model.network
     frozen = network.outputs == 0
     if frozen:
@@ -61,12 +61,12 @@ def save_model(folder: Path, model: Model, scale: Scale) -> None:
     _write_tensors(folder / "model.safetensors", tensors)
     description = {
         "format": FORMAT,
-        "classes": scale.classes,
-        "scale": asdict(scale),
+        "classes": scheme.classes,
+        "scale": asdict(scheme),
         "recipe": asdict(network.recipe),
         "network": {
-            "kind": _KIND_OF[type(network.blueprint)],
-            "arguments": asdict(network.blueprint),  # type: ignore[call-overload]
+            "kind": _KIND_OF[type(network.spec)],
+            "arguments": asdict(network.spec),  # type: ignore[call-overload]
             "outputs": network.outputs,
         },
         "steps": [_KIND_OF[type(step)] for step in model.steps],
@@ -75,7 +75,7 @@ def save_model(folder: Path, model: Model, scale: Scale) -> None:
     write_json(folder / "model.json", description)
 
 
-def load_model(folder: Path, features: Network | None = None) -> tuple[Model, Scale]:
+def load_model(folder: Path, features: Network | None = None) -> tuple[Model, LabelScheme]:
     """A fold's model, ready to score. `features` is another fold's frozen network, to be shared."""
     try:
         description = read_json(folder / "model.json")
@@ -84,11 +84,11 @@ def load_model(folder: Path, features: Network | None = None) -> tuple[Model, Sc
         tensors = load_file(folder / "model.safetensors")
         network = features or _network(description, folder, _under("network.", tensors))
         steps = [KINDS[kind](**_under(f"steps.{n}.", tensors)) for n, kind in enumerate(description["steps"])]
-        scale = description["scale"]
-        levels = {name: tuple(levels) for name, levels in scale["levels"].items()}
+        scheme = description["scale"]
+        levels = {name: tuple(levels) for name, levels in scheme["levels"].items()}
         model = Model(network, steps).eval()
         model.profiles = {name: ImageProfile(**each) for name, each in description.get("training_images", {}).items()}
-        return model, Scale(scale["measure"], levels, scale["ordered"])
+        return model, LabelScheme(scheme["measure"], levels, scheme["ordered"])
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
         raise InputError(

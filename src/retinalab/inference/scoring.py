@@ -25,7 +25,7 @@ def outputs(module: nn.Module, batches: Iterable[Tensor], device: torch.device |
         return torch.cat([module(batch.to(device)).cpu() for batch in batches]).numpy()
 
 
-def applied(step: nn.Module, values: np.ndarray) -> np.ndarray:
+def apply(step: nn.Module, values: np.ndarray) -> np.ndarray:
     """A fitted step's outputs for the rows of a matrix."""
     return outputs(step, torch.from_numpy(values).split(512))
 

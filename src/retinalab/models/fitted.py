@@ -33,7 +33,7 @@ class Affine(Fitted):
 
 
 @dataclass(frozen=True)
-class Examples:
+class FeatureSet:
     """What a step may learn from."""
 
     features: np.ndarray  # (samples, features), float32
@@ -42,9 +42,9 @@ class Examples:
     n_classes: int
     cup_ratios: np.ndarray | None = None  # the graders' cup-to-disc ratios; NaN where there is none
 
-    def take(self, rows: np.ndarray) -> "Examples":
+    def take(self, rows: np.ndarray) -> "FeatureSet":
         ratios = None if self.cup_ratios is None else self.cup_ratios[rows]
-        return Examples(self.features[rows], self.labels[rows], self.patients[rows], self.n_classes, ratios)
+        return FeatureSet(self.features[rows], self.labels[rows], self.patients[rows], self.n_classes, ratios)
 
 
 @dataclass(frozen=True)

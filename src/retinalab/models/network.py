@@ -20,7 +20,7 @@ class Architecture:
         """The module with its starting weights. With no outputs, it returns features."""
         raise NotImplementedError
 
-    def blueprint(self) -> "Self | Architecture":
+    def spec(self) -> "Self | Architecture":
         """What a saved model records: the same structure, with no reference to starting weights."""
         return self
 
@@ -62,9 +62,9 @@ class Network(nn.Module):
 
     def __init__(self, architecture: Architecture, recipe: Recipe, outputs: int) -> None:
         super().__init__()
-        self.blueprint, self.recipe, self.outputs = architecture.blueprint(), recipe, outputs
-        size = self.blueprint.input_size(recipe.input_size)
-        self.normalise = Normalise(*self.blueprint.normalisation(), size, signed=recipe.imf.band is not None)
+        self.spec, self.recipe, self.outputs = architecture.spec(), recipe, outputs
+        size = self.spec.input_size(recipe.input_size)
+        self.normalise = Normalise(*self.spec.normalisation(), size, signed=recipe.imf.band is not None)
         self.body = architecture.build(outputs, recipe.channels, size)
         self.to(memory_format=torch.channels_last)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from retinalab.data.module import RetinaData
+from retinalab.datasets.base import RetinaData
 from retinalab.imaging.recipe import Recipe
 
 _GENERATED = "These images are generated. The scores show that the software runs, and say nothing about real eyes."

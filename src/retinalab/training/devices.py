@@ -19,10 +19,10 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
 from retinalab.errors import InputError, did_you_mean
+from retinalab.methods.base import Unused
 from retinalab.run_files import reading
 from retinalab.settings import checked
-from retinalab.tasks.base import Unused
-from retinalab.training.team import Team
+from retinalab.training.distributed import Team
 
 # What the run itself takes care of.
 _OURS = {
@@ -65,7 +65,7 @@ class _TimmSyncBatchNorm(TorchSyncBatchNorm):
         return model
 
 
-class Trainers:
+class TrainerFactory:
     """Makes a new Trainer for each fold."""
 
     @checked

@@ -13,16 +13,13 @@ import torch
 from tqdm import tqdm
 
 from retinalab.audit.checks import audit
-from retinalab.data.datasets.own_data import OwnData
-from retinalab.data.matching import Match, match
-from retinalab.data.module import RetinaData
-from retinalab.data.samples import BY_IMAGE
-from retinalab.data.scales import EDEMA, Scale, presence
-from retinalab.data.seen import Seen
+from retinalab.data.manifest import TrainingManifest
+from retinalab.data.sample_table import BY_IMAGE
 from retinalab.data.splits import Fold, Plan
 from retinalab.data.tables import write_table
+from retinalab.datasets.base import RetinaData
+from retinalab.datasets.own_data import OwnData
 from retinalab.errors import InputError, listing
-from retinalab.evaluation.pixels import pixel_table
 from retinalab.evaluation.predictions import prediction_table
 from retinalab.evaluation.summary import summarise
 from retinalab.files import plain
@@ -30,13 +27,16 @@ from retinalab.imaging.appearance import Appearance
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.scoring import outputs
+from retinalab.methods.base import Unused
+from retinalab.methods.segmenting import lesion_logits, marked_areas, pixel_counts
 from retinalab.run_files import read_record
 from retinalab.settings import settings
-from retinalab.tasks.base import Unused
-from retinalab.tasks.segmenting import lesion_logits, marked_areas, pixel_counts
+from retinalab.targets.label_scheme import EDEMA, LabelScheme, presence
+from retinalab.targets.matching import Match, match
+from retinalab.targets.pixel_metrics import pixel_table
 from retinalab.training.description import describe
-from retinalab.training.examples import Examples
 from retinalab.training.folder import SEEN, Invocation, RunFolder, read_seen
+from retinalab.training.report_pictures import ReportPictures
 from retinalab.training.results import announce, publish
 from retinalab.training.tracking import Tracker
 from retinalab.training.unused import unused_notes
@@ -75,13 +75,13 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
         notes += _choose_task(model, data, evaluation.meanings)
         samples = data.load(evaluation.cache_dir, order_matters=evaluation.meanings is not None)
         recipe = _recipe_for(model.recipe, data)
-        matched = None if data.reads_masks else _match(model, samples.scale, evaluation.meanings)
+        matched = None if data.reads_masks else _match(model, samples.scheme, evaluation.meanings)
         rows = _unseen_rows(evaluation, recipe, known, notes)
         samples, nobody = data.samples, rows[:0]
         notes += [note for note in samples.notes if note != BY_IMAGE]  # there are no folds here
         notes += _unlike_training(model, data, rows)
         if matched and evaluation.meanings:
-            meant = zip(samples.scale.classes, evaluation.meanings, strict=True)
+            meant = zip(samples.scheme.classes, evaluation.meanings, strict=True)
             notes.append(f"The data's classes were taken as the model's: {listing(map(' as '.join, meant), 20)}.")
         plan = Plan([Fold(0, 0, 0, nobody, nobody, rows)], "", [])
         folder.begin(evaluation.invocation, samples.fingerprint, plan.table(samples))
@@ -92,9 +92,9 @@ def evaluate(evaluation: Evaluation, path: Path) -> None:
         folds = f"the mean of {len(model.folds)} folds" if len(model.folds) > 1 else f"fold {model.folds[0]}"
         protocol = f"trained on {trained['data']} ({folds}), nothing refitted"
         metrics = describe(trained["model"], data, recipe, protocol, notes, folder.origin)
-        metrics = plain(metrics | summarise(table, matched.scale.ordered if matched else True))
+        metrics = plain(metrics | summarise(table, matched.scheme.ordered if matched else True))
         found = audit(samples.take(rows), data.geometry, evaluation.cache_dir)
-        examples = Examples(data, lambda row: model, matched) if evaluation.report_images else None
+        examples = ReportPictures(data, lambda row: model, matched) if evaluation.report_images else None
         with evaluation.tracker.channel(
             path, folder.origin["group"], "summary", evaluation.invocation.config
         ) as channel:
@@ -119,9 +119,9 @@ def _recipe_for(recipe: Recipe, data: RetinaData) -> Recipe:
 def _choose_task(model: Ensemble, data: RetinaData, meanings: list[str] | None) -> list[str]:
     """Where the user names no task, take the one that tests the model most fully. Returns notes."""
     if not model.segments:
-        data.choose_task(masks=False, preferred=_finest_match(model.scale, data))
+        data.choose_task(masks=False, preferred=_finest_match(model.scheme, data))
         return []
-    lesion = model.scale.measure
+    lesion = model.scheme.measure
     if data.task in ("", lesion) and lesion in data.mask_tasks and meanings is None:
         data.choose_task(masks=True, preferred=lesion)
         return []
@@ -130,7 +130,7 @@ def _choose_task(model: Ensemble, data: RetinaData, meanings: list[str] | None) 
         raise InputError(
             f"The model marks {lesion}, and {data.title} has no masks of them or grades that imply them"
             f"{f' in data.task={data.task}' if data.task else ''}. To score whole images against its classes, say "
-            f"what each means with meanings=[{','.join(model.scale.classes)},...]."
+            f"what each means with meanings=[{','.join(model.scheme.classes)},...]."
         )
     data.choose_task(masks=False, preferred=next(iter(stand_ins), None))
     truth = {"edema": "an oedema grade above 0", "referable": "referable retinopathy"}.get(data.task, "the label")
@@ -140,28 +140,28 @@ def _choose_task(model: Ensemble, data: RetinaData, meanings: list[str] | None) 
     ]
 
 
-def _finest_match(scale: Scale, data: RetinaData) -> str | None:
+def _finest_match(scheme: LabelScheme, data: RetinaData) -> str | None:
     sizes = {}
     for task, theirs in data.tasks.items():
         with suppress(InputError):
-            sizes[task] = len(match(scale, theirs).scale.classes)
+            sizes[task] = len(match(scheme, theirs).scheme.classes)
     return max(sizes, key=sizes.__getitem__, default=None)
 
 
-def _match(model: Ensemble, scale: Scale, meanings: list[str] | None) -> Match:
+def _match(model: Ensemble, scheme: LabelScheme, meanings: list[str] | None) -> Match:
     if model.segments and meanings is None:
         absent, present = presence("exudates").classes
-        meanings = [absent, present, present] if scale == EDEMA else [absent, present]
-    return match(model.scale, scale, meanings)
+        meanings = [absent, present, present] if scheme == EDEMA else [absent, present]
+    return match(model.scheme, scheme, meanings)
 
 
-def _unseen_rows(evaluation: Evaluation, recipe: Recipe, known: Seen, notes: list[str]) -> np.ndarray:
+def _unseen_rows(evaluation: Evaluation, recipe: Recipe, known: TrainingManifest, notes: list[str]) -> np.ndarray:
     data, samples = evaluation.data, evaluation.data.samples
     rows = np.flatnonzero((samples.table.split == evaluation.part) | (evaluation.part == "all"))
     if not len(rows):
         raise InputError(f"{data.title} has no official {evaluation.part} set. Use part=all.")
     data.prepare_images(recipe, evaluation.cache_dir, rows)
-    ours = Seen.of(data, rows)
+    ours = TrainingManifest.of(data, rows)
     seen, patients = ours.images_among(known), data.samples.patients[rows]
     related = np.isin(patients, patients[seen | (ours.patients_among(known) & evaluation.same_patient_ids)])
     others = int(related.sum() - seen.sum())
@@ -184,7 +184,7 @@ def _unlike_training(model: Ensemble, data: RetinaData, rows: np.ndarray) -> lis
     """Return a note if `predict` would mark some of these images. They are scored all the same."""
     if data.geometry.disc_crops != model.recipe.geometry.disc_crops:  # then they differ by design
         return []
-    files, appearances = data.samples.files, data.images.survey.traits()["appearance"]
+    files, appearances = data.samples.files, data.images.survey.image_stats()["appearance"]
     scored = files[files.row.isin(rows) & files.column.isin(list(model.profiles))]
     judged = (model.profiles[column].why_unlike(Appearance(*appearances[n])) for n, column in scored.column.items())
     if not (reasons := Counter(filter(None, judged))):
@@ -206,4 +206,4 @@ def _predictions(model: Ensemble, data: RetinaData, rows: np.ndarray, matched: M
         batches = tqdm(data.in_order(rows), "Scoring", leave=False, unit="batch", disable=None)
         probabilities = outputs(model, (batch.images for batch in batches), device)
     samples = samples.assign(label=samples.label.map(matched.of_data))
-    return prediction_table(samples, matched.pooled(probabilities), matched.scale.classes)
+    return prediction_table(samples, matched.pooled(probabilities), matched.scheme.classes)

@@ -16,8 +16,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from retinalab.data.digests import file_digest, text_digest
-from retinalab.data.scales import Scale
-from retinalab.data.seen import Seen
+from retinalab.data.manifest import TrainingManifest
 from retinalab.data.splits import Fold
 from retinalab.data.tables import write_table
 from retinalab.errors import InputError, listing
@@ -25,8 +24,9 @@ from retinalab.evaluation.predictions import read_predictions
 from retinalab.evaluation.runs import INCIDENTAL
 from retinalab.files import flattened, write_json, write_text
 from retinalab.inference.saved import FORMAT, save_model
+from retinalab.methods.base import FoldResult
 from retinalab.run_files import read_config, read_record, reading
-from retinalab.tasks.base import FoldResult
+from retinalab.targets.label_scheme import LabelScheme
 
 SEEN = "seen.safetensors"
 _PACKAGES = (
@@ -154,9 +154,9 @@ class RunFolder:
         """Read a fitted fold's details and notes."""
         return read_record(self.of(fold) / "fold.json", "details", "notes")
 
-    def write_result(self, fold: Fold, result: FoldResult, scale: Scale) -> None:
+    def write_result(self, fold: Fold, result: FoldResult, scheme: LabelScheme) -> None:
         folder = self.of(fold)
-        save_model(folder, result.model, scale)
+        save_model(folder, result.model, scheme)
         write_table(folder / "predictions.csv", result.test)
         write_table(folder / "val_predictions.csv", result.val)
         if result.also_seen:
@@ -172,19 +172,19 @@ class RunFolder:
         write_table(self.path / name, table)
         return table
 
-    def write_seen(self, folds: list[Fold], seen: Seen) -> None:
+    def write_seen(self, folds: list[Fold], seen: TrainingManifest) -> None:
         """Record all the images that any fold learned from, so that `evaluate` can leave them out."""
         more = [read_seen(path) for fold in folds if (path := self.of(fold) / SEEN).exists()]
-        Seen.together([seen, *more]).write(self.path / SEEN)
+        TrainingManifest.together([seen, *more]).write(self.path / SEEN)
 
     def histories(self, folds: list[Fold]) -> list[pd.DataFrame]:
         return [_read_history(path) for fold in folds if (path := self.of(fold) / "history.csv").exists()]
 
 
-def read_seen(path: Path) -> Seen:
+def read_seen(path: Path) -> TrainingManifest:
     """Read the record of the images that a run or a fold learned from."""
     with reading(path):
-        return Seen.read(path)
+        return TrainingManifest.read(path)
 
 
 def _read_history(path: Path) -> pd.DataFrame:

@@ -8,12 +8,12 @@ import pandas as pd
 from retinalab.audit.checks import Audit
 from retinalab.audit.folds import small_classes
 from retinalab.audit.gallery import galleries
-from retinalab.evaluation.report import write_report
-from retinalab.evaluation.terminal import print_scores
 from retinalab.files import write_json
+from retinalab.reporting.report import write_report
+from retinalab.reporting.terminal import print_scores
 from retinalab.run_files import read_record
-from retinalab.training.examples import Examples
-from retinalab.training.tracking import Channel
+from retinalab.training.report_pictures import ReportPictures
+from retinalab.training.tracking import RunLogger
 
 _FEW_PATIENTS = 15
 _AUDIT_GROUPS = 6
@@ -25,8 +25,8 @@ def publish(
     table: pd.DataFrame,
     histories: list[pd.DataFrame],
     found: Audit,
-    examples: Examples | None,
-    channel: Channel,
+    examples: ReportPictures | None,
+    channel: RunLogger,
 ) -> None:
     small = small_classes(table, metrics["classes"])
     metrics |= {"notes": metrics["notes"] + found.notes + [finding.note for finding in small], "cues": found.cues}

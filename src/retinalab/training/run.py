@@ -15,23 +15,23 @@ from tqdm import tqdm
 
 from retinalab.audit.checks import audit
 from retinalab.data.augment import Augment
-from retinalab.data.module import RetinaData
-from retinalab.data.seen import Seen
+from retinalab.data.manifest import TrainingManifest
 from retinalab.data.splits import Fold, Plan, Split
+from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError
 from retinalab.evaluation.summary import summarise
 from retinalab.files import plain
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.ensemble import Ensemble
+from retinalab.methods.base import FoldJob, Row, Task, Unused
 from retinalab.settings import settings
-from retinalab.tasks.base import FoldJob, Row, Task, Unused
 from retinalab.training.description import describe
-from retinalab.training.devices import Trainers
-from retinalab.training.examples import Examples
+from retinalab.training.devices import TrainerFactory
+from retinalab.training.distributed import Team, in_new_team
 from retinalab.training.folder import Invocation, RunFolder
+from retinalab.training.report_pictures import ReportPictures
 from retinalab.training.results import announce, publish
-from retinalab.training.team import Team, in_new_team
-from retinalab.training.tracking import Channel, Tracker
+from retinalab.training.tracking import RunLogger, Tracker
 from retinalab.training.unused import unused_by_recipe, unused_notes
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Experiment:
     augment: Augment
     split: Split
     task: Task
-    trainers: Trainers
+    trainers: TrainerFactory
     tracker: Tracker
     seed: NonNegativeInt
     cache_dir: Path
@@ -90,7 +90,7 @@ def _start(experiment: Experiment, folder: RunFolder, processes: int, stack: Exi
     samples = data.load(experiment.cache_dir)
     plan = data.usable_part(experiment.split.plan(samples))
     counts = samples.table.label.value_counts()
-    classes = ", ".join(f"{name} {counts.get(name, 0)}" for name in samples.scale.classes)
+    classes = ", ".join(f"{name} {counts.get(name, 0)}" for name in samples.scheme.classes)
     log.info("%s: %d images of %d patients (%s).", data.title, len(samples), samples.patients.max() + 1, classes)
     notes, weights = [], []
     if not (folder.finished and all(map(folder.has_result, plan.folds))):
@@ -126,7 +126,7 @@ def _fit_folds(run: Run, team: Team) -> None:
     try:
         experiment.task.prepare(experiment.data, run.plan.rows, partial(experiment.trainers.new, team))
         for fold in run.pending:
-            tracked = _channel(run, f"fold_{fold.number}") if team.leads else nullcontext(Channel())
+            tracked = _channel(run, f"fold_{fold.number}") if team.leads else nullcontext(RunLogger())
             with team.sharing_errors(), tracked as channel:
                 _fit_fold(run, fold, team, channel)
     except torch.OutOfMemoryError:
@@ -137,7 +137,7 @@ def _fit_folds(run: Run, team: Team) -> None:
         ) from None
 
 
-def _fit_fold(run: Run, fold: Fold, team: Team, channel: Channel) -> None:
+def _fit_fold(run: Run, fold: Fold, team: Team, channel: RunLogger) -> None:
     experiment, started = run.experiment, time.perf_counter()
     title = f"Fold {fold.index}" + (f" of repeat {fold.repeat}" if run.plan.folds[-1].repeat else "")
     bar = tqdm(
@@ -168,12 +168,12 @@ def _fit_fold(run: Run, fold: Fold, team: Team, channel: Channel) -> None:
     with bar:
         result = experiment.task.run_fold(job)
     if result is not None:
-        scale = experiment.data.samples.scale
+        scheme = experiment.data.samples.scheme
         test, val = (table.assign(repeat=fold.repeat, fold=fold.index) for table in (result.test, result.val))
         result = replace(result, test=test, val=val)
         result.model.profiles = experiment.data.profiles(np.union1d(fold.train, fold.val))
-        run.folder.write_result(fold, result, scale)
-        channel.result(plain(summarise(result.test, scale.ordered, result.val, resamples=0)), result.test)
+        run.folder.write_result(fold, result, scheme)
+        channel.result(plain(summarise(result.test, scheme.ordered, result.val, resamples=0)), result.test)
         log.info("%s took %.0f s.", title, time.perf_counter() - started)
 
 
@@ -186,15 +186,17 @@ def _finish(run: Run) -> None:
     notes += [note for record in records for note in record["notes"]]
     metrics = plain(
         describe(task.name, data, experiment.recipe, run.plan.description, notes, folder.origin)
-        | summarise(table, data.samples.scale.ordered, validation)
+        | summarise(table, data.samples.scheme.ordered, validation)
     )
     for scores, record in zip(metrics["folds"], records, strict=True):
         scores["details"] = record["details"]
     learned = np.unique(np.concatenate([rows for fold in folds for rows in (fold.train, fold.val)]))
-    folder.write_seen(folds, Seen.of(data, learned))
+    folder.write_seen(folds, TrainingManifest.of(data, learned))
     numbers = {(fold.repeat, fold.index): fold.number for fold in folds}
     load = lru_cache(1)(partial(Ensemble.load, folder.path))
-    examples = Examples(data, lambda row: load(numbers[row.repeat, row.fold])) if experiment.report_images else None
+    examples = (
+        ReportPictures(data, lambda row: load(numbers[row.repeat, row.fold])) if experiment.report_images else None
+    )
     found = audit(data.samples, data.geometry, experiment.cache_dir)
     with _channel(run, "summary") as channel:
         publish(folder.path, metrics, table, folder.histories(folds), found, examples, channel)

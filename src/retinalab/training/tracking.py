@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from retinalab.evaluation.charts import class_curves
 from retinalab.files import writing
+from retinalab.reporting.charts import class_curves
 from retinalab.settings import settings
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _REACH_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Channel:
+class RunLogger:
     """Where one fold's, or the summary's, numbers go. This one lets them go."""
 
     def log(self, row: dict[str, float]) -> None: ...
@@ -35,12 +35,12 @@ class Tracker:
     """Sends nothing: the run folder's CSV files are the record."""
 
     @contextmanager
-    def channel(self, folder: Path, group: str, name: str, config: dict[str, Any]) -> Iterator[Channel]:
-        yield Channel()
+    def channel(self, folder: Path, group: str, name: str, config: dict[str, Any]) -> Iterator[RunLogger]:
+        yield RunLogger()
 
 
 @dataclass(frozen=True)
-class WandbChannel(Channel):
+class WandbChannel(RunLogger):
     run: Any
     send_report: bool
 
@@ -70,7 +70,7 @@ class Wandb(Tracker):
     send_console: bool = False
 
     @contextmanager
-    def channel(self, folder: Path, group: str, name: str, config: dict[str, Any]) -> Iterator[Channel]:
+    def channel(self, folder: Path, group: str, name: str, config: dict[str, Any]) -> Iterator[RunLogger]:
         logging.raiseExceptions = False  # on a full disk, each line of W&B's own log would print a traceback
         with writing(folder / "wandb"):
             run = self._start(folder, group, name, config, _usual_mode() if self.mode == "auto" else self.mode)

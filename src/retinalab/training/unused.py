@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from retinalab.imaging.recipe import Recipe
-from retinalab.tasks.base import Unused
+from retinalab.methods.base import Unused
 
 
 def unused_notes(chosen: Iterable[str], unused: Iterable[Unused]) -> list[str]:

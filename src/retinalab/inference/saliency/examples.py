@@ -4,11 +4,11 @@ import numpy as np
 
 from retinalab.imaging.capture import Source
 from retinalab.inference.ensemble import Ensemble
+from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.inference.saliency.maps import meaningful_methods, saliency_map
 from retinalab.inference.saliency.names import METHODS
 from retinalab.inference.saliency.score import NoMeaning
 from retinalab.inference.scoring import outputs
-from retinalab.inference.sight import Sight
 
 _CHEAPEST_FIRST = ("gradcam", "gradient")
 _LONGEST = 320
@@ -19,10 +19,10 @@ def report_example(ensemble: Ensemble, source: Source, among: list[str]) -> tupl
     methods = [method for method in _CHEAPEST_FIRST if method in meaningful_methods(ensemble)]
     if not methods:
         return None
-    sight = Sight.of(source, ensemble.recipe)
+    sight = PreprocessedImage.of(source, ensemble.recipe)
     label, remark = among[0], ""
     if len(among) > 1:
-        probabilities = dict(zip(ensemble.scale.classes, outputs(ensemble, [sight.batch()])[0], strict=True))
+        probabilities = dict(zip(ensemble.scheme.classes, outputs(ensemble, [sight.batch()])[0], strict=True))
         label = max(among, key=probabilities.__getitem__)
         remark = f" for {label}"
     for method in methods:

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from retinalab.inference.saliency.score import NoMeaning, Score
-from retinalab.models.curvelet_features import CurveletFeatures
-from retinalab.models.features import PooledFeatures
+from retinalab.models.features.curvelets import CurveletFeatures
+from retinalab.models.features.fixed import PooledFeatures
 from retinalab.models.network import Network
 
 NO_MAPS = "the model has no layer of feature maps"

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from retinalab.inference.saliency.score import NoMeaning, Score
-from retinalab.models.curvelet_features import CurveletFeatures
-from retinalab.models.lightcnn import MaxFeatureMap
+from retinalab.models.features.curvelets import CurveletFeatures
+from retinalab.models.networks.lightcnn import MaxFeatureMap
 
 NO_RECTIFIER = "the model has no rectifier to guide, so the map would be the plain gradient"
 # ReLU6 reaches torch as hardtanh.

@@ -10,16 +10,16 @@ from torch import Tensor
 from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.pictures import LONGEST, heat_overlay
+from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.inference.saliency import paths
 from retinalab.inference.saliency.gradcam import NO_MAPS, gradcam
 from retinalab.inference.saliency.guided import NO_RECTIFIER, guided_backprop
 from retinalab.inference.saliency.names import METHODS
 from retinalab.inference.saliency.score import NoMeaning, Score
 from retinalab.inference.scoring import full_precision
-from retinalab.inference.sight import Sight
-from retinalab.models.features import Pixels
-from retinalab.models.layer_features import SideBySide
-from retinalab.models.steps import Neighbours, Relu, Trees
+from retinalab.models.features.fixed import Pixels
+from retinalab.models.features.layers import SideBySide
+from retinalab.models.heads.sklearn_layers import Neighbours, Relu, Trees
 
 MAX_STEPS = 10_000
 _ONE_PASS: dict[str, Callable[[Score, Tensor], Tensor]] = {
@@ -39,7 +39,7 @@ _STEPPED: dict[str, Callable[[Score, Tensor, int | None], Tensor]] = {
 class SaliencyMap:
     method: str
     label: str  # the class that is explained
-    sight: Sight
+    sight: PreprocessedImage
     values: np.ndarray  # signed, (size, size, channels) like the model's input; Grad-CAM has one channel
     note: str = ""  # what a reader of this map must know
 
@@ -58,7 +58,7 @@ class SaliencyMap:
 def why_not(ensemble: Ensemble, method: str) -> str | None:
     """A sentence, if the kind of model rules the method out."""
     parts = {type(module) for module in ensemble.modules()}
-    pixels = any(isinstance(getattr(module, "blueprint", None), Pixels) for module in ensemble.modules())
+    pixels = any(isinstance(getattr(module, "spec", None), Pixels) for module in ensemble.modules())
     if ensemble.segments:
         reason = "a segmenter's mask, which `retinalab predict` draws, already shows where it sees lesions"
     elif parts & {Trees, Neighbours}:
@@ -85,13 +85,15 @@ def check_request(classes: list[str], label: str | None, steps: int | None) -> N
         raise InputError(f"The steps must be from 2 to {MAX_STEPS}, not {steps}.")
 
 
-def saliency_map(ensemble: Ensemble, sight: Sight, method: str, label: str, steps: int | None = None) -> SaliencyMap:
+def saliency_map(
+    ensemble: Ensemble, sight: PreprocessedImage, method: str, label: str, steps: int | None = None
+) -> SaliencyMap:
     if method not in METHODS:
         raise InputError(f"There is no method '{method}'.{did_you_mean(method, METHODS)} We have: {listing(METHODS)}.")
     if reason := why_not(ensemble, method):
         raise NoMeaning(reason)
-    check_request(ensemble.scale.classes, label, steps)
-    score, image = Score(ensemble, ensemble.scale.classes.index(label)), sight.batch(next(ensemble.buffers()).device)
+    check_request(ensemble.scheme.classes, label, steps)
+    score, image = Score(ensemble, ensemble.scheme.classes.index(label)), sight.batch(next(ensemble.buffers()).device)
     with torch.enable_grad(), full_precision():
         values = _STEPPED[method](score, image, steps) if method in _STEPPED else _ONE_PASS[method](score, image)
         note = _note(score, image, method, values.detach())

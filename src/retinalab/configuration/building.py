@@ -1,0 +1,96 @@
+"""From a part of the config to the object that it describes."""
+
+import json
+import os
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from omegaconf import DictConfig, OmegaConf
+from pydantic import ValidationError
+
+from retinalab.cli.composing import COMMAND_VARIABLE
+from retinalab.configuration.chosen import as_written, chosen_settings, declared_settings, unread_settings
+from retinalab.errors import InputError, did_you_mean, listing
+from retinalab.files import flattened
+
+_Made = TypeVar("_Made")
+OPTIONAL_GROUPS = ("features", "search")  # only the models that refer to them read these
+
+
+def as_dict(config: DictConfig) -> dict[str, Any]:
+    if missing := OmegaConf.missing_keys(config):
+        raise InputError(f"{min(missing)} has no default. Give it as {min(missing)}=...")
+    return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+
+
+def invocation(config: DictConfig, *named_by: str) -> Any:
+    from retinalab.training.folder import Invocation
+
+    state = HydraConfig.get()
+    label = "-".join(str(state.runtime.choices[group]) for group in named_by)
+    command = json.loads(os.environ.get(COMMAND_VARIABLE, "null")) if "resume" in config else None
+    read = [str(key) for key in config if key not in OPTIONAL_GROUPS]
+    unread = sorted({key.partition(".")[0] for key in unread_settings(config, read)})
+    return Invocation(as_dict(config), label, list(state.overrides.task), command, chosen_settings(config), unread)
+
+
+def build(config: DictConfig, group: str) -> Any:
+    """What the group's `_target_` makes of its settings. A wrong one is reported under the name that users type."""
+    as_dict(config)  # refuses settings that are still missing
+    return _with_named_errors(config, group, lambda: instantiate(config[group], _convert_="all"))
+
+
+def refuse_unknown_settings(config: DictConfig, command: str, groups: Collection[str]) -> None:
+    """Refuse the settings that were added, as with a plus, and that nothing reads.
+
+    Args:
+        config: The whole config.
+        command: The verb, for the message.
+        groups: The groups that the command builds, which check their own settings.
+    """
+    known = [*groups, *declared_settings(command)]
+    if unknown := unread_settings(config, known):
+        raise InputError(
+            f"There is no setting {listing(unknown, 3)} for retinalab {command}.{did_you_mean(unknown[0], known)} "
+            "Leave it out, or add `--cfg job` to list them all."
+        )
+
+
+def top_level(cls: type[_Made], config: DictConfig, **parts: Any) -> _Made:
+    """`cls` from the objects already built and the settings that belong to no group."""
+    values = flattened(as_dict(config))
+    own = {name: values[key] for key in values if (name := key.replace(".", "_")) in cls.__annotations__}
+    own["cache_dir"] = Path(str(own["cache_dir"])).expanduser().absolute()
+    return _with_named_errors(config, "", lambda: cls(**own | parts))
+
+
+def _with_named_errors(config: DictConfig, group: str, make: Callable[[], Any]) -> Any:
+    try:
+        return make()
+    except (InstantiationException, ValidationError) as error:
+        cause = error.__cause__ if isinstance(error, InstantiationException) else error
+        if isinstance(cause, ValidationError):
+            # Not those that a part only borrows, as model.features does: they cannot be typed.
+            typed = as_written(config)
+            values = {key: value for key, value in flattened(as_dict(config)).items() if key in typed}
+            raise InputError(_named(cause, group, values)) from cause
+        if isinstance(cause, InputError):
+            raise cause from None
+        raise
+
+
+def _named(error: ValidationError, group: str, values: dict[str, Any]) -> str:
+    problem = error.errors()[0]
+    names = {str(part) for part in problem["loc"]}
+    keys = [key for key in values if key.rpartition(".")[2] in names]
+    # The setting that has the refused value, and of those, the one in this group.
+    keys.sort(key=lambda key: (values[key] != problem["input"], not key.startswith(group)))
+    key = keys[0] if keys else ".".join([group, *map(str, problem["loc"])])
+    if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
+        return f"There is no setting {key} for this choice of {group}."
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return f"{key}={values.get(key, problem['input'])} cannot work: {reason}."

@@ -1,0 +1,91 @@
+"""Each file's signature and image_stats. They hold for every recipe, so they are cached by the file's content alone."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from retinalab.data.cache_folders import cache_folder
+from retinalab.data.digests import text_digest
+from retinalab.data.parallel import on_all_cores
+from retinalab.data.sample_table import SampleTable
+from retinalab.data.store import Store, reserve
+from retinalab.errors import InputError
+from retinalab.files import read_json, write_json, writing
+from retinalab.imaging.capture import Opener, Photograph
+from retinalab.imaging.format_1_signature import SIDE, format_1_signature
+from retinalab.imaging.image_stats import IMAGE_STATS, image_stats
+from retinalab.imaging.near_duplicates import near_duplicates
+from retinalab.imaging.signature import SIGNATURE, signature
+
+_RECORD = np.dtype([("signature", SIGNATURE), ("format_1_signature", "i1", SIDE**2), ("image_stats", IMAGE_STATS)])
+_MANY = 1500  # small images keep threads waiting for the interpreter's lock; from so many on, processes pay their start
+
+
+class ImageStatsCache:
+    def __init__(self, samples: SampleTable, cache_dir: Path) -> None:
+        self._sources, self._files = samples.sources, samples.files
+        self._digests = [digest.split("+") for digest in samples.table.digest]  # in the order of a source's files
+        self.store = Store(cache_folder(cache_dir, "survey"), (), _RECORD)
+
+    def missing(self) -> set[int]:
+        return {row for row, digests in enumerate(self._digests) if self.store.missing(digests)}
+
+    def add(self, row: int, opened: Opener = Photograph) -> None:
+        _record(self.store, self._digests[row], self._sources[row].files, opened)
+
+    def fill(self) -> dict[int, str]:
+        """ImageStatsCache all samples. Returns the rows that cannot be read, with the reasons."""
+        rows = sorted(self.missing())
+        reserve({self.store: len(rows)})
+        jobs = [(self.store, self._digests[row], self._sources[row].files) for row in rows]
+        problems = list(on_all_cores(_problem, jobs, "Reading", processes=len(jobs) > _MANY))
+        return {row: problem for row, problem in zip(rows, problems, strict=True) if problem}
+
+    def image_stats(self) -> np.ndarray:
+        """The `IMAGE_STATS` of each of `SampleTable.files`."""
+        return np.fromiter((self.store.read(digest)["image_stats"] for digest in self._files.digest), IMAGE_STATS)
+
+    def signatures(self, rows: Iterable[int]) -> np.ndarray:
+        """Return the `SIGNATURE` record of each of these samples' first file."""
+        return self._mapped("signature", [self._digests[row][0] for row in rows])
+
+    def format_1_signatures(self, rows: Iterable[int]) -> np.ndarray:
+        """Return (rows, SIDE * SIDE) int8, to compare each sample's first file with a run of format 1."""
+        return self._mapped("format_1_signature", [self._digests[row][0] for row in rows])
+
+    def near_duplicates(self) -> np.ndarray:
+        """Return (pairs, 2): the rows of samples that are near duplicates in any of their files. It is cached."""
+        digests = self._files.digest.tolist()
+        memory = self.store.folder / f"{text_digest(''.join(digests))}.json"
+        try:
+            pairs = np.array(read_json(memory), np.int64).reshape(-1, 2)
+        except (OSError, ValueError):
+            write_json(memory, pairs := near_duplicates(self._mapped("signature", digests)))
+        return self._files.row.to_numpy()[pairs]
+
+    def _mapped(self, field: str, digests: list[str]) -> np.ndarray:
+        """Return one field of these files' records, mapped from a nameless file like the rest of the cache."""
+        dtype = _RECORD[field]
+        with writing(self.store.folder), tempfile.TemporaryFile(dir=self.store.folder.parent) as file:
+            file.write(bytes(dtype.itemsize))  # an empty file cannot be mapped
+            file.writelines(self.store.read(digest)[field].tobytes() for digest in digests)
+            file.flush()
+            return np.asarray(np.memmap(file, dtype.base, "r", shape=(len(digests) + 1, *dtype.shape)))[1:]
+
+
+def _record(store: Store, digests: list[str], files: Sequence[Path], opened: Opener = Photograph) -> None:
+    for digest, path in zip(digests, files, strict=True):
+        if not store.has(digest):
+            photograph = opened(path)
+            fields = signature(photograph), format_1_signature(photograph), image_stats(photograph)
+            store.write(digest, np.array(fields, _RECORD))
+
+
+def _problem(store: Store, digests: list[str], files: Sequence[Path]) -> str | None:
+    try:
+        _record(store, digests, files)
+    except InputError as error:
+        return str(error)
+    return None

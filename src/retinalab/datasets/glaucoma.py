@@ -1,0 +1,153 @@
+"""Glaucoma sets: whole photographs (ORIGA, G1020) and ready disc crops (ACRIMA, RIM-ONE DL)."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from retinalab.data.folders import IMAGE, FileTree, below, name_key
+from retinalab.data.label_parsing import eyes, graded, translate
+from retinalab.data.patients import patient_ids
+from retinalab.data.tables import read_table
+from retinalab.datasets.base import RetinaData
+from retinalab.errors import InputError
+from retinalab.imaging.reading import ImageFile, read_mask
+from retinalab.imaging.recipe import Geometry
+from retinalab.settings import checked
+from retinalab.targets.label_scheme import GLAUCOMA
+
+_UNKNOWN = (np.nan, np.nan)
+
+
+class Origa(RetinaData):
+    title = "ORIGA"
+    expected = "glaucoma.csv or OrigaList.csv"
+    origin = "Request ORIGA-light from the Singapore Eye Research Institute; Kaggle has copies."
+    tasks: ClassVar = {"glaucoma": GLAUCOMA}
+
+    def read(self, files: FileTree) -> pd.DataFrame:
+        if not (labels := files.one(r"OrigaList\.csv") or files.one(r"glaucoma\.csv")):
+            raise self.not_found()
+        path = files.root / labels
+        table = read_table(
+            path,
+            {"image": ["Filename"], "label": ["Glaucoma"]},
+            {"eye": ["Eye"], "set": ["Set"], "cup_ratio": ["ExpCDR"]},
+        )
+        images = files.by_name(f"{below(labels)}Images/[^/]+{IMAGE}") or files.by_name(
+            f"Glaucoma_(Negative|Positive)/[^/]+{IMAGE}"
+        )
+        masks = files.by_name(f"{below(labels)}Masks/[^/]+{IMAGE}")
+        names = table.image.map(name_key)
+
+        def centre(name: str) -> tuple[float, float]:
+            known = name in masks and name in images
+            return _mask_centre(files.root / masks[name], files.root / images[name]) if known else _UNKNOWN
+
+        with ThreadPoolExecutor() as pool:
+            disc_x, disc_y = zip(*pool.map(centre, names), strict=True)
+        return pd.DataFrame(
+            {
+                "id": names,
+                "image": names.map(images),
+                "label": graded(table.label, GLAUCOMA, path),
+                "eye": eyes(table.eye, path),
+                "cup_ratio": pd.to_numeric(table.cup_ratio, errors="coerce"),
+                # The Train and Validation folders are an uploader's cut; this column is the study's.
+                "split": translate(table["set"], {"A": "train", "B": "test"}, path),
+                "disc_x": disc_x,
+                "disc_y": disc_y,
+            }
+        )
+
+
+class G1020(RetinaData):
+    title = "G1020"
+    expected = "G1020.csv"
+    origin = "Request it from DFKI (Bajwa et al. 2020); Kaggle has copies."
+    tasks: ClassVar = {"glaucoma": GLAUCOMA}
+
+    def read(self, files: FileTree) -> pd.DataFrame:
+        if not (labels := files.one(r"G1020\.csv")):
+            raise self.not_found()
+        path = files.root / labels
+        optional = {"patient": ["patientID"], "eye": ["Left/Right"]}
+        table = read_table(path, {"image": ["imageID"], "label": ["binaryLabels"]}, optional)
+        # Other folders hold cropped and altered copies under the same names.
+        folder = f"{below(labels)}(Images/)?"
+        images, outlines = files.by_name(f"{folder}[^/]+{IMAGE}"), files.by_name(rf"{folder}[^/]+\.json")
+        names = table.image.map(name_key)
+        discs = [_outline_centre(files.root / p) if (p := outlines.get(f"{n}.json")) else _UNKNOWN for n in names]
+        disc_x, disc_y = zip(*discs, strict=True)
+        return pd.DataFrame(
+            {
+                "id": names,
+                "image": names.map(images),
+                "label": graded(table.label, GLAUCOMA, path),
+                "patient": patient_ids(table.patient, path),
+                "eye": eyes(table.eye, path),
+                "disc_x": disc_x,
+                "disc_y": disc_y,
+            }
+        )
+
+
+class Acrima(RetinaData):
+    title = "ACRIMA"
+    expected = "Im001_ACRIMA.jpg and the like"
+    origin = "Download it by the link in Diaz-Pinto et al. 2019, BioMedical Engineering OnLine 18:29."
+    tasks: ClassVar = {"glaucoma": GLAUCOMA}
+    geometry = Geometry(disc_crops=True)
+
+    def read(self, files: FileTree) -> pd.DataFrame:
+        if not (images := files.by_name(rf"Im\d+(_g)?_ACRIMA{IMAGE}")):
+            raise self.not_found()
+        labels = [GLAUCOMA.classes["_g_" in name] for name in images]
+        return pd.DataFrame({"id": list(images), "image": list(images.values()), "label": labels})
+
+
+class RimOne(RetinaData):
+    title = "RIM-ONE DL"
+    expected = "partitioned_by_hospital/ or partitioned_randomly/"
+    origin = "Download it by the link at https://github.com/miag-ull/rim-one-dl."
+    tasks: ClassVar = {"glaucoma": GLAUCOMA}
+    geometry = Geometry(disc_crops=True)
+
+    @checked
+    def __init__(self, *, partition: Literal["by_hospital", "randomly"] | None = None, **common: Any) -> None:
+        super().__init__(**common)
+        self.partitions = [partition] if partition else ["by_hospital", "randomly"]
+
+    def read(self, files: FileTree) -> pd.DataFrame:
+        for partition in self.partitions:  # both trees hold the same images
+            pattern = f"partitioned_{partition}/(train|test)(?:ing)?_set/(normal|glaucoma)/[^/]+{IMAGE}"
+            if found := files.matches(pattern):
+                rows = [(name_key(m.string), m.string, m[1].lower(), m[2].lower()) for m in found]
+                return pd.DataFrame(rows, columns=["id", "image", "split", "label"])
+        raise self.not_found()
+
+
+def _mask_centre(mask_path: Path, image_path: Path) -> tuple[float, float]:
+    mask, image = read_mask(mask_path), ImageFile(image_path)
+    x, y, width, height = cv2.boundingRect((mask > 0).view(np.uint8))
+    if not width:
+        return _UNKNOWN
+    return (x + width / 2) * image.width / mask.shape[1], (y + height / 2) * image.height / mask.shape[0]
+
+
+def _outline_centre(path: Path) -> tuple[float, float]:
+    """From a LabelMe file. A few have two discs or none; their box round the disc is used instead."""
+    try:
+        shapes = json.loads(path.read_bytes())["shapes"]
+        for label in ("disc", "discLoc"):
+            outlines = [np.array(shape["points"], float) for shape in shapes if shape["label"] == label]
+            if len(outlines) == 1:
+                x, y = (outlines[0].min(axis=0) + outlines[0].max(axis=0)) / 2
+                return x, y
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a LabelMe file ({error}). Replace it, or remove it.") from error
+    return _UNKNOWN

@@ -1,0 +1,95 @@
+"""IDRiD's grades and lesion masks (Porwal et al. 2018)."""
+
+import re
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from retinalab.data.folders import IMAGE, FileTree, name_key
+from retinalab.data.label_parsing import graded
+from retinalab.data.masks import LESIONS, MASK_CODES
+from retinalab.data.splits import Fold
+from retinalab.data.table_steps import both_kinds
+from retinalab.data.tables import numbers, read_table
+from retinalab.datasets.base import RetinaData
+from retinalab.imaging.reading import ImageFile
+from retinalab.targets.label_scheme import EDEMA, RETINOPATHY
+
+_PARTS = {"train": "Training", "test": "Testing"}
+_FULL_WIDTH = 4288  # the size that the published disc centres refer to
+
+
+class Idrid(RetinaData):
+    title = "IDRiD"
+    expected = "grades in 'B. Disease Grading' or, for a segmenter, masks in 'A. Segmentation'"
+    origin = "Download that part from https://idrid.grand-challenge.org and unpack it."
+    tasks: ClassVar = RETINOPATHY | {"edema": EDEMA}
+    mask_tasks = LESIONS
+
+    def read(self, files: FileTree) -> pd.DataFrame:
+        parts = [
+            self._grades(files, role, labels) for role, part in _PARTS.items() if (labels := _label_file(files, part))
+        ]
+        if not parts:
+            raise self.not_found()
+        return pd.concat(parts)
+
+    def read_masks(self, files: FileTree) -> pd.DataFrame:
+        found = files.matches(rf"[^/]*(Train|Test)ing.Set/IDRiD_(\d\d){IMAGE}")
+        masks, discs = (
+            {name[6:8]: path for name, path in files.by_name(rf"IDRiD_\d\d_{code}{IMAGE}").items()}
+            for code in (MASK_CODES[self.task], "OD")
+        )
+        if not found or not masks:
+            raise self.not_found()
+        rows = pd.DataFrame(
+            [(f"IDRiD_{m[2]}", m.string, m[1].lower(), masks.get(m[2]), discs.get(m[2])) for m in found],
+            columns=["id", "image", "split", "mask", "disc_mask"],
+        )
+        if self.task in ("haemorrhages", "soft_exudates"):  # for these, no file means no such lesion
+            return rows
+        return rows.assign(absent=("the mask of " + rows.id).where(rows["mask"].isna(), ""))
+
+    def with_and_without_lesion(self, fold: Fold, most: int) -> tuple[RetinaData, np.ndarray]:
+        """Every image with a mask has exudates. In the grading part, an oedema grade of 0 means none."""
+        if self.task != "exudates" or not _label_file(self.files(), "Training"):
+            return super().with_and_without_lesion(fold, most)
+        grading = Idrid(root=self.root, skip_missing=True)
+        grading.choose_task(masks=False, preferred="edema")
+        grading.load(self.images.cache_dir)
+        grading.prepare_images(self.images.recipe, self.images.cache_dir, np.empty(0, int))  # finds copies
+        table = grading.samples.table
+        tested = table.patient[(table.split == "test") | table.digest.isin(self.samples.table.digest[fold.test])]
+        rows = both_kinds(grading.samples, np.flatnonzero(~table.patient.isin(tested)), most)
+        grading.prepare_images(self.images.recipe, self.images.cache_dir, rows)
+        return grading, rows
+
+    def _grades(self, files: FileTree, role: str, labels: str) -> pd.DataFrame:
+        column = "Risk of macular edema" if self.task == "edema" else "Retinopathy grade"
+        table = read_table(files.root / labels, {"image": ["Image name"], "grade": [column]})
+        # The localisation part has folders of the same names, so stay beside the labels.
+        beside = re.escape("".join(f"{folder}/" for folder in labels.split("/")[:-2]))
+        images = files.by_name(f"^{beside}[^/]*Images/[^/]*{_PARTS[role]}.Set/[^/]+{IMAGE}")
+        names = table.image.map(name_key)
+        rows = pd.DataFrame(
+            {
+                # The training and test sets reuse the same names.
+                "id": f"{role}/" + names.str.replace("idrid", "IDRiD"),
+                "image": names.map(images),
+                "label": graded(table.grade, self.tasks[self.task], files.root / labels),
+                "split": role,
+            }
+        )
+        if centres := files.one(rf"[^/]*IDRiD_OD_Center_{_PARTS[role]}.Set_Markups\.csv"):
+            columns = {"image": ["Image No"], "disc_x": ["X- Coordinate"], "disc_y": ["Y - Coordinate"]}
+            discs = read_table(files.root / centres, columns)
+            reduced = ImageFile(files.root / next(iter(images.values()))).width / _FULL_WIDTH if images else 1
+            for axis in ("disc_x", "disc_y"):
+                values = numbers(discs[axis], files.root / centres) * reduced
+                rows[axis] = names.map(dict(zip(discs.image.map(name_key), values, strict=True)))
+        return rows
+
+
+def _label_file(files: FileTree, part: str) -> str | None:
+    return files.one(rf"[^/]+/[^/]*IDRiD_Disease.Grading_{part}.Labels\.csv")

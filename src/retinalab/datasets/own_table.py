@@ -1,0 +1,226 @@
+"""A user's own table of images and labels."""
+
+import logging
+import posixpath
+import shlex
+from itertools import chain
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from retinalab.data import label_parsing
+from retinalab.data.columns import NONE, ColumnFinder
+from retinalab.data.file_lookup import FileLookup
+from retinalab.data.folders import FileTree, refuse_garbled, relative_ids, without_suffix
+from retinalab.data.labels import class_names
+from retinalab.data.mask_values import MaskInventory, MaskValue, OwnMasks
+from retinalab.data.masks import LESIONS
+from retinalab.data.tables import read_sheet, unguard
+from retinalab.datasets.own_data import OwnData, split_by_folders
+from retinalab.errors import InputError, listing
+from retinalab.imaging.recipe import Geometry
+from retinalab.imaging.widefield import Widefield
+from retinalab.questions import Answer, Question
+from retinalab.settings import checked
+from retinalab.targets.label_scheme import LabelScheme
+
+log = logging.getLogger(__name__)
+_ANY_LESION = "lesion"
+
+
+class OwnTable(OwnData):
+    """A CSV or Excel table with a row per image.
+
+    Args:
+        labels: The table; by default the only one in `root`.
+        encoding: That of a text table; by default it is detected.
+        columns: Headings by our names, where they are not the usual ones. `none` ignores a column.
+        mask_values: For each structure, the values that mark it in the masks. Masks of two values need none.
+    """
+
+    title = "your table"
+    expected = "a CSV or Excel file"
+    origin = "Name the table with data.labels=FILE."
+    headings: ClassVar = label_parsing.HEADINGS
+    mask_tasks: tuple[str, ...] = (_ANY_LESION, *LESIONS)
+    file_columns: tuple[str, ...] = ("image",)
+
+    @checked
+    def __init__(
+        self,
+        *,
+        labels: Path | None = None,
+        encoding: str | None = None,
+        columns: dict[str, str | None] | None = None,
+        mask_values: dict[str, list[MaskValue] | MaskValue] | None = None,
+        **common: Any,
+    ) -> None:
+        super().__init__(**common)
+        self.labels, self.encoding = labels, encoding
+        self.columns = {name: heading for name, heading in (columns or {}).items() if heading}
+        if self.columns.get("patient", NONE) != NONE:
+            if self.patient_pattern:
+                raise InputError("data.columns.patient and data.patient_pattern both give the patient. Keep one.")
+            self.names_may_pair = False
+        self.mask_values = {
+            name: tuple(values) if isinstance(values, list) else (values,)
+            for name, values in (mask_values or {}).items()
+        }
+        if self.mask_values and list(self.mask_values) != [_ANY_LESION]:
+            self.mask_tasks = tuple(self.mask_values)
+
+    def choose_task(self, masks: bool, preferred: str | None = None) -> None:
+        if masks and len(self.mask_values) > 1 and not (self.task or preferred):
+            choices = listing((f"data.task={name}" for name in self.mask_values), separator=" or ")
+            raise InputError(f"data.mask_values has several structures, and a model marks one. Add {choices}.")
+        if self.mask_values and not masks:
+            raise InputError("data.mask_values is for a segmenter, and this model needs image labels. Leave it out.")
+        super().choose_task(masks, preferred)
+
+    def read(self, files: FileTree) -> pd.DataFrame:
+        self.title, self.source = f"Own data ({self.root.name})", self._table_path(files)
+        self.lookup = FileLookup(files)
+        self.written = self._read_columns()
+        self.candidates = {name: self.lookup.find(self.written[name]) for name in self._named_files}
+        rows = self.written.assign(label=class_names(self.written.label), mask="")
+        for name, found in self.candidates.items():
+            rows[name] = self.written[name].map(
+                {cell: paths[0] if len(paths) == 1 else "" for cell, paths in found.items()}
+            )
+        # An absent file's name still tells whose it is.
+        paths = self._main_file(rows).replace("", None).fillna(self._main_file(self.written).str.replace("\\", "/"))
+        return self.with_patients(rows, paths)
+
+    def read_masks(self, files: FileTree) -> pd.DataFrame:
+        return self.read(files)
+
+    def name_forms(self, paths: pd.Series) -> list[pd.Series]:
+        names = paths.str.rpartition("/")[2]
+        below = pd.Series(relative_ids([path.lstrip("/") for path in paths]), paths.index)
+        return [names.map(without_suffix), below, names, paths]
+
+    def filter_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat([self.sheet.loc[rows.index], rows], axis=1)
+
+    def interpret(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, LabelScheme]:
+        written, main = self.written.loc[rows.index, self._named_files], self._main_file(rows)
+        self._check_files(written, rows)
+        absent = pd.Series("", rows.index)
+        for name in reversed(self._named_files):
+            for row, cell in written[name][(written[name] != "") & (rows[name] == "")].items():
+                others = self.lookup.namesakes(cell)[:1]
+                absent[row] = f"{cell} (row {row}{''.join(f'; there is only {other}' for other in others)})"
+        found = main[absent == ""]
+        ids = pd.Series(relative_ids(list(found)), found.index, str).reindex(rows.index)
+        if "split" not in self.columns and len(found) and (rows.split == "").all():
+            roles = split_by_folders([posixpath.dirname(name) for name in ids.dropna()])
+            rows = rows.assign(split=pd.Series(roles, found.index, str))
+        rows = rows.assign(
+            id=ids.fillna("row " + rows.index.to_series().astype(str)),
+            absent=absent,
+            eye=self._eyes(rows.eye),
+            **label_parsing.points(rows, self.source),
+        )
+        return super().interpret(rows)
+
+    def mask_rule(self, names: pd.Series, cache_dir: Path) -> OwnMasks:
+        inventory = MaskInventory(names, self.root, chain(*self.mask_values.values()), cache_dir)
+        rule = inventory.rule(self.mask_values.get(self.task) or self.mask_values.get(_ANY_LESION, ()))
+        if not rule.values:
+            self.questions += filter(None, [inventory.doubt(self.task)])
+            self.notes += inventory.notes(self.task)
+        return rule
+
+    @property
+    def _named_files(self) -> list[str]:
+        return [*self.file_columns, *["mask"] * self.reads_masks]
+
+    def _main_file(self, table: pd.DataFrame) -> pd.Series:
+        first, last = (table[self.file_columns[place]] for place in (0, -1))
+        return first.where(first != "", last)
+
+    def _table_path(self, files: FileTree) -> Path:
+        if self.labels is not None:
+            labels = self.labels.expanduser()
+            return labels if labels.is_file() and not (self.root / labels).is_file() else self.root / labels
+        tables = files.find(r"[^/]+\.(csv|tsv|xlsx?)")
+        tables = [path for path in tables if not posixpath.dirname(path)] or tables
+        if len(tables) > 1:
+            raise InputError(f"{self.root} holds several tables: {listing(tables)}. {self.origin}")
+        if not tables:
+            raise self.not_found()
+        return self.root / tables[0]
+
+    def _read_columns(self) -> pd.DataFrame:
+        """Return the table's columns under our names. Those that it lacks are empty."""
+        usual = {name: headings.split(", ") for name, headings in self.headings.items()}
+        expected = usual | {name: [heading] for name, heading in self.columns.items()}
+        self.sheet = read_sheet(self.source, expected, self.encoding)
+        if self.sheet.empty:
+            raise InputError(f"{self.source} has a header but no rows.")
+        named = self.columns | ({"patient": NONE} if self.patient_pattern else {})
+        finder = ColumnFinder(self.sheet, self.source, usual, named, questions=self.questions)
+        finder.by_headings()
+        for name in ("image", "mask")[: 1 + self.reads_masks]:
+            finder.files(name, self.lookup)
+        finder.split()
+        finder.eye()
+        if not self.reads_masks:
+            finder.label(" To use its masks, choose a segmenter or, in an audit, add data.task=lesion.")
+        finder.patient()
+        used = ", ".join(f"'{column.name}' as {name}" for name, column in finder.found.items())
+        if not self.questions:
+            log.info("Columns of %s: %s.", self.source.name, used)
+        table = pd.DataFrame({name: finder.found.get(name, "") for name in usual}, self.sheet.index)
+        table = table[(table != "").any(axis=1)]
+        self.sheet = self.sheet.loc[table.index]
+        return table.assign(**{name: label_parsing.whole_numbers(unguard(table[name])) for name in self._named_files})
+
+    def _eyes(self, column: pd.Series) -> pd.Series:
+        try:
+            return label_parsing.eyes(column, self.source)
+        except InputError as error:
+            self.questions.append(Question(str(error), [Answer(f"data.columns.eye={NONE}", "to do without the eyes")]))
+            return column.str[:0]
+
+    def _narrower_root(self, paths: pd.Series) -> str:
+        """Return the settings for the folder that holds all these files, if that is not the root itself."""
+        folder = posixpath.commonpath([posixpath.dirname(path) for path in paths if path] or [""])
+        settings = [f"data.root={self.root / folder}", f"data.labels={self.source.absolute()}"]
+        return f" The other rows' files are all in {folder}, so try: {shlex.join(settings)}" * bool(folder)
+
+    def _check_files(self, written: pd.DataFrame, rows: pd.DataFrame) -> None:
+        """Refuse rows that name no file, several files, or the file of another row."""
+        if (unnamed := self._main_file(written) == "").any():
+            raise InputError(f"{self.source}, row {unnamed.idxmax()} names no image. Fill it in, or delete the row.")
+        for name, found in self.candidates.items():
+            refuse_garbled(rows[name], self.root)
+            if len(unsure := written[name][[len(found[cell]) > 1 for cell in written[name]]]):
+                raise InputError(
+                    f"{self.source}, row {unsure.index[0]}: '{unsure.iloc[0]}' could be any of "
+                    f"{listing(found[unsure.iloc[0]])}. Give its folder and extension in the table, or a narrower "
+                    f"data.root.{self._narrower_root(rows[name])}"
+                )
+        main = self._main_file(rows)
+        if len(again := main[(main != "") & main.duplicated()]):
+            same = main.index[main == again.iloc[0]]
+            raise InputError(f"{self.source}, rows {listing(same)} all name {again.iloc[0]}. Keep one of them.")
+        if self.reads_masks and (itself := (rows["mask"] == main) & (main != "")).any():
+            raise InputError(
+                f"{self.source}, row {itself.idxmax()}: the mask is the image itself. Give its folder too."
+            )
+
+
+class WidefieldTable(OwnTable):
+    """A row per eye, with a pseudocolour file, an autofluorescence file or both."""
+
+    title = "the ultra-widefield table"
+    origin = "The study's data is private; list your own as patient,eye,label,rg,faf,disc_x,disc_y."
+    headings: ClassVar = label_parsing.WIDEFIELD_HEADINGS
+    file_columns = ("image", "faf")
+    mask_tasks = ()
+
+    def __init__(self, *, widefield: Widefield, **common: Any) -> None:
+        super().__init__(**common)
+        self.geometry = Geometry(widefield=widefield)

@@ -1,0 +1,1 @@
+"""Fixed features, for heads that are fitted in the fold."""

@@ -1,0 +1,69 @@
+"""Fixed features, for a head that is fitted in the fold."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from retinalab.models.features.curvelets import CurveletFeatures
+from retinalab.models.network import Architecture
+from retinalab.models.networks.backbones import Timm
+from retinalab.models.networks.retfound import Retfound
+from retinalab.settings import settings
+
+
+@settings
+class Pixels(Architecture):
+    def build(self, outputs: int, channels: int, size: int) -> nn.Module:
+        return nn.Flatten()
+
+
+@settings
+class Curvelets(Architecture):
+    scales: list[PositiveInt] | None = None
+    angles: PositiveInt = 16
+    pool: PositiveInt = 1
+    log: bool = False
+
+    def build(self, outputs: int, channels: int, size: int) -> nn.Module:
+        return CurveletFeatures(
+            size=size, channels=channels, scales=self.scales, angles=self.angles, pool=self.pool, log=self.log
+        )
+
+
+@settings
+class Backbone(Architecture):
+    """A frozen pretrained network."""
+
+    network: Timm | Retfound
+
+    def build(self, outputs: int, channels: int, size: int) -> nn.Module:
+        return PooledFeatures(self.network.build(0, channels, size))
+
+    def spec(self) -> "Backbone":
+        return Backbone(self.network.spec())
+
+    def weight_files(self) -> list[Path]:
+        return self.network.weight_files()
+
+    def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        return self.network.normalisation()
+
+    def input_size(self, size: int) -> int:
+        return self.network.input_size(size)
+
+
+class PooledFeatures(nn.Module):
+    """A ViT's class token and mean patch token side by side; any other network's own pooling."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network: Any = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        if not (prefix := getattr(self.network, "num_prefix_tokens", 0)):
+            return self.network(images)
+        tokens = self.network.forward_features(images)
+        return torch.cat([tokens[:, 0], tokens[:, prefix:].mean(dim=1)], dim=1)

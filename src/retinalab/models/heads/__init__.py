@@ -1,0 +1,1 @@
+"""Heads that are fitted to fixed features."""

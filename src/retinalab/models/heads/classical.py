@@ -1,0 +1,200 @@
+"""Classical heads: fitted by scikit-learn, then kept as torch modules from features to logits."""
+
+import warnings
+from typing import Any, Protocol
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
+from sklearn.utils.class_weight import compute_sample_weight
+from torch import nn
+
+from retinalab.models.fitted import Affine, FeatureSet, HeadFit
+from retinalab.models.heads.sklearn_layers import Neighbours, RbfKernel, Relu, SmoothedLog, Trees
+from retinalab.settings import settings
+
+_NEVER = -20.0  # the logit of a class that the examples lack
+_ORDINAL_FOLDS = 10
+
+
+class Head(Protocol):
+    def fit(self, examples: FeatureSet, seed: int) -> HeadFit: ...
+
+
+@settings
+class LogisticHead:
+    c: PositiveFloat = 1.0
+    balanced: bool = True
+
+    def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
+        model = _fit(LogisticRegression(C=self.c, max_iter=500), examples, self.balanced)
+        return _head(examples, Affine(weight=model.coef_.T, bias=model.intercept_))
+
+
+@settings
+class OrdinalHead:
+    """For grades: a logistic regression's logits, plus those that follow from a regression on the grade itself.
+
+    The second pools what neighbouring grades have in common, which matters most for the rare ones.
+    """
+
+    c: PositiveFloat = 1.0
+    ridge: PositiveFloat = 0.5  # of the regression, in units of the features' total variance
+    cup_weight: NonNegativeFloat = 0.0  # of the training images' cup-to-disc ratios in the regression's target
+
+    def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
+        x, grades, target = examples.features, examples.labels, self._target(examples)
+        nominal = _fit(LogisticRegression(C=self.c, max_iter=500), examples, balanced=False)
+        line = Ridge(self.ridge * max(float(x.var(axis=0).sum()), 1e-12))
+        # Held out, since the line fits its own training samples far too well to show how grades overlap.
+        folds = GroupKFold(min(_ORDINAL_FOLDS, len(np.unique(examples.patients))))
+        held_out = cross_val_predict(line, x, target, groups=examples.patients, cv=folds)
+        steps = LogisticRegression(C=10).fit(held_out[:, None], grades)
+        weight, bias = nominal.coef_.T, nominal.intercept_
+        slopes, shares = steps.coef_[:, 0], np.log(np.unique(grades, return_counts=True)[1] / len(grades))
+        prior = np.diff(shares) if len(shares) == 2 else shares  # both have it, and it must count once
+        # Where there is little to learn, held-out predictions can run against the grade by chance.
+        if slopes[-1] > 0:
+            line.fit(x, target)
+            weight = weight + np.outer(line.coef_, slopes)
+            bias = bias + steps.intercept_ + line.intercept_ * slopes - prior
+        return _head(examples, Affine(weight=weight, bias=bias))
+
+    def _target(self, examples: FeatureSet) -> np.ndarray:
+        """A label is one bit. The ratio also tells a borderline eye from a plain one."""
+        grades, ratios = examples.labels, examples.cup_ratios
+        if ratios is None or np.isnan(ratios).all() or not np.nanstd(ratios):
+            return grades
+        scores = np.nan_to_num((ratios - np.nanmean(ratios)) / np.nanstd(ratios))
+        return grades + self.cup_weight * grades.std() * scores
+
+
+@settings
+class SvmHead:
+    """An RBF machine for each class against the rest."""
+
+    c: PositiveFloat = 1.0
+    width: PositiveFloat = 1.0  # of the kernel, in units of the features' total variance
+    balanced: bool = True
+    max_samples: PositiveInt = 6000  # the cost grows with their square
+
+    def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
+        examples = examples.take(_at_most(examples.labels, self.max_samples, seed))
+        x, present = examples.features, np.unique(examples.labels)
+        gamma = 1 / (self.width * max(float(x.var(axis=0).sum()), 1e-12))
+        targets = present[1:] if len(present) == 2 else present
+        duals, biases = np.zeros((len(x), len(targets))), np.zeros(len(targets))
+        for column, target in enumerate(targets):
+            machine = SVC(C=self.c, gamma=gamma, class_weight="balanced" if self.balanced else None)
+            machine.fit(x, examples.labels == target)
+            duals[machine.support_, column], biases[column] = machine.dual_coef_[0], machine.intercept_[0]
+        used = duals.any(axis=1)
+        return _head(examples, RbfKernel(support=x[used], gamma=gamma), Affine(weight=duals[used], bias=biases))
+
+
+@settings
+class KnnHead:
+    neighbours: PositiveInt = 15
+
+    def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
+        count = min(self.neighbours, len(examples.labels))
+        votes = examples.labels[:, None] == np.unique(examples.labels)
+        nearest = Neighbours(points=examples.features, votes=votes.astype(np.float32), ranks=np.arange(count))
+        return _head(examples, nearest, SmoothedLog(floor=0.5 / count), each_class=True)
+
+
+@settings
+class ForestHead:
+    trees: PositiveInt = 300
+    min_leaf: PositiveInt = 1
+    balanced: bool = True
+
+    def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
+        forest = RandomForestClassifier(self.trees, min_samples_leaf=self.min_leaf, n_jobs=-1, random_state=seed)
+        trees = [estimator.tree_ for estimator in _fit(forest, examples, self.balanced).estimators_]
+        votes = _trees(trees, [tree.value[:, 0] / self.trees for tree in trees])
+        return _head(examples, votes, SmoothedLog(floor=0.5 / self.trees), each_class=True)
+
+
+@settings
+class BoostingHead:
+    rounds: PositiveInt = 100
+    rate: PositiveFloat = 0.1
+    depth: PositiveInt = 3
+    balanced: bool = True
+
+    def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
+        model = GradientBoostingClassifier(
+            n_estimators=self.rounds,
+            learning_rate=self.rate,
+            max_depth=self.depth,
+            max_features="sqrt",
+            init="zero",
+            random_state=seed,
+        )
+        rounds = _fit(model, examples, self.balanced).estimators_  # a tree per round and class
+        outputs = self.rate * np.eye(rounds.shape[1])
+        values = [tree.tree_.value[:, 0] * outputs[column] for (_, column), tree in np.ndenumerate(rounds)]
+        return _head(examples, _trees([tree.tree_ for tree in rounds.flat], values))
+
+
+@settings
+class MlpHead:
+    hidden: PositiveInt = 64
+    penalty: NonNegativeFloat = 1.0
+    epochs: PositiveInt = 200
+
+    def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
+        model = MLPClassifier((self.hidden,), alpha=self.penalty, max_iter=self.epochs, random_state=seed)
+        _fit(model, examples, balanced=False)
+        first, last = (Affine(weight=w, bias=b) for w, b in zip(model.coefs_, model.intercepts_, strict=True))
+        return _head(examples, first, Relu(), last)
+
+
+def _at_most(labels: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Rows of a random subset, to which the commonest classes give up their samples first."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    place_in_class = np.eye(labels.max() + 1, dtype=int)[labels[order]].cumsum(axis=0)[
+        np.arange(len(order)), labels[order]
+    ]
+    return np.sort(order[np.argsort(place_in_class, kind="stable")[:count]])
+
+
+def _fit(model: Any, examples: FeatureSet, balanced: bool) -> Any:
+    weights = {"sample_weight": compute_sample_weight("balanced", examples.labels)} if balanced else {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the cap on iterations is part of the recipe
+        return model.fit(examples.features, examples.labels, **weights)
+
+
+def _head(examples: FeatureSet, *steps: nn.Module, each_class: bool = False) -> HeadFit:
+    """Add a step that spreads the outputs over all classes. Of two classes, most heads score just the second."""
+    present = np.unique(examples.labels)
+    scored = present[1:] if len(present) == 2 and not each_class else present
+    bias = np.where(np.isin(np.arange(examples.n_classes), present), 0.0, _NEVER)
+    return HeadFit(nn.Sequential(*steps, Affine(weight=np.eye(examples.n_classes)[scored], bias=bias)))
+
+
+def _trees(trees: list[Any], values: list[np.ndarray]) -> Trees:
+    roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
+
+    def children(side: str) -> np.ndarray:
+        links = [(getattr(tree, side), root) for tree, root in zip(trees, roots, strict=True)]
+        return np.concatenate([np.where(child < 0, np.arange(len(child)), child) + root for child, root in links])
+
+    exact = np.concatenate([tree.threshold for tree in trees])
+    rounded = exact.astype(np.float32)
+    return Trees(
+        roots=roots,
+        feature=np.concatenate([tree.feature.clip(0) for tree in trees]),
+        threshold=np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded),  # the same test in float32
+        left=children("children_left"),
+        right=children("children_right"),
+        value=np.concatenate(values),
+        levels=np.arange(max(tree.max_depth for tree in trees)),
+    )

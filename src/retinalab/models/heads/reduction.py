@@ -1,0 +1,152 @@
+"""Z-scores, principal components and linear discriminants, fitted as one step."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+from pydantic import ConfigDict, Field, PositiveInt
+from pydantic.dataclasses import dataclass
+from torch import Tensor, nn
+
+from retinalab.models.fitted import Affine, FeatureSet, Fitted
+
+BLOCK = 2**21  # values held in float64 at a time
+EXACT_UP_TO = 3000  # samples or features, whichever are fewer; the exact solution costs their cube
+NEGLIGIBLE = 1e-10  # a smaller ratio of variances is float32 rounding
+
+Count = Annotated[int, Field(gt=0, strict=True)]  # strict, or the share 1.0 would mean one component
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Standardise(Fitted):
+    """`(x - mean) * gain`, feature by feature."""
+
+    mean: Tensor
+    gain: Tensor
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) * self.gain
+
+
+@dataclass(frozen=True, config=ConfigDict(extra="forbid"))
+class Reduction:
+    """Z-score, then PCA, then LDA.
+
+    `components` is a count, a share of the variance, or None for no PCA. `lda_features` is the number of
+    outputs after LDA, or None for no LDA: first the discriminants, at most one fewer than the classes, then
+    the leading principal directions orthogonal to them. Counts are capped at what the data can fill.
+
+    The outputs are centred, and one common factor brings their mean variance to 1. That suits any head and,
+    unlike whitening, leaves the weak directions weak.
+    """
+
+    standardise: bool = True
+    components: Count | Share | None = 32
+    lda_features: PositiveInt | None = None
+
+    def fit(self, examples: FeatureSet, seed: int, weights: np.ndarray | float = 1.0) -> nn.Module:
+        """`weights` scale the features after the z-score."""
+        x = examples.features
+        mean, variance = moments(x)
+        varies = variance > NEGLIGIBLE * mean**2
+        gain = np.zeros_like(mean)
+        gain[varies] = variance[varies] ** -0.5 if self.standardise else 1
+        gain *= weights
+        total = variance @ gain**2
+        if self.components is None and self.lda_features is None:
+            return Standardise(mean=mean, gain=gain * np.sqrt(varies.sum() / (total or 1)))
+        if not varies.any():
+            return Affine(weight=np.zeros((len(mean), 1)), bias=np.zeros(1))
+
+        weight, scores = _principal(x, mean, gain, self.components, seed)
+        if self.lda_features is not None:
+            directions = _discriminants_first(scores, examples.labels)[:, : self.lda_features]
+            weight, scores = weight @ directions.astype(np.float32), scores @ directions
+        weight *= (gain / np.sqrt(scores.var(axis=0).mean())).astype(np.float32)[:, None]
+        bias = -sum(mean[rows] @ weight[rows] for rows in _blocks(*weight.shape))
+        return Affine(weight=weight, bias=bias)
+
+
+def moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and variance, in float64, without a copy of `x`."""
+    mean = x.mean(axis=0, dtype=np.float64)
+    centred = (x[rows] - mean for rows in _blocks(*x.shape))
+    return mean, sum((np.einsum("ij,ij->j", c, c) for c in centred), np.zeros_like(mean)) / len(x)
+
+
+def _blocks(length: int, breadth: int) -> Iterator[slice]:
+    step = max(1, BLOCK // breadth)
+    return (slice(start, start + step) for start in range(0, length, step))
+
+
+def _principal(
+    x: np.ndarray, mean: np.ndarray, gain: np.ndarray, components: float | None, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Axes (features, k) in float32 and scores (samples, k) of `(x - mean) * gain`."""
+    n, d = x.shape
+
+    def z(rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:
+        block = x[rows, columns] - mean[columns]
+        block *= gain[columns]
+        return block
+
+    if isinstance(components, int) and min(n, d) > max(EXACT_UP_TO, 4 * components):
+        from sklearn.utils.extmath import randomized_svd
+
+        whole = x - mean.astype(np.float32)
+        whole *= gain.astype(np.float32)
+        left, singular, right = randomized_svd(whole, components, random_state=seed)
+        k = _count(singular**2, components)
+        return right[:k].T, (left[:, :k] * singular[:k]).astype(float)
+
+    # The two products of the data with itself have the same spectrum, so take the smaller.
+    blocks = (z(columns=c) for c in _blocks(d, n)) if n < d else (z(rows=r).T for r in _blocks(n, d))
+    energy, vectors = _eigen(sum((block @ block.T for block in blocks), np.zeros((min(n, d),) * 2)))
+    k = _count(energy, components)
+    singular, vectors = np.sqrt(energy[:k]), vectors[:, :k]
+    if n >= d:
+        return vectors.astype(np.float32), np.vstack([z(rows=r) @ vectors for r in _blocks(n, d)])
+    axes = np.empty((d, k), dtype=np.float32)
+    for columns in _blocks(d, n):
+        axes[columns] = z(columns=columns).T @ (vectors / singular)
+    return axes, vectors * singular
+
+
+def _eigen(symmetric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues and eigenvectors, largest first."""
+    values, vectors = np.linalg.eigh(symmetric)
+    return values[::-1], _signed(vectors[:, ::-1])
+
+
+def _signed(vectors: np.ndarray) -> np.ndarray:
+    """Each column with its largest entry positive, since LAPACK builds differ in the signs they give."""
+    return vectors * np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
+
+
+def _count(energy: np.ndarray, components: float | None) -> int:
+    energy = energy[energy > NEGLIGIBLE * energy[0]]
+    if isinstance(components, float):
+        components = int(np.searchsorted(energy.cumsum(), components * energy.sum())) + 1
+    return len(energy) if components is None else min(components, len(energy))
+
+
+def _discriminants_first(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A basis (k, k) for principal scores: Fisher's discriminants, then principal directions across them."""
+    # Between-class over total scatter has the same maximisers as between over within. The total is
+    # diagonal here, and stays regular where the within-class scatter is singular.
+    spread = scores.std(axis=0)
+    classes, counts = np.unique(labels, return_counts=True)
+    means = np.stack([scores[labels == c].mean(axis=0) for c in classes]) / spread
+    weighted = means * np.sqrt(counts / len(labels))[:, None]
+    _, correlation, directions = np.linalg.svd(weighted, full_matrices=False)
+    found = min(len(classes) - 1, int((correlation**2 > NEGLIGIBLE).sum()))
+    if found == 0:
+        return np.eye(len(spread))
+    discriminants = _signed(directions[:found].T) / spread[:, None]
+
+    across = np.linalg.qr(discriminants, mode="complete").Q[:, found:]
+    if across.size:
+        across = _signed(across @ _eigen(across.T * spread**2 @ across)[1])
+    # The best discriminant gets the first component's spread, so that distances between samples notice it;
+    # the others get less, as they separate less.
+    return np.hstack([discriminants * spread[0] * correlation[:found] / correlation[0], across])

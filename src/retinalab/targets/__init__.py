@@ -1,0 +1,1 @@
+"""What a model predicts: classes or masks, with their encodings, prediction columns and metrics."""
