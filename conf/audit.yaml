@@ -2,6 +2,6 @@ defaults:
   - _self_
   - data: null
   - split: auto
-  - shared/common
+  - _common
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

@@ -2,7 +2,7 @@ defaults:
   - _self_
   - data: null
   - logger: wandb
-  - shared/common
+  - _common
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

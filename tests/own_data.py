@@ -6,12 +6,12 @@ import pytest
 import layouts
 from retinalab.datasets.own_table import OwnTable
 from retinalab.questions import Unclear
+from retinalab.targets.classes import Classes
+from retinalab.targets.masks import Masks
 
 
 def load(root, module=OwnTable, masks=False, **settings):
-    data = module(root=root, **settings)
-    data.choose_task(masks=masks)
-    return data.load(root.parent / "cache")
+    return module(root=root, **settings).sample_table(root.parent / "cache", Masks if masks else Classes)
 
 
 def asked(root, module=OwnTable, **settings):

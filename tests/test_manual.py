@@ -15,6 +15,7 @@ import timm
 import layouts
 from commands import retinalab, tiny
 from inference.made import saved
+from own_data import pairs, table
 from retinalab.configuration.building import build
 
 TOP = Path(__file__).parents[1]
@@ -22,6 +23,7 @@ PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
 STEP = re.compile(
     r"^```python\n(?P<program>(?s:.*?))^```|^(?: {4})?(?P<command>(?:retinalab|python train\.py) [a-z-].*)", re.M
 )
+EXTENDING = "extending"  # test_packaging.py runs this page against the wheel
 # These need a cluster, a GPU or large weights, so only their settings are checked.
 TOO_LARGE = re.compile(r"retfound|launcher|_best")
 
@@ -57,6 +59,8 @@ def run_command(command, trained):
         return check_settings(words)
     words = with_stand_ins(words)
     if verb == "train":
+        if "-m" in words:
+            shutil.rmtree("SWEEP", ignore_errors=True)
         words = [*tiny(*words, "report.images=false"), "hydra.sweep.dir=SWEEP"]
     if verb == "evaluate":
         disc_model = "acrima" in command and trained("data.task=glaucoma", "transforms.crop=disc", "model=knn")
@@ -67,7 +71,9 @@ def run_command(command, trained):
         )
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if steps(page)], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if steps(page) and page.stem != EXTENDING], ids=lambda page: page.stem
+)
 def test_a_pages_commands_and_programs_run_in_order(page, trained, tmp_path, monkeypatch):
     shutil.copytree(trained(), tmp_path / "RUN")
     monkeypatch.chdir(tmp_path)
@@ -75,6 +81,8 @@ def test_a_pages_commands_and_programs_run_in_order(page, trained, tmp_path, mon
     monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **options: create(name, **options))
     for name in ("eye.jpg", "images/eye.jpg", "new_images/eye.jpg"):
         saved(Path(name))
+    layouts.folder(Path("study"))
+    table(Path("clinic"), patient=pairs(), label=["normal", "normal", "glaucoma", "glaucoma"])
     layouts.text(Path("list.csv"), "image", "images/eye.jpg")
     for step in steps(page):
         print(step[0])  # names the step that fails

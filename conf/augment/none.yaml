@@ -10,3 +10,4 @@ contrast: 0
 gamma: 0
 jitter: 0  # contrast about the mean, saturation and a little hue
 shift_crop: 0  # pixels
+extra: []  # albumentations transforms, such as [{_target_:albumentations.GaussNoise,p:0.3}]

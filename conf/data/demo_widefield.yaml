@@ -2,7 +2,7 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.datasets.demo.WidefieldDemo
+_target_: retinalab.datasets.widefield.WidefieldDemo
 root: ${cache_dir}/generated
 patients: 60
 size: 2000  # half the width of a real frame, so the crop and stride are halved too

@@ -2,7 +2,7 @@ defaults:
   - _common
   - _self_
 
-_target_: retinalab.datasets.own_table.WidefieldTable
+_target_: retinalab.datasets.widefield.WidefieldTable
 root: data/uwa_ird
 labels: null  # a CSV or Excel file; null takes the only one in root
 encoding: null  # of a CSV file, such as cp1250; null guesses it

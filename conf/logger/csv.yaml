@@ -1,1 +1,1 @@
-_target_: retinalab.training.tracking.Tracker
+_target_: retinalab.training.tracking.CsvTracker

@@ -1,4 +1,4 @@
-_target_: retinalab.training.tracking.Wandb
+_target_: retinalab.training.wandb_tracker.WandbTracker
 project: ${oc.env:WANDB_PROJECT,retinalab}
 entity: null
 tags: []

@@ -1,10 +1,12 @@
 # @package _global_
+defaults:
+  - _fine_tuning
+  - _self_
+
 model:
-  _target_: retinalab.methods.classifier.Classifier
-  lr: 1e-3
-  weight_decay: 0.0
-  schedule: cosine  # or constant
-  warmup: 0.0  # a share of the epochs
+  _target_: retinalab.methods.fine_tuning.FineTuneClassifier
+  loss:  # or retinalab.methods.losses.FocalLoss, or any module that takes logits and class indices
+    _target_: torch.nn.CrossEntropyLoss
   layer_decay: 1.0
   train_blocks: null  # freeze all but the head and this many last blocks
   checkpointing: false

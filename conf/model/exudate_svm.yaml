@@ -4,7 +4,7 @@ defaults:
   - override /transforms: colour_512
 
 model:
-  _target_: retinalab.methods.exudate_svm.ExudateTask
+  _target_: retinalab.methods.exudate_svm.ExudateMethod
   name: Exudate SVM
   detector:
     _target_: retinalab.models.exudates.detector.ExudateSvm

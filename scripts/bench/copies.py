@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from common import Row
 
-from retinalab.data.sample_table import linked
+from retinalab.data.sample_table import components
 from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.imaging.capture import OUTLINE_SIDE, Photograph
 from retinalab.imaging.near_duplicates import near_duplicates
@@ -143,7 +143,7 @@ def recall(folders: list[Path], each: int, seed: int) -> pd.DataFrame:
     originals = np.fromiter((signature(Photograph(path)) for path in files.path), SIGNATURE)
     images = (CHANGES[row.change](Photograph(row.path).overview(OUTLINE_SIDE), random) for row in planted.itertuples())
     signatures = np.concatenate([originals, described(images, random)[0]])
-    groups = linked(near_duplicates(signatures), len(signatures))
+    groups = components(near_duplicates(signatures), len(signatures))
     planted["joined"] = groups[planted.index] == groups[len(files) :]
     print(f"{len(planted):,} copies among {len(files):,} images")
     return planted.pivot_table("joined", "change", "folder", margins=True, sort=False)

@@ -21,6 +21,7 @@ from retinalab.inference.saliency.score import Score
 from retinalab.inference.saved import save_model
 from retinalab.models.network import Model, Network
 from retinalab.models.networks.lightcnn import LightCnn
+from retinalab.targets.classes import Classes
 from retinalab.targets.label_scheme import RETINOPATHY
 
 FOLDS = 5
@@ -30,7 +31,9 @@ def write_run(folder: Path) -> Path:
     recipe = Recipe(transforms=Transforms(colour="grey", stretch=True, clahe=2.0), imf=ImfFilter(band=(3, 5)))
     torch.manual_seed(0)
     for fold in range(FOLDS):
-        save_model(folder / f"fold_{fold}", Model(Network(LightCnn(), recipe, 2), []), RETINOPATHY["referable"])
+        save_model(
+            folder / f"fold_{fold}", Model(Network(LightCnn(), recipe, 2), []), Classes(RETINOPATHY["referable"])
+        )
     (folder / "metrics.json").write_text("{}")
     return folder
 

@@ -14,7 +14,8 @@ from loops import plain_transform
 from PIL import Image
 
 from retinalab.data.augment import Augment
-from retinalab.data.batches import Batches, EpochDraws
+from retinalab.data.batches import Batches, EpochSampler
+from retinalab.data.prepared import PreparedData, prepare
 from retinalab.datasets.own_folders import OwnFolders
 from retinalab.imaging.capture import Photograph
 from retinalab.imaging.disc import SEARCH_SIDE, locate_disc
@@ -36,21 +37,20 @@ def rows() -> Iterator[Row]:
             "PIL and timm's transform",
             best_of(lambda: [transform(Image.open(p).convert("RGB")) for p in paths], 2) / COUNT,
         )
-        data = OwnFolders(root=Path(scratch, "data"))
-        data.choose_task(masks=False)
+        dataset = OwnFolders(root=Path(scratch, "data"))
 
-        def first_pass() -> None:
+        def first_pass() -> PreparedData:
             cache = Path(tempfile.mkdtemp(dir=scratch))
-            data.load(cache)
-            data.prepare_images(Recipe(), cache, np.arange(COUNT))
+            return prepare(dataset.sample_table(cache), Recipe(), cache, np.arange(COUNT))
 
         yield (
             "First pass over a 12-megapixel JPEG: hash, decode, sign, crop, store",
             best_of(first_pass, 3) / COUNT,
             *peer,
         )
-        batches = Batches(data.images, data.samples.labels, np.arange(COUNT), STANDARD)
-        draws = EpochDraws(batches.labels, 32, 0, lambda: 0)
+        data = first_pass()
+        batches = Batches(data.images, data.targets, np.arange(COUNT), STANDARD)
+        draws = EpochSampler(COUNT, 32, 0, None)
         yield "Each later epoch, augmented", best_of(lambda: [batches[batch] for batch in draws], 10) / COUNT, *peer
         views = [(view := Photograph(path).overview(SEARCH_SIDE), field_of_view(view)) for path in paths]
         yield "Locating the disc", best_of(lambda: [locate_disc(*view) for view in views], 2) / COUNT, "", math.nan

@@ -1,18 +1,65 @@
 """Train and judge models on retinal images under one leak-free protocol."""
 
+import importlib
+import os
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from retinalab.errors import InputError
+from retinalab.process import environment
 
 if TYPE_CHECKING:
+    from retinalab.api import Run, compare, embed, evaluate, train
+    from retinalab.datasets.base import RetinaData
     from retinalab.inference.predictor import Predictor
+    from retinalab.methods.modules import ClassificationModule, SegmentationModule
+    from retinalab.registry import register
+
+__all__ = [
+    "ClassificationModule",
+    "InputError",
+    "RetinaData",
+    "Run",
+    "SegmentationModule",
+    "compare",
+    "embed",
+    "evaluate",
+    "load",
+    "register",
+    "train",
+]
+# Imported on first use, as torch and Lightning take seconds.
+_MODULES = {
+    **dict.fromkeys(["Run", "compare", "embed", "evaluate", "train"], "api"),
+    **dict.fromkeys(["ClassificationModule", "SegmentationModule"], "methods.modules"),
+    "RetinaData": "datasets.base",
+    "register": "registry",
+}
 
 
-def load(run: str | Path, fold: int | None = None, *, device: str = "cpu", check: bool = True) -> "Predictor":
-    """A trained run, ready to predict: the mean of its folds, or one of them.
+def load(
+    run: str | os.PathLike[str], fold: int | None = None, *, device: str = "cpu", check: bool = True
+) -> "Predictor":
+    """Load a trained run, ready to predict.
 
-    With `check`, an image that is plainly no retina, or is of another kind than the model learned from,
-    gets no prediction.
+    Args:
+        run: The run, or its folder.
+        fold: The one fold to use; by default the mean of all.
+        device: Where the model runs.
+        check: Whether to give no prediction for an image that is no retina, or is unlike the training images.
     """
     from retinalab.inference.predictor import Predictor
 
     return Predictor(Path(run).expanduser(), fold, device=device, check=check)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'retinalab' has no attribute '{name}'")
+    with environment(), warnings.catch_warnings():  # the libraries change both when they are imported
+        return getattr(importlib.import_module(f"retinalab.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,11 +1,11 @@
-"""Which failures a user can put right, and the words for them."""
+"""Error messages for the failures that a user can fix."""
 
 from retinalab.errors import InputError
 from retinalab.files import NO_ROOM
 
 
 def message(error: BaseException) -> str | None:
-    """None for a bug."""
+    """Return the message for an expected failure, or None if the error is a bug."""
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, OSError) and error.errno in NO_ROOM:

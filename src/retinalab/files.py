@@ -6,9 +6,11 @@ import math
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
+CONF = Path(str(resources.files("retinalab.conf")))  # the package's own YAML files
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -51,7 +53,7 @@ def read_json(path: Path) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """`value` in JSON's own types; numbers that are not finite become None."""
+    """Return `value` in JSON's own types; numbers that are not finite become None."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -62,7 +64,7 @@ def plain(value: Any) -> Any:
 
 
 def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under the dotted names that users type."""
+    """Return nested settings under the dotted names that users type."""
     flat: dict[str, Any] = {}
     for key, value in config.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}

@@ -1,8 +1,8 @@
 """Output files that replace only retinalab's own earlier output, and only while it is unchanged.
 
 Each folder that gets output has a hidden record with the name and SHA-256 digest of what was written there. The
-outputs themselves stay plain files. The record only grows, a line at a time, so that commands can share a folder and
-an interrupted command leaves it true.
+outputs themselves stay plain files. The record is append-only, so that commands can share a folder and
+an interrupted command leaves it valid.
 """
 
 import hashlib
@@ -35,7 +35,7 @@ class Outputs:
         self._lock = threading.Lock()
 
     def check(self, paths: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
-        """Refuse, before the work, what could not be written after it.
+        """Check that the outputs can be written, before any work is done.
 
         Args:
             paths: Every file that may be written.
@@ -58,7 +58,7 @@ class Outputs:
         _check_writable({path.parent for path in paths})
 
     def wrote(self, path: Path) -> bool:
-        """Whether `path` is an earlier output that has not changed since."""
+        """Return whether `path` is an earlier output that has not changed since."""
         record = self._record(path.parent)
         return bool(record) and path.is_file() and _entry(path.name, path) in record
 
@@ -99,14 +99,14 @@ class Outputs:
 
 
 def _entry(name: str, content: Path) -> str:
-    """A line of the record. Some file systems ignore letter case, and some change how accents are encoded."""
+    """Return a file's line in the record. The name is normalised, as file systems differ in case and Unicode form."""
     with content.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return f"{digest} {quote(os.fsencode(unicodedata.normalize('NFC', name).casefold()))}"
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for every link to a file and every spelling of its name. None if there is no such file."""
+    """Return a file's device and inode, which all paths to it share, or None if it does not exist."""
     try:
         status = path.stat()
     except (OSError, ValueError):

@@ -3,12 +3,14 @@
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
 
 
 def tune_process() -> None:
-    """Call this before importing torch."""
+    """Apply the settings that make training on a CPU faster. Call this before importing torch."""
     # By default idle threads spin for milliseconds. Beside any other busy process, small steps then take ten
     # times as long.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
@@ -27,11 +29,29 @@ def _keep_freed_memory() -> None:
         libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
 
 
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Set environment variables within a block, and afterwards undo every change to the environment."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in set(os.environ) - set(before):
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def offline_imports() -> AbstractContextManager[None]:
+    """Return a context in which importing albumentations makes no network request."""
+    return environment(NO_ALBUMENTATIONS_UPDATE="1")
+
+
 def slurm_tasks() -> int:
-    """How many processes srun started together. A batch script's own variables describe no such thing."""
+    """Return how many processes srun started together. A batch script's own variables do not tell."""
     return int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
 
 
-def is_follower() -> bool:
-    """Whether a launcher started this process as other than the first of several."""
+def has_nonzero_rank() -> bool:
+    """Return whether a launcher started this process with a rank above 0."""
     return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0") if slurm_tasks() > 1 else "0") != "0"

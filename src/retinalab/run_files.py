@@ -10,13 +10,13 @@ import pandas as pd
 import yaml
 from safetensors import SafetensorError
 
+from retinalab import format_1
 from retinalab.data.tables import unguard
 from retinalab.errors import InputError, listing
 from retinalab.files import read_json
+from retinalab.targets.kinds import NUMBER_COLUMN, TEXT_COLUMNS, is_reserved
 
 FOLD_FOLDER = re.compile(r"fold_(0|[1-9][0-9]*)")
-_TEXT_COLUMNS = ("id", "image", "patient", "label", "prediction", "lesion", "background")
-_NUMBER_COLUMN = re.compile(r"repeat|fold|tp|fp|fn|tn|p_.*")
 _SAMPLE_COLUMNS = ("id", "patient", "repeat", "fold")
 _REQUIRED_COLUMNS = {
     "splits.csv": (*_SAMPLE_COLUMNS, "role"),
@@ -57,32 +57,52 @@ def read_record(path: Path, *keys: str) -> dict[str, Any]:
     return record
 
 
+def read_metrics(run: Path) -> dict[str, Any]:
+    """Read a finished run's metrics.json, of any format."""
+    metrics = read_record(run / "metrics.json", "model", "data", "generated", "pooled")
+    return metrics if "target" in metrics else format_1.metrics(metrics)
+
+
 def read_config(run: Path) -> dict[str, Any]:
     """Read the settings that a run was started with."""
     # YAML that is cut off usually still parses, so ask for the section that is written last.
     return read_record(run / "config.yaml", "report")
 
 
-def read_run_table(path: Path) -> pd.DataFrame:
+def read_run_table(path: Path, given: bool = False) -> pd.DataFrame:
     """Read a predictions table or splits.csv, with ids and labels as text.
 
     A table in another dialect is refused, because the spreadsheet that saved it may also have rounded its numbers
     and rewritten its ids.
+
+    Args:
+        path: The file.
+        given: Whether to read the dataset's own columns too.
     """
     with reading(path):
-        table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT_COLUMNS, str), keep_default_na=False)
+        headings = pd.read_csv(path, nrows=0).columns
+        ours = [name for name in headings if is_reserved(name) or (name == "role" and path.name == "splits.csv")]
+        text = [name for name in headings if not NUMBER_COLUMN.fullmatch(name)]
+        table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False)
         if missing := [name for name in _REQUIRED_COLUMNS.get(path.name, ()) if name not in table]:
             raise ValueError(f"read with commas as separators, it has no column {missing[0]}")
-        table = table.assign(**{name: unguard(table[name]) for name in _TEXT_COLUMNS if name in table})
+        others = table.drop(columns=ours)
+        table = table[ours].assign(**{name: unguard(table[name]) for name in TEXT_COLUMNS if name in table})
         if path.name in _REQUIRED_COLUMNS:
             _check_cells(table)
         if path.name == "val_predictions.csv" and (splits := path.with_name("splits.csv")).exists():
             _check_complete(table, read_run_table(splits))
-    return table
+    return table.join(others.apply(_numbers_or_text).set_axis(unguard(others.columns), axis=1)) if given else table
+
+
+def _numbers_or_text(column: pd.Series) -> pd.Series:
+    """Convert a column to numbers, unless that would lose a leading zero or a digit of a long id."""
+    is_number = column.str.fullmatch(r"(-?(0|[1-9]\d{0,14})(\.\d+)?)?")
+    return pd.to_numeric(column.mask(column == "")) if is_number.all() else unguard(column)
 
 
 def _check_cells(table: pd.DataFrame) -> None:
-    for name in filter(_NUMBER_COLUMN.fullmatch, table):
+    for name in filter(NUMBER_COLUMN.fullmatch, table):
         if len(wrong := table[name][pd.to_numeric(table[name], errors="coerce").isna()]):
             raise ValueError(f"its column {name} has '{wrong.iloc[0]}' for a number")
     classes = [name.removeprefix("p_") for name in table if name.startswith("p_")]

@@ -1,4 +1,4 @@
-"""Checked settings: a wrong value is refused where the object is made, not deep inside a run."""
+"""Validated settings: a wrong value is rejected when the object is created, not in the middle of a run."""
 
 from collections.abc import Callable
 from typing import Annotated, TypeVar, cast, dataclass_transform
@@ -16,7 +16,7 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 
 @dataclass_transform(frozen_default=True)
 def settings(cls: type[_Class]) -> type[_Class]:
-    """A frozen dataclass whose fields are checked against their annotations."""
+    """Turn a class into a frozen dataclass whose fields are validated against their annotations."""
     return cast(type[_Class], dataclass(cls, frozen=True, config=_CONFIG))
 
 

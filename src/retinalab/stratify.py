@@ -1,4 +1,4 @@
-"""Dealing whole patients into parts that each get their share of every class."""
+"""Stratified assignment of whole patients to folds. Every split in the package, inner ones too, is made here."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,7 @@ import numpy as np
 
 
 def random_ranks(names: Iterable[object], *salt: object) -> np.ndarray:
-    """A random rank for each name. It comes from a hash, so no library's generator can change the folds."""
+    """Return a random rank for each name. It comes from a hash, so no library's generator can change the folds."""
     prefix = "/".join(map(str, salt))
     keys = [hashlib.sha256(f"{prefix}/{name}".encode()).digest()[:8] for name in names]
     return np.frombuffer(b"".join(keys), ">u8").astype(np.uint64)
@@ -16,11 +16,19 @@ def random_ranks(names: Iterable[object], *salt: object) -> np.ndarray:
 def assign_parts(
     patients: np.ndarray, labels: np.ndarray, shares: Sequence[float], in_each: bool = False
 ) -> np.ndarray:
-    """The part, an index into `shares`, of each sample.
+    """Assign whole patients to parts, so that each part gets its share of every stratum.
 
-    `patients` are integers whose order is the order of dealing. Each patient goes to the part that is furthest
-    behind in that patient's classes, like seats under the Sainte-Lague rule. Large patients go first, so that
-    small ones can even the parts out. With `in_each`, every part first gets one patient of every class.
+    Each patient goes to the part that is furthest behind in that patient's strata, as seats do under the
+    Sainte-Lague rule. Patients with many samples go first, so that the others can even the parts out.
+
+    Args:
+        patients: An integer for each sample. Among equals, patients are assigned in the order of these.
+        labels: Each sample's stratum, from 0.
+        shares: The parts' relative sizes.
+        in_each: Whether every part first gets one patient of every stratum.
+
+    Returns:
+        Each sample's part, as an index into `shares`.
     """
     patient_of = np.unique(patients, return_inverse=True)[1]
     counts = np.zeros((patient_of.max() + 1, labels.max() + 1))

@@ -7,13 +7,14 @@ from scipy.stats import norm
 
 from retinalab.audit.shortcuts import Cue, shortcuts
 from retinalab.data.sample_table import SampleTable
+from retinalab.targets.classes import Classes
 from retinalab.targets.label_scheme import GLAUCOMA
 
 
 def strength(labels, patients, values):
     rows = pd.DataFrame({"label": np.take(GLAUCOMA.classes, labels), "patient": patients, "image": "a"})
     rows["id"] = [f"{n:05}" for n in rows.index]
-    samples = SampleTable.of(rows, GLAUCOMA, Path()).with_digests([[name] for name in rows.id])
+    samples = SampleTable.of(rows, Classes(GLAUCOMA), Path()).with_digests([[name] for name in rows.id])
     return next(shortcuts(samples, [Cue("colour", values, str)]))[0]
 
 

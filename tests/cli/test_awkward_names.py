@@ -12,7 +12,7 @@ import pytest
 import layouts
 from commands import metrics_of, refusal, retinalab, tiny
 from inference.made import run_of, saved
-from retinalab.evaluation.predictions import read_predictions
+from retinalab.run_files import read_run_table
 
 FILES = ["NA", "None", "nan", "=a", "-b", "@c", "+d", "[red]x", "<img src=x>", "$x^$", "é", "a, *b*"]
 PATIENTS = ["007", "=1+1", "@x", "-a", "+b", "[/bold]<script>"]
@@ -45,7 +45,7 @@ def test_names_come_back_as_they_went_in_and_the_dataset_is_not_touched(tmp_path
     (run / "metrics.json").unlink()
     retinalab("resume", run)
     assert metrics_of(run) == first and first["classes"] == CLASSES
-    splits = read_predictions(run / "splits.csv")
+    splits = read_run_table(run / "splits.csv")
     assert dict(zip(splits.id, splits.patient, strict=True)) == dict(zip(FILES, rows.patient, strict=True))
     assert not any(markup in (run / "report.html").read_text("utf-8") for markup in ("<script", "<img src=x"))
 
@@ -58,10 +58,10 @@ def test_names_come_back_as_they_went_in_and_the_dataset_is_not_touched(tmp_path
 
     scoring = (f"run={run}", "data=folder", ORDER, f"data.root={other}", cache, "logger=csv", "report.images=false")
     retinalab("evaluate", *scoring, f"hydra.run.dir={top}/scored")
-    assert read_predictions(top / "scored/predictions.csv").label.value_counts().to_dict() == {"None": 6, "NA": 6}
+    assert read_run_table(top / "scored/predictions.csv").label.value_counts().to_dict() == {"None": 6, "NA": 6}
 
     retinalab("predict", run, run / "predictions.csv", "--root", root, "--no-check", "--out", top / "again.csv")
-    again, tested = (read_predictions(path) for path in (top / "again.csv", run / "predictions.csv"))
+    again, tested = (read_run_table(path) for path in (top / "again.csv", run / "predictions.csv"))
     assert list(again.prediction) == list(tested.prediction)
     assert state() == before
 

@@ -1,14 +1,21 @@
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
 import hydra
+import numpy as np
+import pandas as pd
 import pytest
+from omegaconf import OmegaConf
+from sklearn.metrics import roc_auc_score
 
 import layouts
 from commands import metrics_of, retinalab, tiny
-from retinalab import conf
+from retinalab import conf, load
 from retinalab.configuration.building import build
+from retinalab.datasets.synthetic.cohort import FundusCohort
 from retinalab.errors import InputError
+from retinalab.imaging.recipe import Recipe
 
 MODELS, DATASETS, EXPERIMENTS = (
     sorted(path.stem for path in (Path(conf.__file__).parent / group).glob("[a-z]*.yaml"))
@@ -16,6 +23,7 @@ MODELS, DATASETS, EXPERIMENTS = (
 )
 SEGMENTERS = {"unet", "exudate_svm"}
 WITH_MASKS = {"demo", "diaretdb", "idrid", "ddr", "eophtha", "tjdr", "csv"}
+UNORDERED = {"odir", "demo_widefield"}  # with more than two classes
 WIDEFIELD = (
     "experiment=ird_retfound",
     "data=demo_widefield",
@@ -31,17 +39,64 @@ def composed(*overrides):
         return hydra.compose("config", list(overrides))
 
 
-@pytest.mark.parametrize("dataset", DATASETS)
-def test_every_model_takes_every_dataset_that_has_its_kind_of_label(dataset):
-    for model in MODELS:
-        task = build(composed(f"model={model}", *["model.network.name=x"] * (model == "timm")), "model")
-        data = build(composed(f"data={dataset}", "data.root=x"), "data")
-        if dataset in WITH_MASKS if model in SEGMENTERS else dataset not in ("eophtha", "tjdr"):
-            data.choose_task(task.needs_masks)
-            assert data.reads_masks == (model in SEGMENTERS)
+def small(model):
+    """Settings that leave a model's own checks as they are, but need no download and little memory."""
+    tiny_vit = ["model.network.name=vit_tiny_patch16_224"] * (model == "timm")
+    network = {"model.network.pretrained": "false", "features.network.pretrained": "false"}
+    network |= {"model.network.encoder.pretrained": "false", "features.parts.dinov2.network.pretrained": "false"}
+    config = composed(f"model={model}", *tiny_vit)
+    settings = [f"{key}={value}" for key, value in network.items() if OmegaConf.select(config, key)]
+    settings += ["+model.network.options.depth=1"] * (model in ("vit_b16", "dinov2", "timm"))
+    settings += ["+features.network.options.depth=1"] * (model == "probe")
+    settings += ["features.parts.dinov2.layers=[0]", "+features.parts.dinov2.network.options.depth=1"] * (
+        model == "ordinal"
+    )
+    settings += ["model.head._target_=sklearn.naive_bayes.GaussianNB"] * (model == "sklearn")
+    return (f"model={model}", *tiny_vit, *settings, "transforms.size=32")
+
+
+@pytest.fixture(scope="module")
+def sample_table(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("datasets")
+
+    @cache
+    def read(dataset, kind):
+        settings = [f"data.root={folder / dataset}"] + ["data.patient_pattern=none"] * (dataset == "folder")
+        if dataset.startswith("demo"):
+            settings += ["data.patients=10", "data.size=256"]
         else:
-            with pytest.raises(InputError, match="This model needs"):
-                data.choose_task(task.needs_masks)
+            getattr(layouts, dataset)(folder / dataset)
+        return build(composed(f"data={dataset}", *settings), "data").sample_table(folder / "cache", kind)
+
+    return read
+
+
+def refusal_for(model, dataset):
+    """The start of the message for a pair that cannot work."""
+    if model in SEGMENTERS:
+        return None if dataset in WITH_MASKS else "This model needs masks"
+    if dataset in ("eophtha", "tjdr"):
+        return "This model needs image labels"
+    return "This model needs grades" if model == "ordinal" and dataset in UNORDERED else None
+
+
+@pytest.mark.parametrize("model", sorted(set(MODELS) - {"retfound"}))  # its weights are gated
+def test_a_models_own_check_takes_every_dataset_that_it_can_learn(model, sample_table):
+    config = composed(*small(model))
+    method, transforms, imf = (build(config, group) for group in ("model", "transforms", "imf"))
+    checked = set()
+    for dataset in DATASETS:
+        expected = refusal_for(model, dataset)
+        with pytest.raises(InputError, match=expected) if expected else nullcontext():
+            samples = sample_table(dataset, method.kind)
+            assert method.supports(samples.target)
+            # A network's check depends on the data only through these, and building it takes a while.
+            if (
+                case := (samples.target.outputs, samples.info.geometry, samples.info.task, samples.scheme.ordered)
+            ) not in checked:
+                method.check(samples, Recipe(samples.info.geometry, transforms, imf))
+                checked.add(case)
+    assert len(checked) > 0
 
 
 @pytest.mark.parametrize("dataset", [name for name in DATASETS if not name.startswith("demo")])
@@ -56,14 +111,16 @@ def test_every_dataset_trains(tmp_path, dataset):
 
 
 @pytest.mark.parametrize("model", sorted(set(MODELS) - SEGMENTERS - {"retfound", "timm"}))
-def test_every_classifier_trains_on_a_band(trained, model):
-    config, settings = composed(f"model={model}"), ["transforms.size=32", "imf.band=1-2", "report.images=false"]
-    if "pretrained" in config.model.get("network", {}):
-        settings += ["model.network.pretrained=false", "+trainer.limit_train_batches=1"]
-        settings += ["+model.network.options.depth=1"] * (model in ("vit_b16", "dinov2"))
-    settings += ["features.network.pretrained=false"] * (model == "probe")
-    settings += ["features.parts.dinov2={network:{pretrained:false},layers:[0]}"] * (model == "ordinal")
-    assert 0 <= metrics_of(trained(f"model={model}", *settings))["pooled"]["auroc"] <= 1
+def test_every_classifier_trains_on_a_band_and_its_saved_model_gives_the_recorded_scores(trained, shared_dir, model):
+    settings = ["imf.band=1-2", "report.images=false"]
+    run = trained(
+        *small(model), *settings, *["+trainer.limit_train_batches=1"] * ("network" in composed(*small(model)).model)
+    )
+    recorded = pd.read_csv(run / "predictions.csv")
+    images = FundusCohort(12, 128, 0).write(shared_dir / "cache/generated")
+    found = load(run, check=False).predict(images / name for name in recorded.image)
+    np.testing.assert_allclose(found.p_referable, recorded.p_referable, atol=2e-4)
+    assert metrics_of(run)["pooled"]["auroc"] == pytest.approx(roc_auc_score(recorded.label, recorded.p_referable))
 
 
 @pytest.mark.parametrize(

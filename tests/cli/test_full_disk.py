@@ -15,7 +15,8 @@ from inference.made import NETWORKS, random_model, run_of, saved
 from retinalab.app.uploads import Upload, on_disk
 from retinalab.errors import InputError
 from retinalab.outputs import RECORD, Outputs
-from retinalab.training.tracking import Wandb
+from retinalab.training.isolation import isolated
+from retinalab.training.wandb_tracker import WandbTracker
 
 resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.usefixtures("capsys")  # keeps the output in memory, where the limit does not apply
@@ -89,9 +90,10 @@ def test_the_page_says_so(tmp_path):
 def test_wandb_names_its_folder_and_hides_no_earlier_failure(tmp_path, monkeypatch):
     monkeypatch.setattr(wandb, "init", lambda **_: mock.Mock(finish=full))
     monkeypatch.setattr(logging, "raiseExceptions", True)
-    tracker = Wandb(mode="offline")
-    with pytest.raises(OSError) as failure, tracker.channel(tmp_path, "group", "fold_0", {}):
+    tracker = WandbTracker(mode="offline")
+    with pytest.raises(OSError) as failure, tracker.open(tmp_path, "group", "fold_0", {}):
+    with isolated():
         assert not logging.raiseExceptions
     assert failure.value.filename == str(tmp_path / "wandb")
-    with pytest.raises(InputError, match="first"), tracker.channel(tmp_path, "group", "fold_0", {}):
+    with pytest.raises(InputError, match="first"), tracker.open(tmp_path, "group", "fold_0", {}):
         raise InputError("first")

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from commands import metrics_of, refusal, retinalab, tiny
 from own_data import pairs, table
-from retinalab.configuration.overrides import protected
+from retinalab.configuration.overrides import protect
 from retinalab.questions import as_list, quoted
-from retinalab.training.tracking import shareable
+from retinalab.training.wandb_tracker import shareable
 
 
 def parsed(argument):
-    return OverridesParser.create().parse_override(protected(argument, sweep=False)).value()
+    return OverridesParser.create().parse_override(protect(argument, sweep=False)).value()
 
 
 def test_all_is_asked_at_once_and_the_printed_command_runs(tmp_path):
@@ -63,7 +63,7 @@ def test_a_condition_needs_no_quotes_of_hydras(typed):
     ],
 )
 def test_a_sweeps_values_stay_apart(typed, expected):
-    assert protected(typed, sweep=True).partition("=")[2] == expected
+    assert protect(typed, sweep=True).partition("=")[2] == expected
 
 
 def test_a_condition_is_not_sent_to_wandb():

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from commands import metrics_of, refusal, retinalab, tiny
-from retinalab.datasets.base import RetinaData
 
 UNET = "model=unet model.network.encoder.pretrained=false model.patch=32 model.patches=4"
 
@@ -42,7 +41,7 @@ def test_they_are_named_before_any_image_is_prepared(tmp_path, monkeypatch, caps
     def stop(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(RetinaData, "prepare_images", stop)
+    monkeypatch.setattr("retinalab.training.run.plan_and_prepare", stop)
     with pytest.raises(SystemExit, match="130"):
         retinalab("train", *tiny(*settings.split()), f"hydra.run.dir={tmp_path}")
     assert named(capsys.readouterr().err) == set(expected.split())

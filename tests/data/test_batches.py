@@ -4,7 +4,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from retinalab.data.augment import Augment
-from retinalab.data.batches import Batches, Draw, EpochDraws, blended_pairs
+from retinalab.data.batches import Batches, Draw, EpochSampler, blended_pairs
 
 EVERYTHING = Augment(rotation=15, scale=0.1, shift=0.1, flip_horizontal=0.5, brightness=0.2, contrast=0.2, gamma=0.2)
 IMAGE = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
@@ -13,7 +13,8 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
 def epoch(number, seed=0, workers=0, **share):
     labels = np.zeros(8, int)
     batches = Batches([IMAGE] * 8, labels, np.arange(8), EVERYTHING)
-    draws = EpochDraws(labels, 2, seed, lambda: number, **share)
+    draws = EpochSampler(8, 2, seed, None, **share)
+    draws.set_epoch(number)
     loader = DataLoader(batches, batch_size=None, sampler=draws, num_workers=workers)
     return [image.numpy().tobytes() for batch in loader for image in batch.images]
 
@@ -21,7 +22,7 @@ def epoch(number, seed=0, workers=0, **share):
 def test_augmentation_differs_by_sample_epoch_seed_and_process_but_not_by_worker_count():
     assert epoch(0) == epoch(0, workers=2)
     assert len({*epoch(0, workers=2), *epoch(1, workers=2), *epoch(0, seed=1)}) == 24
-    assert len({*epoch(0, rank=0, ranks=2), *epoch(0, rank=1, ranks=2)}) == 8
+    assert len({*epoch(0, rank=0, world_size=2), *epoch(0, rank=1, world_size=2)}) == 8
 
 
 def test_a_band_keeps_its_negative_half():
@@ -52,14 +53,14 @@ def test_a_mask_moves_with_its_image():
 
 
 def test_processes_share_an_odd_epoch_in_equal_steps():
-    shares = [list(EpochDraws(np.zeros(11, int), 4, 0, lambda: 0, rank=rank, ranks=2)) for rank in range(2)]
+    shares = [list(EpochSampler(11, 4, 0, None, rank=rank, world_size=2)) for rank in range(2)]
     assert [[len(batch) for batch in share] for share in shares] == [[3, 3], [3, 3]]
     assert {draw.item for share in shares for batch in share for draw in batch} == set(range(11))
 
 
 def test_the_balanced_sampler_draws_each_class_equally():
     labels = np.repeat([0, 1, 2], [2700, 270, 30])
-    drawn = [labels[draw.item] for batch in EpochDraws(labels, 50, 0, lambda: 0, balanced=True) for draw in batch]
+    drawn = [labels[draw.item] for batch in EpochSampler(3000, 50, 0, labels) for draw in batch]
     assert np.bincount(drawn) == pytest.approx([1000] * 3, rel=0.1)
 
 
@@ -72,5 +73,5 @@ def test_blends_mix_two_training_images_of_one_class():
     )
     batches = Batches([np.full((4, 4, 1), 10 * row, np.uint8) for row in range(20)], labels, training, None, blends)
     batch, blend = batches[[Draw(12, 0)]], blends[0]
-    assert batch.labels == torch.tensor([labels[blend.first]])
+    assert batch.targets == torch.tensor([labels[blend.first]])
     assert batch.images[0, 0, 0, 0] == round(10 * (blend.weight * blend.first + (1 - blend.weight) * blend.second))

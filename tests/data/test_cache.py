@@ -8,6 +8,7 @@ import pytest
 
 import layouts
 from retinalab.data import digests
+from retinalab.data.prepared import prepare
 from retinalab.datasets.own_folders import OwnFolders
 from retinalab.errors import InputError
 from retinalab.imaging.bands import ImfFilter
@@ -21,13 +22,11 @@ PLAIN = Recipe(transforms=Transforms(32))
 def prepared(tmp_path):
     layouts.folder(tmp_path / "data")
 
-    def prepare(recipe=PLAIN, root="data"):
-        data = OwnFolders(root=tmp_path / root, patient_pattern="none")
-        data.choose_task(masks=False)
-        data.prepare_images(recipe, tmp_path / "cache", range(len(data.load(tmp_path / "cache"))))
-        return data
+    def make(recipe=PLAIN, root="data"):
+        samples = OwnFolders(root=tmp_path / root, patient_pattern="none").sample_table(tmp_path / "cache")
+        return prepare(samples, recipe, tmp_path / "cache", range(len(samples)))
 
-    return prepare
+    return make
 
 
 def assert_fresh(data):

@@ -41,7 +41,7 @@ def changed_by(tmp_path, monkeypatch):
         ("data/masks.py", lambda text: text + "x = 1\n", {"masks", "marked"}),
         ("data/mask_values.py", lambda text: text + "x = 1\n", {"masks", "marked"}),
         ("imaging/curvelet_windows.py", lambda text: text + "x = 1\n", {"features"}),
-        ("models/backbones.py", lambda text: text + "x = 1\n", {"features"}),
+        ("models/networks/backbones.py", lambda text: text + "x = 1\n", {"features"}),
     ],
 )
 def test_an_edit_discards_just_what_it_could_change(changed_by, file, edit, expected):

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 import layouts
+from retinalab.data.prepared import prepare
 from retinalab.data.splits import CrossValidation, Official
 from retinalab.datasets.diaretdb import Diaretdb
 from retinalab.datasets.glaucoma import G1020, Acrima, Origa, RimOne
@@ -12,6 +13,8 @@ from retinalab.datasets.odir import Odir
 from retinalab.datasets.retinopathy import Aptos, Ddr, Messidor, Messidor2
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe, Transforms
+from retinalab.targets.classes import Classes
+from retinalab.targets.masks import Masks
 
 
 @pytest.fixture
@@ -19,16 +22,13 @@ def load(tmp_path):
     def loaded(module, write=None, masks=False, root="above/data", **settings):
         if write:
             write(tmp_path / "above/data")
-        data = module(root=tmp_path / root, **settings)
-        data.choose_task(masks)
-        data.load(tmp_path / "cache")
-        return data
+        return module(root=tmp_path / root, **settings).sample_table(tmp_path / "cache", Masks if masks else Classes)
 
     return loaded
 
 
 def counts(data, column="label"):
-    return data.samples.table[column].value_counts().to_dict()
+    return data.table[column].value_counts().to_dict()
 
 
 @pytest.mark.parametrize(
@@ -61,15 +61,15 @@ def counts(data, column="label"):
 def test_each_layout_is_read_from_its_folder_or_above(load, module, write, task, masks, expected, patients):
     data = load(module, write, masks, task=task)
     assert counts(data) == expected
-    assert data.samples.table.patient.nunique() == patients
-    assert load(module, None, masks, "above", task=task).samples.fingerprint == data.samples.fingerprint
+    assert data.table.patient.nunique() == patients
+    assert load(module, None, masks, "above", task=task).fingerprint == data.fingerprint
 
 
 def test_odir_stages_come_from_each_eyes_own_keywords(load):
     data = load(Odir, layouts.odir, task="stage")
-    right = data.samples.table.query("eye == 'right'")
+    right = data.table.query("eye == 'right'")
     assert list(right.label) == ["mild", "moderate", "proliferative", "amd", "severe"]
-    assert any("4_right" in note for note in data.samples.notes)
+    assert any("4_right" in str(note) for note in data.notes)
 
 
 def test_official_splits(load):
@@ -81,39 +81,39 @@ def test_official_splits(load):
 
 
 def test_the_training_copy_of_an_official_test_image_goes(load):
-    samples = load(Idrid, layouts.idrid, task="referable").samples
+    samples = load(Idrid, layouts.idrid, task="referable")
     plan = Official().plan(samples)
     used = set(plan.table(samples).id)
     assert set(samples.table.id) - used == {"train/IDRiD_001"}
-    assert "train/IDRiD_001" in plan.notes[0]
+    assert "train/IDRiD_001" in str(plan.notes[0])
 
 
 def test_disc_centres_come_from_the_annotations(load):
-    assert load(Idrid, layouts.idrid).samples.sources[0].disc == pytest.approx((32, 20))
-    origa = load(Origa, layouts.origa_kaggle).samples
+    assert load(Idrid, layouts.idrid).sources[0].disc == pytest.approx((32, 20))
+    origa = load(Origa, layouts.origa_kaggle)
     assert (origa.sources[0].disc, origa.table.image[0]) == ((32, 23), "ORIGA/Images/000.jpg")
-    assert [source.disc for source in load(G1020, layouts.g1020).samples.sources][:3] == [(40, 20), None, (25, 23)]
+    assert [source.disc for source in load(G1020, layouts.g1020).sources][:3] == [(40, 20), None, (25, 23)]
 
 
 def test_palette_and_rgba_masks_mark_the_same_pixels(load, tmp_path):
-    data = load(Idrid, layouts.idrid, masks=True)
-    data.prepare_images(Recipe(transforms=Transforms(192, crop="none")), tmp_path / "cache", [0, 11])
-    assert data.masks[0].sum() == data.masks[11].sum() == pytest.approx(24 * 24, abs=20)
-    assert data.masks[0][92, 96] and data.masks.disc(0)[92, 96]
+    samples = load(Idrid, layouts.idrid, masks=True)
+    masks = prepare(samples, Recipe(transforms=Transforms(192, crop="none")), tmp_path / "cache", [0, 11]).targets
+    assert masks[0].sum() == masks[11].sum() == pytest.approx(24 * 24, abs=20)
+    assert masks[0][92, 96] and masks.disc(0)[92, 96]
 
 
 def test_the_area_threshold_never_sees_a_graded_test_image(load, tmp_path):
-    data = load(Idrid, layouts.idrid, masks=True)
-    data.prepare_images(Recipe(transforms=Transforms(32)), tmp_path / "cache", [])
-    graded, rows = data.with_and_without_lesion(Official().plan(data.samples).folds[0], 100)
-    assert set(graded.samples.table.id[rows]) == {f"train/IDRiD_{n:03}" for n in range(2, 16)}
+    data = prepare(load(Idrid, layouts.idrid, masks=True), Recipe(transforms=Transforms(32)), tmp_path / "cache", [])
+    fold = Official().plan(data.samples).folds[0]
+    graded = Idrid(root=tmp_path / "above/data").images_for_area_threshold(data, fold, 100)
+    assert set(graded.samples.table.id) == {f"train/IDRiD_{n:03}" for n in range(2, 16)}
 
 
 def test_letter_case_does_not_matter(load, tmp_path):
-    expected = load(Origa, layouts.origa).samples.fingerprint
+    expected = load(Origa, layouts.origa).fingerprint
     for path in sorted((tmp_path / "above/data").rglob("*"), reverse=True):
         path.rename(path.with_name(path.name.upper()))
-    assert load(Origa).samples.fingerprint == expected
+    assert load(Origa).fingerprint == expected
 
 
 def test_missing_images_are_counted_or_skipped_on_request(load, tmp_path):
@@ -121,9 +121,9 @@ def test_missing_images_are_counted_or_skipped_on_request(load, tmp_path):
     (tmp_path / "above/data/train_images/00e000000003.png").unlink()
     with pytest.raises(InputError, match=r"1 of the 12 listed images.*00e000000003.*skip_missing"):
         load(Aptos)
-    samples = load(Aptos, skip_missing=True).samples
+    samples = load(Aptos, skip_missing=True)
     assert len(samples) == 11
-    assert "00e000000003" in samples.notes[0]
+    assert "00e000000003" in str(samples.notes[0])
 
 
 def test_two_copies_of_a_dataset_are_not_mixed(load, tmp_path):
@@ -139,11 +139,11 @@ def test_diaretdb_2_is_recognised(load):
 
 
 def test_a_limit_takes_whole_patients_of_every_class(load):
-    table = load(G1020, layouts.g1020, limit=8).samples.table
+    table = load(G1020, layouts.g1020, limit=8).table
     assert table.groupby("patient").size().tolist() == [2] * 4
     assert table.label.value_counts().tolist() == [4, 4]
 
 
 def test_a_class_with_too_few_patients_is_named(load):
     with pytest.raises(InputError, match=r"class glaucoma \(4\)"):
-        CrossValidation().plan(load(Origa, layouts.origa).samples)
+        CrossValidation().plan(load(Origa, layouts.origa))

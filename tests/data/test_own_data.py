@@ -10,15 +10,14 @@ import layouts
 from retinalab.data.splits import CrossValidation
 from retinalab.data.tables import unguard, write_table
 from retinalab.datasets.own_folders import OwnFolders
-from retinalab.datasets.own_table import OwnTable, WidefieldTable
+from retinalab.datasets.own_table import OwnTable
+from retinalab.datasets.widefield import WidefieldTable
 from retinalab.errors import InputError
 from retinalab.imaging.widefield import Widefield
 
 
 def load(root, module=OwnTable, **settings):
-    data = module(root=root, **settings)
-    data.choose_task(masks=False)
-    return data.load(root.parent / "cache")
+    return module(root=root, **settings).sample_table(root.parent / "cache")
 
 
 @pytest.fixture
@@ -169,7 +168,7 @@ def test_columns_can_be_named_or_ignored(root):
     rewrite(root, lambda text: text.replace("label,patient", "Befund,Wer"))
     assert load(root, columns={"label": "Befund", "patient": "Wer"}).table.patient.nunique() == 6
     samples = load(root, columns={"label": "Befund", "patient": "none", "eye": "none"})
-    assert any("folds are by image" in note for note in samples.notes)
+    assert any("folds are by image" in str(note) for note in samples.notes)
 
 
 def test_whatever_is_left_out_is_noted(root):
@@ -177,7 +176,7 @@ def test_whatever_is_left_out_is_noted(root):
     rewrite(root, lambda text: text.replace("img0.png,glaucoma", "img0.png,"))
     samples = load(root)
     assert len(samples) == 11
-    assert "extra.png" in samples.notes[0] and "img0" in samples.notes[1]
+    assert "extra.png" in str(samples.notes[0]) and "img0" in str(samples.notes[1])
 
 
 def test_class_folders(tmp_path):

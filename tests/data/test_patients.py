@@ -210,4 +210,4 @@ def test_likely_pairs_share_a_fold_but_are_no_ids(tmp_path):
     samples = load(table(tmp_path / "d", position=["right_eye", "left_eye"]))
     assert groups(samples) == [2] * 12
     assert set(samples.table.given_patient) == {""}
-    assert "12 pairs" in samples.notes[-1]
+    assert "12 pairs" in str(samples.notes[-1])

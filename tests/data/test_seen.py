@@ -47,14 +47,12 @@ def test_a_run_of_format_1_still_leaves_out_resized_copies(tmp_path, shared_dir)
 def seen_of(*patients):
     signatures = np.zeros(len(patients), SIGNATURE)
     signatures["shape"] = 1
-    survey = SimpleNamespace(
-        signatures=lambda rows: signatures, format_1_signatures=lambda rows: np.zeros((len(rows), 1024), np.int8)
+    stats = SimpleNamespace(
+        signatures=lambda: signatures, format_1_signatures=lambda: np.zeros((len(patients), 1024), np.int8)
     )
     table = pd.DataFrame({"given_patient": patients, "digest": [text_digest(name) for name in patients]})
-    data = SimpleNamespace(
-        registry="own data", samples=SimpleNamespace(table=table), images=SimpleNamespace(survey=survey)
-    )
-    return TrainingManifest.of(data, np.arange(len(patients)))
+    samples = SimpleNamespace(table=table, info=SimpleNamespace(id_namespace="own data"))
+    return TrainingManifest.of(SimpleNamespace(samples=samples, image_stats=stats))
 
 
 def test_patients_match_however_their_ids_are_punctuated(tmp_path):

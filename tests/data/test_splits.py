@@ -10,6 +10,7 @@ from retinalab.data.sample_table import SampleTable
 from retinalab.data.splits import CrossValidation, Holdout, Official, Supplied
 from retinalab.data.tables import write_table
 from retinalab.errors import InputError
+from retinalab.targets.classes import Classes
 from retinalab.targets.label_scheme import LabelScheme
 
 
@@ -25,7 +26,7 @@ def cohort(seed, patients=40, classes=3, root="here", shuffle=False):
     rows["split"] = np.where(random.random(len(rows)) < 0.1, "test", "train")
     rows.loc[len(rows) - 1, "split"] = "test"
     rows = rows.sample(frac=1, random_state=1) if shuffle else rows
-    samples = SampleTable.of(rows, LabelScheme.of("", *map(str, range(classes))), Path(root))
+    samples = SampleTable.of(rows, Classes(LabelScheme.of("", *map(str, range(classes)))), Path(root))
     return samples.with_digests([[image] for image in samples.table.image]), rows.set_index("id")
 
 

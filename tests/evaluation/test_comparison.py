@@ -12,7 +12,7 @@ def run_with(name, right, right_in_validation):
     def table(hits):
         ids = np.arange(len(hits)).astype(str)
         columns = {"id": ids, "patient": ids, "repeat": 0, "fold": 0, "role": "test", "label": "b"}
-        return pd.DataFrame(columns | {"p_a": 1.0 - hits, "p_b": 1.0 * hits})
+        return pd.DataFrame(columns | {"prediction": np.where(hits, "b", "a"), "p_a": 1.0 - hits, "p_b": 1.0 * hits})
 
     metrics = {"model": name, "classes": ["a", "b"], "ordered": True, "generated": False, "pooled": {"accuracy": 0}}
     return FinishedRun(name, metrics, {}, {}, table(right), table(right), table(right_in_validation))

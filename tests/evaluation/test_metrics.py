@@ -5,11 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from retinalab.evaluation.predictions import prediction_table
-from retinalab.evaluation.summary import summarise
+from retinalab.evaluation.summary import summarise as summarise_target
 from retinalab.files import plain
 from retinalab.targets import pixel_metrics as pixels
-from retinalab.targets.class_metrics import Scorer, point_scores
+from retinalab.targets.class_metrics import ClassScorer, point_scores
+from retinalab.targets.classes import Classes
+from retinalab.targets.kinds import target_of
+from retinalab.targets.label_scheme import LabelScheme, presence
+from retinalab.targets.masks import Masks
 
 
 def guesses(seed, count, classes):
@@ -23,8 +26,12 @@ def guesses(seed, count, classes):
 def table_of(labels, probabilities, patients=None):
     ids, classes = np.arange(len(labels)).astype(str), list("abcdef"[: probabilities.shape[1]])
     patients = ids if patients is None else patients.astype(str)
-    samples = pd.DataFrame({"id": ids, "image": ids, "faf": "", "patient": patients, "label": np.take(classes, labels)})
-    return prediction_table(samples, probabilities, classes)
+    samples = pd.DataFrame({"id": ids, "repeat": 0, "fold": 0, "patient": patients, "label": np.take(classes, labels)})
+    return Classes(LabelScheme.of("", *classes)).prediction_table(samples, probabilities)
+
+
+def summarise(table, ordered):
+    return summarise_target(table, target_of(table, ordered))
 
 
 @settings(max_examples=30)
@@ -32,7 +39,7 @@ def table_of(labels, probabilities, patients=None):
 def test_weighted_scores_agree_with_scikit_learn(seed, count, classes):
     labels, probabilities = guesses(seed, count, classes)
     weights = np.random.default_rng(seed).integers(1, 4, count)
-    ours = Scorer(labels, probabilities)(weights[None].astype(float))
+    ours = ClassScorer(labels, probabilities)(weights[None].astype(float))
     labels, probabilities = labels.repeat(weights), probabilities.repeat(weights, axis=0)
     called, truth = probabilities.argmax(axis=1), np.eye(classes)[labels]
     scored = np.s_[:, 1] if classes == 2 else np.s_[:]
@@ -95,7 +102,9 @@ def test_pixel_scores_agree_with_scikit_learn_inside_the_field(seed):
     logits[:, 0] = 0  # on the threshold is not above it
     counts = np.stack([pixels.histograms(*each) for each in zip(logits, truth, inside, strict=True)])
     samples = pd.DataFrame(dict.fromkeys(["id", "image", "patient", "label"], tuple("abcd")))
-    ours = summarise(pixels.pixel_table(samples, counts), True)["pooled"]
+    ours = summarise(Masks(presence("lesion")).prediction_table(samples.assign(repeat=0, fold=0), counts), True)[
+        "pooled"
+    ]
     y, score = truth[inside], logits[inside]
     oracles = {"f1": sk.f1_score, "precision": sk.precision_score, "recall": sk.recall_score, "iou": sk.jaccard_score}
     for name, oracle in (oracles | {"accuracy": sk.accuracy_score}).items():

@@ -7,10 +7,10 @@ from skimage import color, filters, measure
 from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.imaging.exudates.clustering import fuzzy_centroids, mixed_threshold
 from retinalab.imaging.exudates.enhance import RGB_TO_YIQ, adjust_luminance, enhance
-from retinalab.imaging.exudates.features import describe
+from retinalab.imaging.exudates.features import pixel_features
 from retinalab.imaging.exudates.filters import distance_to, median
 from retinalab.imaging.exudates.regions import keep_regions
-from retinalab.imaging.exudates.variation import vary
+from retinalab.imaging.exudates.variation import augment
 from retinalab.imaging.exudates.vessels import find_vessels, frangi
 
 
@@ -114,7 +114,7 @@ def test_features_hardly_change_with_exposure_cast_or_haze(eye, gains, haze):
 
     def features(view):
         picture = enhance(view, 2)
-        return describe(picture, find_vessels(picture.green, 0.3, 40)[0], distance_to(masks["disc"]), chosen)
+        return pixel_features(picture, find_vessels(picture.green, 0.3, 40)[0], distance_to(masks["disc"]), chosen)
 
     before, after = features(pixels), features(other)
     for name, values in before.items():
@@ -124,7 +124,7 @@ def test_features_hardly_change_with_exposure_cast_or_haze(eye, gains, haze):
 @pytest.mark.parametrize("seed", range(8))
 def test_an_altered_copy_keeps_its_field_and_its_exudates(eye, seed):
     pixels, masks = eye
-    altered, exudates = vary(pixels, masks["exudates"], masks["vessels"], np.random.default_rng(seed))
+    altered, exudates = augment(pixels, masks["exudates"], masks["vessels"], np.random.default_rng(seed))
     assert altered.dtype == np.uint8
     assert np.abs(altered.astype(int) - pixels).mean() > 2
     np.testing.assert_array_equal(altered.min(axis=2) > 0, masks["fov"])

@@ -12,9 +12,10 @@ from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.inference.saved import save_model
 from retinalab.models.features.fixed import Backbone, Curvelets, Pixels
 from retinalab.models.fitted import Affine
-from retinalab.models.network import Model, Network
+from retinalab.models.network import FrozenNetwork, Model, Network
 from retinalab.models.networks.backbones import Timm
 from retinalab.models.networks.lightcnn import LightCnn
+from retinalab.targets.classes import Classes
 from retinalab.targets.label_scheme import LabelScheme
 
 CLASSES = ("healthy", "ill")
@@ -54,7 +55,7 @@ def random_model(architecture=LIGHTCNN, recipe=RECIPE, seed=0, classes=2):
     """Fixed features are the same for every seed, as they are in every fold."""
     frozen = isinstance(architecture, Backbone | Curvelets | Pixels)
     torch.manual_seed(0 if frozen else seed)
-    network = Network(architecture, recipe, 0 if frozen else classes).eval()
+    network = FrozenNetwork(architecture, recipe) if frozen else Network(architecture, recipe, classes).eval()
     if not frozen:
         return Model(network, [])
     torch.manual_seed(seed)
@@ -64,7 +65,7 @@ def random_model(architecture=LIGHTCNN, recipe=RECIPE, seed=0, classes=2):
 
 def run_of(folder, *models, classes=CLASSES):
     for number, model in enumerate(models or [random_model()]):
-        save_model(folder / f"fold_{number}", model, LabelScheme.of("", *classes))
+        save_model(folder / f"fold_{number}", model, Classes(LabelScheme.of("", *classes)))
     for name in ("metrics.json", "run.json"):
         (folder / name).write_text(json.dumps({}))
     return folder

@@ -19,6 +19,7 @@ from retinalab.inference.saliency.score import NoMeaning, Score
 from retinalab.models.fitted import Affine
 from retinalab.models.network import Model
 from retinalab.models.networks.lightcnn import MaxFeatureMap
+from retinalab.targets.classes import Classes
 from retinalab.targets.label_scheme import LabelScheme
 
 EXPLAINED = ["lightcnn", "resnet", "vit", "mean_vit", "probe", "curvelets"]
@@ -32,7 +33,7 @@ def sight(tmp_path_factory):
 
 def ensemble_of(name, *seeds):
     return Ensemble(
-        {seed: random_model(NETWORKS[name], seed=seed) for seed in seeds or [0]}, LabelScheme.of("", *CLASSES)
+        {seed: random_model(NETWORKS[name], seed=seed) for seed in seeds or [0]}, Classes(LabelScheme.of("", *CLASSES))
     )
 
 
@@ -155,5 +156,7 @@ def test_gradcam_over_subbands_is_centred_on_a_spot(y, x):
     energy = Affine(weight=torch.tensor([0.0, 1e-3]).expand(len(model.steps[0].weight), 2), bias=torch.zeros(2))
     image = torch.zeros(1, 3, 64, 64)
     image[..., y - 1 : y + 2, x - 1 : x + 2] = 255
-    found = gradcam(Score(Ensemble({0: Model(model.network, [energy])}, LabelScheme.of("", *CLASSES)), 1), image)[0, 0]
+    found = gradcam(
+        Score(Ensemble({0: Model(model.network, [energy])}, Classes(LabelScheme.of("", *CLASSES))), 1), image
+    )[0, 0]
     assert np.argwhere(found.numpy() > 0.5 * float(found.max())).mean(axis=0) == pytest.approx([y, x], abs=0.5)

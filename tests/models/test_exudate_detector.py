@@ -10,10 +10,10 @@ from safetensors.torch import load, save
 
 from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.errors import InputError
-from retinalab.models.exudates.detector import LOWEST, ExudateSvm
+from retinalab.models.exudates.detector import MIN_LOGIT, ExudateSvm
 from retinalab.models.exudates.disc import DiscNet, train_disc_net
 from retinalab.models.exudates.fitting import fit_detector
-from retinalab.models.exudates.sampling import Pool
+from retinalab.models.exudates.sampling import PixelSample
 
 SMALL = ExudateSvm(
     disc_epochs=2, variants=1, c_grid=(1.5,), gamma_grid=(0.3,), folds=2, search_samples=300, max_samples=600
@@ -69,7 +69,7 @@ def test_it_finds_the_exudates_of_new_eyes_in_any_light(detector, unseen, gains)
     scores = logits(detector, np.ceil(views * gains).astype(np.uint8))
     assert dice(scores > 0, masks) > 0.7
     assert (scores[discs] > 0).mean() < 0.01
-    assert (scores[views[..., 0] == 0] == LOWEST).all()
+    assert (scores[views[..., 0] == 0] == MIN_LOGIT).all()
     assert np.abs(scores).max() <= 12
 
 
@@ -87,7 +87,7 @@ def test_the_clean_up_only_removes(detector, unseen, strict):
     changed = before != after
     assert changed.any()
     assert (before[changed] > 0).all()
-    assert (after[changed] == LOWEST).all()
+    assert (after[changed] == MIN_LOGIT).all()
 
 
 def test_the_last_stage_shows_the_decision(detector, unseen):
@@ -147,7 +147,7 @@ def test_few_of_many_pictures_are_read_and_the_rare_diseased_ones_among_them(tra
 
 def test_a_pictures_sample_counts_for_all_its_candidates(detector, train):
     found = detector.examine(train[0][0])
-    pool = Pool.of(found, train[1][0], 0, 0.5, 400, np.random.default_rng(0))
+    pool = PixelSample.from_image(found, train[1][0], 0, 0.5, 400, np.random.default_rng(0))
     assert len(pool.labels) < 450 < found.candidates.sum()
     assert pool.counts.sum() == pytest.approx(0.5 * found.candidates.sum(), rel=0.2)
 

@@ -116,7 +116,7 @@ def test_cup_ratios_teach_more_than_the_labels_alone_and_may_have_gaps():
     ratios = 0.6 + 0.01 * x.sum(axis=1)
     labels = (ratios + random.normal(0, 0.06, len(x)) > 0.65).astype(int)
     ratios[::7] = np.nan
-    train = FeatureSet(x, labels, np.arange(len(x)), 2, ratios).take(np.arange(80))
+    train = FeatureSet(x, labels, np.arange(len(x)), 2, {"cup_ratio": ratios}).take(np.arange(80))
     without, aided = (
         roc_auc_score(labels[80:], apply(heads.OrdinalHead(1e-3, cup_weight=w).fit(train, 0).module, x[80:])[:, 1])
         for w in (0.0, 1.0)

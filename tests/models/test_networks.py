@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe, Transforms
-from retinalab.methods.optimising import OptimizerConfig
+from retinalab.methods.optimizer import OptimizerConfig
 from retinalab.models.network import Network
 from retinalab.models.networks.backbones import Timm
 from retinalab.models.networks.lightcnn import MaxFeatureMap
@@ -54,7 +54,7 @@ def test_a_full_size_checkpoint_loads_and_vit_large_takes_a_step(tmp_path):
     optimising = OptimizerConfig(layer_decay=0.65, checkpointing=True)
     optimising.adapt(network.body)
     F.cross_entropy(network(torch.rand(1, 3, 224, 224) * 255), torch.tensor([2])).backward()
-    optimising.optimiser(network.body, fused=True).step()
+    optimising.build(network.body, fused=True).step()
     assert not torch.equal(network.body.blocks[0].mlp.fc1.weight, encoder["blocks.0.mlp.fc1.weight"])
 
 
@@ -106,16 +106,21 @@ def test_without_access_the_error_says_how_to_get_it():
 def test_layer_decay_warm_up_and_weight_decay_reach_the_optimiser():
     vit = timm.create_model("vit_tiny_patch16_224", global_pool="avg", **SMALL)
     optimising = OptimizerConfig(lr=1.0, layer_decay=0.5, warmup=0.2, weight_decay=0.05)
-    optimiser = optimising.optimiser(vit)
+    optimiser = optimising.build(vit)
 
     def setting(name, key):
         wanted = vit.get_parameter(name)
         return next(group[key] for group in optimiser.param_groups if any(p is wanted for p in group["params"]))
 
     names = ["head.weight", "fc_norm.weight", "blocks.2.mlp.fc1.weight", "blocks.0.mlp.fc1.weight", "pos_embed"]
-    for progress, factor in ((0.05, 0.25), (0.2, 1), (0.6, 0.5)):
-        optimising.set_rates(optimiser, progress)
-        assert [setting(name, "lr") / factor for name in names] == pytest.approx([1, 1, 0.5, 0.125, 0.0625])
+    scheduler, factors = optimising.scheduler(optimiser, 10), []
+    for _ in range(10):
+        factors.append(setting("head.weight", "lr"))
+        assert [setting(name, "lr") / factors[-1] for name in names] == pytest.approx([1, 1, 0.5, 0.125, 0.0625])
+        optimiser.step()
+        scheduler.step()
+    assert factors[:2] == pytest.approx([0.25, 0.75]) and factors[2:] == sorted(factors[2:], reverse=True)
+    assert factors[5] + factors[6] == pytest.approx(1) and factors[-1] < 0.01 < 0.99 < factors[2]
     assert [setting(name, "weight_decay") for name in names] == [0.05, 0, 0.05, 0.05, 0]
 
 

@@ -16,11 +16,12 @@ from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.inference.saved import save_model
 from retinalab.models.features.fixed import Backbone
 from retinalab.models.features.layers import Layers, LayerStatistics
-from retinalab.models.network import Model, Network
+from retinalab.models.network import FrozenNetwork, Model, Network
 from retinalab.models.networks.backbones import Timm
 from retinalab.models.networks.retfound import Retfound
 from retinalab.models.networks.unet import Unet
 from retinalab.models.networks.weights import read_weights
+from retinalab.targets.classes import Classes
 from retinalab.targets.label_scheme import LabelScheme
 
 CNN, VIT = "test_resnet", "test_vit"
@@ -52,7 +53,8 @@ def written(folder, content):
 
 def network_for(use, name, file, **options):
     architecture, outputs = USES[use](Timm(name, weights=str(file), options=options))
-    return Network(architecture, Recipe(transforms=Transforms(64)), outputs)
+    recipe = Recipe(transforms=Transforms(64))
+    return Network(architecture, recipe, outputs) if outputs else FrozenNetwork(architecture, recipe)
 
 
 def assert_loaded(network, tensors, but=("fc.", "head.")):
@@ -133,7 +135,7 @@ def test_timms_key_conversion_and_the_resizing_of_positions_apply(tmp_path):
 @pytest.mark.parametrize("name", [CNN, "test_efficientnet"])
 def test_a_runs_own_file_loads_where_it_holds_the_backbone(tmp_path, name, source, use):
     file = written(tmp_path, weights(name))
-    save_model(tmp_path / "fold_0", Model(network_for(source, name, file), []), LabelScheme.of("", "a", "b"))
+    save_model(tmp_path / "fold_0", Model(network_for(source, name, file), []), Classes(LabelScheme.of("", "a", "b")))
     own = tmp_path / ("features.safetensors" if source in ("backbone", "layers") else "fold_0/model.safetensors")
     built = []
     for path in (file, own):
@@ -146,7 +148,7 @@ def test_a_runs_own_file_loads_where_it_holds_the_backbone(tmp_path, name, sourc
 
 def test_a_runs_file_that_holds_only_the_first_layers_is_no_whole_backbone(tmp_path):
     network = network_for("layers", CNN, written(tmp_path, weights(CNN)))
-    save_model(tmp_path / "fold_0", Model(network, []), LabelScheme.of("", "a", "b"))
+    save_model(tmp_path / "fold_0", Model(network, []), Classes(LabelScheme.of("", "a", "b")))
     with pytest.raises(InputError, match="lacks"):
         network_for("classifier", CNN, tmp_path / "features.safetensors")
 

@@ -9,12 +9,12 @@ import threading
 from pathlib import Path
 
 from retinalab.cli.main import main
-from retinalab.methods.classifier import Classifier
+from retinalab.methods.modules import ClassificationModule
 
 
 def doomed(arguments, steps, delay):
     """Die a moment after some step: in a later step, in validation, or while a checkpoint or a fold is written."""
-    loss, taken = Classifier.loss, []
+    loss, taken = ClassificationModule.training_loss, []
 
     def counted(task, batch):
         taken.append(1)
@@ -24,7 +24,7 @@ def doomed(arguments, steps, delay):
             threading.Event().wait()
         return loss(task, batch)
 
-    Classifier.loss = counted
+    ClassificationModule.training_loss = counted
     main(arguments)
 
 

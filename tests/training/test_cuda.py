@@ -8,7 +8,7 @@ from retinalab.datasets.synthetic.cohort import FundusCohort
 from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import grey_levels
 from retinalab.inference.ensemble import Ensemble
-from retinalab.methods.classifier import Classifier
+from retinalab.methods.modules import ClassificationModule
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -43,5 +43,5 @@ def test_running_out_of_memory_gives_advice(tmp_path, monkeypatch):
     def too_large(task, batch):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(Classifier, "loss", too_large)
+    monkeypatch.setattr(ClassificationModule, "training_loss", too_large)
     assert "accumulate_grad_batches" in refusal("train", *tiny(), f"hydra.run.dir={tmp_path}")

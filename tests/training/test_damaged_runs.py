@@ -11,7 +11,7 @@ import layouts
 from commands import metrics_of, refusal, retinalab, tiny
 from inference.made import saved
 from retinalab.inference.ensemble import Ensemble
-from retinalab.methods.classifier import Classifier
+from retinalab.methods.modules import ClassificationModule
 from retinalab.training.folder import RunFolder
 
 FOLDS = ("model=knn", "split=cv5", "split.n_folds=3", "report.images=false")
@@ -184,13 +184,13 @@ def test_resuming_after_a_cup_ratio_changed_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_cut_off_checkpoint_is_named(tmp_path, monkeypatch):
-    def stop_in_the_second_epoch(task, batch, loss=Classifier.loss):
-        if task.history:
+    def stop_in_the_second_epoch(task, batch, loss=ClassificationModule.training_loss):
+        if task.current_epoch:
             raise KeyboardInterrupt
         return loss(task, batch)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr(Classifier, "loss", stop_in_the_second_epoch)
+        patch.setattr(ClassificationModule, "training_loss", stop_in_the_second_epoch)
         retinalab("train", *tiny("trainer.max_epochs=2"), f"hydra.run.dir={tmp_path}")
     cut_off(tmp_path / "fold_0/last.ckpt")
     assert refusal("resume", tmp_path).startswith(f"Error: {tmp_path / 'fold_0/last.ckpt'} is cut off")

@@ -8,8 +8,8 @@ import pytest
 
 import layouts
 from commands import refusal, retinalab, tiny
-from retinalab.methods import gradient
-from retinalab.methods.classifier import Classifier
+from retinalab.methods import callbacks
+from retinalab.methods.modules import ClassificationModule
 from retinalab.training.folder import RunFolder
 
 RUN = (
@@ -24,7 +24,7 @@ RUN = (
 
 def interrupted(monkeypatch, *arguments, at_step):
     """Run a command that gets a Ctrl-C at a training step, if it takes so many; returns the steps taken."""
-    steps, loss = [], Classifier.loss
+    steps, loss = [], ClassificationModule.training_loss
 
     def counted(task, batch):
         if len(steps) == at_step:
@@ -33,8 +33,8 @@ def interrupted(monkeypatch, *arguments, at_step):
         return loss(task, batch)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Classifier, "loss", counted)
-        patch.setattr(gradient, "_CHECKPOINT_SHARE", 10**6)
+        patch.setattr(ClassificationModule, "training_loss", counted)
+        patch.setattr(callbacks, "_CHECKPOINT_SHARE", 10**6)
         try:
             retinalab(*arguments)
         except SystemExit as stop:
@@ -74,7 +74,7 @@ def test_changed_settings_or_data_are_refused(tmp_path, monkeypatch):
 
 
 def test_a_folder_in_use_is_refused(tmp_path):
-    with RunFolder(tmp_path).held():
+    with RunFolder(tmp_path).lock():
         assert "Another run is at work" in refusal("train", *tiny(), f"hydra.run.dir={tmp_path}")
 
 

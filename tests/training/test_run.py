@@ -7,10 +7,13 @@ import pytest
 import torch
 import yaml
 from PIL import Image
-from sklearn.metrics import accuracy_score, roc_auc_score
+from scipy.special import expit, logit
+from scipy.stats import spearmanr
+from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 
 import layouts
 from commands import metrics_of, refusal, retinalab, tiny
+from retinalab.methods.fitted_head import FittedHead
 
 CROSS_VALIDATED = ("split=cv5", "split.n_folds=3", "data.patients=15")
 LEARNS = ("data.patients=40", "data.size=256", "transforms.size=128", "imf.working_size=128", "imf.band=1-4")
@@ -71,7 +74,29 @@ def test_nothing_fitted_depends_on_the_test_samples(tmp_path, model):
         retinalab("train", *tiny(*model.split(), *settings), f"hydra.run.dir={tmp_path}/run{version}")
         weights.append((tmp_path / f"run{version}/fold_0/model.safetensors").read_bytes())
     assert weights[0] == weights[1]
-    assert "affine" in (tmp_path / "run0/fold_0/model.json").read_text()  # so calibration was among what was fitted
+    assert not any("not calibrated" in note for note in metrics_of(tmp_path / "run0")["notes"])
+
+
+@pytest.mark.parametrize("model", ["model=lightcnn", "model=knn"])
+def test_calibration_lowers_the_validation_loss_and_keeps_the_ranking(trained, model):
+    settings = (model, "data.patients=60", "split.val_share=0.4", "report.images=false")
+    raw, calibrated = (
+        table(trained(*settings, f"model.calibrate={on}"), "val_predictions.csv") for on in ("false", "true")
+    )
+    assert log_loss(calibrated.label, calibrated.p_referable) < log_loss(raw.label, raw.p_referable) - 1e-4
+    assert spearmanr(raw.p_referable, calibrated.p_referable).statistic > 0.999
+    before, after = (table(trained(*settings, f"model.calibrate={on}")).p_referable for on in ("false", "true"))
+    line = np.polyfit(logit(raw.p_referable), logit(calibrated.p_referable), 1)
+    np.testing.assert_allclose(after, expit(np.polyval(line, logit(before))), atol=1e-3)  # the test set gets the same
+
+
+def test_a_method_is_given_no_test_sample(tmp_path, monkeypatch):
+    given, fit = [], FittedHead.fit
+    monkeypatch.setattr(FittedHead, "fit", lambda method, fold: given.append(fold.data) or fit(method, fold))
+    retinalab("train", *tiny("model=knn", "report.images=false"), f"hydra.run.dir={tmp_path}")
+    splits = table(tmp_path, "splits.csv")
+    assert list(given[0].samples.table.id) == sorted(splits.id[splits.role != "test"])
+    assert len(given[0].images.keys) == len(given[0].targets) == (splits.role != "test").sum()
 
 
 def test_shuffled_labels_stay_at_chance_with_many_components(trained):

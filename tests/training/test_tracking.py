@@ -6,7 +6,7 @@ import wandb
 
 import layouts
 from commands import metrics_of, retinalab, tiny
-from retinalab.training import tracking
+from retinalab.training import wandb_tracker
 
 
 def test_a_group_of_runs_that_holds_nothing_private(tmp_path, monkeypatch):
@@ -53,5 +53,5 @@ def test_online_only_when_logged_in_and_reachable(monkeypatch, logged_in, listen
     )
     monkeypatch.setattr(wandb, "login", lambda prompt, verify: logged_in and not prompt)
     with mock.patch("requests.head", side_effect=None if listening else requests.ConnectTimeout) as reach:
-        assert tracking._usual_mode.__wrapped__() == mode
+        assert wandb_tracker._usual_mode.__wrapped__() == mode
     assert reach.called == logged_in

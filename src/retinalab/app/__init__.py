@@ -1,1 +1,1 @@
-"""The web page."""
+"""The local web app of `retinalab serve`."""

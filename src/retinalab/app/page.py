@@ -1,4 +1,4 @@
-"""The page's controls, and what happens when they are used."""
+"""The web app's Gradio components and event handlers."""
 
 import io
 from collections.abc import Iterator
@@ -14,26 +14,29 @@ from retinalab.app.results import first_figures, map_figures, part
 from retinalab.app.uploads import Upload, on_disk, taken
 from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.errors import InputError
-from retinalab.imaging.capture import Source
+from retinalab.imaging.source import ROLES, Source
 from retinalab.inference.predictor import Predictor
 from retinalab.inference.saliency.maps import meaningful_methods, why_not
 from retinalab.inference.saliency.names import METHODS
 
-Uploads = dict[str, Upload]  # by role: image or faf
+Uploads = dict[str, Upload]  # by the name of their role
 
 _FORGET_AFTER = 15 * 60  # seconds for which an image stays in memory, so that other maps can be drawn of it
-_SWEEP = 30  # seconds after which an upload is deleted that no page has claimed
+_SWEEP = 30  # seconds after which an unclaimed upload is deleted
 _QUICK = ("gradcam", "gradient", "guided_backprop", "guided_gradcam")
 
 
 @dataclass(frozen=True)
 class Page:
+    """The web page for one predictor. Gradio writes uploads to the folder `scratch`."""
+
     predictor: Predictor
     threshold: float | None
     scratch: Path
     max_upload_mb: int
 
     def build(self) -> gr.Blocks:
+        """Create the components and connect their event handlers."""
         ensemble, widefield = self.predictor.ensemble, self.predictor.recipe.geometry.widefield
         possible = meaningful_methods(ensemble)
         with gr.Blocks(title="retinalab", analytics_enabled=False, delete_cache=(_SWEEP, _SWEEP)) as blocks:
@@ -67,7 +70,7 @@ class Page:
         return blocks
 
     def warm_up(self) -> None:
-        """torch and the decoders load much on first use, which the first visitor should not wait for."""
+        """Run one prediction, so that the first user does not wait for torch and the decoders to initialise."""
         encoded = io.BytesIO()
         Image.fromarray(draw_fundus(0, "right", size=256).image).save(encoded, "JPEG")
         methods = [method for method in meaningful_methods(self.predictor.ensemble) if method == "gradcam"]
@@ -76,9 +79,9 @@ class Page:
     def receive(
         self, role: str, path: str, uploads: Uploads, methods: list[str], label: str, eye: str
     ) -> Iterator[tuple[None, Uploads, str]]:
-        """Empties the box, so that it can take the next image."""
+        """Handle an upload. Yield None to clear the file box, the updated uploads and the result's HTML."""
         try:
-            # A second file of one kind begins another eye, which must not inherit the last one's partner.
+            # A second file of one modality starts a new eye, so drop the previous eye's other image.
             uploads = ({} if role in uploads else uploads) | {role: taken(Path(path or ""), self.scratch)}
         except InputError as error:
             yield None, {}, part("problem", text=error)
@@ -87,13 +90,13 @@ class Page:
             yield None, uploads, html
 
     def show(self, uploads: Uploads, methods: list[str], label: str, eye: str) -> Iterator[str]:
-        """The result, and again as each slow map is added."""
+        """Yield the result's HTML before each slow saliency map, and once more when all maps are drawn."""
         if not uploads:
             yield self._waiting()
             return
         try:
             with on_disk(uploads, self.scratch) as paths:
-                source = Source(paths.get("image"), paths.get("faf"), eye or None)
+                source = Source(**{role.name: paths.get(role.name) for role in ROLES}, eye=eye or None)  # type: ignore[arg-type]
                 prediction = self.predictor.predict_one(source, self.threshold)
                 figures = first_figures(prediction)  # also decodes all that the maps need of the file
         except InputError as error:
@@ -112,12 +115,11 @@ class Page:
     def _roles(self) -> dict[str, str]:
         if not (widefield := self.predictor.recipe.geometry.widefield):
             return {"image": "Optic disc crop" if self.predictor.recipe.geometry.disc_crops else "Fundus photograph"}
-        colour, faf = {"image": "Colour image"}, {"faf": "Autofluorescence image"}
-        return {"both": colour | faf, "colour": colour, "faf": faf}[widefield.modalities]
+        return {role.name: f"{role.modality.capitalize()} image" for role in widefield.roles}
 
     def _waiting(self) -> str:
         ensemble = self.predictor.ensemble
         reasons = [reason for method in METHODS if (reason := why_not(ensemble, method))]
         if len(reasons) == len(METHODS):
-            reasons = [] if ensemble.segments else [f"No map can be drawn. {reasons[0]}"]
+            reasons = [] if self.predictor.rule.pictures else [f"No map can be drawn. {reasons[0]}"]
         return part("waiting", megabytes=self.max_upload_mb, reasons=reasons)

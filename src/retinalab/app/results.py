@@ -1,4 +1,4 @@
-"""Results as HTML. Pictures are part of the text, since Gradio would keep any that it served as files."""
+"""Results as HTML. Images are embedded as data URLs, since Gradio would keep any that it served as files."""
 
 import base64
 import io
@@ -10,8 +10,9 @@ import jinja2
 import numpy as np
 from PIL import Image
 
+from retinalab.inference.decisions import Prediction
 from retinalab.inference.pictures import lesion_overlay, model_input
-from retinalab.inference.predictor import Prediction, Predictor
+from retinalab.inference.predictor import Predictor
 from retinalab.inference.saliency.names import METHODS
 from retinalab.inference.saliency.score import NoMeaning
 
@@ -23,17 +24,20 @@ _PARTS = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent
 
 @dataclass(frozen=True)
 class Figure:
+    """An image on the page, whose `address` is a data URL, or empty if there is only a note."""
+
     title: str
     address: str = ""
     note: str = ""
 
 
 def part(name: str, **values: object) -> str:
-    """One of the macros in parts.html, with all text escaped."""
+    """Render a macro of parts.html, with all text escaped."""
     return str(getattr(_PARTS.module, name)(**values))
 
 
 def first_figures(prediction: Prediction) -> list[Figure]:
+    """Return the figures that need no gradients: the photograph, the model's input and any predicted lesions."""
     sight = prediction.sight
     figures = [
         Figure("Photograph", _address(sight.picture(_LONGEST))),
@@ -45,6 +49,7 @@ def first_figures(prediction: Prediction) -> list[Figure]:
 
 
 def map_figures(predictor: Predictor, prediction: Prediction, methods: list[str], label: str) -> Iterator[Figure]:
+    """Yield a figure for each saliency method, with the map or the reason why the method does not apply."""
     for method in methods:
         try:
             found = predictor.explain(prediction, method, label)

@@ -1,14 +1,14 @@
-"""Serving the page on loopback, with everything in Gradio that reaches out or keeps data turned off."""
+"""The web server, which listens on loopback only, with Gradio's outbound requests and data retention disabled."""
 
-import os
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from retinalab.errors import InputError
 from retinalab.inference.predictor import Predictor
+from retinalab.process import environment
 
 HOST = "127.0.0.1"
 MAX_UPLOAD_MB = 64
@@ -18,7 +18,7 @@ MAX_UPLOAD_MB = 64
 def serving(
     predictor: Predictor, port: int = 0, threshold: float | None = None, max_upload_mb: int = MAX_UPLOAD_MB
 ) -> Iterator[str]:
-    """Yields the page's address."""
+    """Serve the page while the context is open, and yield its URL. Port 0 selects a free port."""
     port = _free(port)
     with tempfile.TemporaryDirectory(prefix="retinalab-") as scratch, _environment(scratch):
         import gradio as gr
@@ -30,7 +30,7 @@ def serving(
 
         page = Page(predictor, threshold, Path(scratch), max_upload_mb)
         page.warm_up()
-        matplotlib.get_backend()  # Gradio asks for it on every request, and the first answer is slow
+        matplotlib.get_backend()  # Gradio calls this on every request, and the first call is slow
         blocks = page.build()
         blocks.launch(
             server_name=HOST,
@@ -44,7 +44,7 @@ def serving(
             max_file_size=max_upload_mb * 2**20,
             theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),  # no web fonts
             css=Path(__file__).with_name("page.css").read_text("utf-8"),
-            # Another site could otherwise point its own name at this machine.
+            # Checking the Host header prevents DNS rebinding.
             app_kwargs={"middleware": [Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])]},
             quiet=True,
             prevent_thread_lock=True,
@@ -63,15 +63,6 @@ def _free(port: int) -> int:
         raise InputError(f"Port {port} is taken or not allowed. Choose another --port; 0 picks a free one.") from error
 
 
-@contextmanager
-def _environment(scratch: str) -> Iterator[None]:
-    """Gradio takes these from the environment alone. It calls itself at start, which must not go by a proxy."""
-    wanted = {"GRADIO_TEMP_DIR": scratch, "GRADIO_ANALYTICS_ENABLED": "False", "no_proxy": "*", "NO_PROXY": "*"}
-    before = {name: os.environ[name] for name in wanted if name in os.environ}
-    os.environ.update(wanted)
-    try:
-        yield
-    finally:
-        for name in wanted:
-            del os.environ[name]
-        os.environ.update(before)
+def _environment(scratch: str) -> AbstractContextManager[None]:
+    """Set Gradio's environment variables. Its start-up request to itself must bypass any proxy."""
+    return environment(GRADIO_TEMP_DIR=scratch, GRADIO_ANALYTICS_ENABLED="False", no_proxy="*", NO_PROXY="*")

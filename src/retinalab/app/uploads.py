@@ -11,6 +11,8 @@ from retinalab.errors import InputError
 
 @dataclass(frozen=True)
 class Upload:
+    """The name and content of an uploaded file."""
+
     name: str
     content: bytes
 
@@ -28,7 +30,7 @@ def taken(path: Path, scratch: Path) -> Upload:
 
 @contextmanager
 def on_disk(uploads: dict[str, Upload], scratch: Path) -> Iterator[dict[str, Path]]:
-    """The uploads as files, for the readers. An error names them as the user does."""
+    """Write the uploads to temporary files and yield their paths by role. Errors give the original file names."""
     with ExitStack() as stack:
         try:
             folder = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))

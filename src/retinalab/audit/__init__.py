@@ -1,1 +1,1 @@
-"""What is wrong with a dataset, and what would make a score on it too good."""
+"""The dataset audit, which finds faulty data, leakage and shortcuts that would inflate a score."""

@@ -1,31 +1,36 @@
 """The checks that both `retinalab audit` and every run make."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from retinalab.audit.copies import repeated_eyes
 from retinalab.audit.files import no_retina
 from retinalab.audit.finding import Finding
+from retinalab.audit.folds import small_classes
 from retinalab.audit.modalities import missing_modalities
 from retinalab.audit.shortcuts import Strength, cues, shortcuts
 from retinalab.data.image_stats_cache import ImageStatsCache
 from retinalab.data.sample_table import SampleTable
-from retinalab.imaging.recipe import Geometry
-
-_SEEN_COLUMNS = {"colour": ["image"], "faf": ["faf"], "both": ["image", "faf"]}
+from retinalab.imaging.source import MAIN
+from retinalab.notes import Note
+from retinalab.targets.classes import Classes
+from retinalab.targets.masks import Masks
 
 
 @dataclass(frozen=True)
 class Audit:
+    """The findings, and how well each cue alone predicts the label."""
+
     findings: list[Finding]
     strengths: list[Strength]
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         return [finding.note for finding in self.findings]
 
     @property
@@ -33,23 +38,39 @@ class Audit:
         return [asdict(strength) for strength in self.strengths]
 
 
-def audit(
-    samples: SampleTable, geometry: Geometry, cache_dir: Path, gradings: Mapping[str, pd.Series] | None = None
-) -> Audit:
-    """Of samples that have been surveyed."""
-    survey = ImageStatsCache(samples, cache_dir)
-    files, image_stats = samples.files, survey.image_stats()
-    columns = _SEEN_COLUMNS[geometry.widefield.modalities if geometry.widefield else "colour"]
-    judged: list[tuple[Strength, Finding | None]] = []
-    if not samples.mask_rule:  # no cue tells where in an image a lesion lies
-        for column in columns:
-            chosen = (files.column == column).to_numpy()
-            # With these files as the samples' images, a finding shows the ones that it is about.
-            having = samples.take(files.row[chosen]).with_columns(image=files.file[chosen].to_numpy())
-            judged += shortcuts(having, cues(image_stats[chosen], "FAF" * (column == "faf")))
-        if len(columns) > 1:
-            judged += missing_modalities(samples)
+def audit(samples: SampleTable, cache_dir: Path, gradings: Mapping[str, pd.Series] | None = None) -> Audit:
+    """Look for shortcuts, duplicates, conflicting labels and images that show no retina.
+
+    Args:
+        samples: A dataset whose image statistics are in the cache.
+        cache_dir: That cache.
+        gradings: The labels of the dataset's other tasks, by task and then by id.
+    """
+    cache = ImageStatsCache(samples, cache_dir)
+    stats = cache.image_stats()
+    judged = [each for check in _SHORTCUT_CHECKS[type(samples.target)] for each in check(samples, stats)]
     findings = [finding for _, finding in judged if finding]
-    findings += repeated_eyes(samples, survey.near_duplicates(), gradings or {})
-    findings += no_retina(samples, image_stats, geometry.modality)
+    findings += repeated_eyes(samples, cache.near_duplicates(), gradings or {})
+    findings += no_retina(samples, stats)
     return Audit(findings, [strength for strength, _ in judged])
+
+
+def class_sizes(samples: SampleTable, tested: pd.DataFrame, classes: list[str]) -> list[Finding]:
+    """Return a finding if some of the classes that are scored have few test patients."""
+    return [finding for check in _SIZE_CHECKS[type(samples.target)] for finding in check(tested, classes)]
+
+
+def _image_shortcuts(samples: SampleTable, stats: np.ndarray) -> Iterator[tuple[Strength, Finding | None]]:
+    files, roles = samples.files, samples.info.geometry.used_roles
+    for role in roles:
+        chosen = (files.role == role.name).to_numpy()
+        # With these files as the samples' images, a finding shows the ones that it is about.
+        having = samples.take(files.row[chosen]).with_columns(image=files.file[chosen].to_numpy())
+        yield from shortcuts(having, cues(stats[chosen], "" if role == MAIN else role.abbreviation))
+    if len(roles) > 1:
+        yield from missing_modalities(samples)
+
+
+# Image-level cues cannot locate a lesion, and masks are not scored class by class.
+_SHORTCUT_CHECKS: dict[type, list[Callable]] = {Classes: [_image_shortcuts], Masks: []}
+_SIZE_CHECKS: dict[type, list[Callable]] = {Classes: [small_classes], Masks: []}

@@ -1,4 +1,4 @@
-"""Images of one eye, and whether their labels agree."""
+"""Checks for duplicate images, and for conflicting labels among the images of one eye."""
 
 from collections.abc import Iterator, Mapping
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from retinalab.audit.finding import Finding, shown
-from retinalab.data.sample_table import SampleTable, linked
+from retinalab.data.sample_table import SampleTable, components
 
 
 def repeated_eyes(samples: SampleTable, copies: np.ndarray, gradings: Mapping[str, pd.Series]) -> Iterator[Finding]:
@@ -18,8 +18,8 @@ def repeated_eyes(samples: SampleTable, copies: np.ndarray, gradings: Mapping[st
         gradings: The labels of the dataset's other tasks, by task and then by id.
     """
     table, exact = samples.table, samples.exact_copies()
-    same_file = pd.Series(linked(exact, len(table)))
-    same_look = pd.Series(linked(np.vstack([exact, copies]), len(table)))
+    same_file = pd.Series(components(exact, len(table)))
+    same_look = pd.Series(components(np.vstack([exact, copies]), len(table)))
     if len(rows := _in_groups(same_file, same_file.duplicated(keep=False))):
         text = f"Sets of identical files: {same_file[rows].nunique()}. Each counts as one patient."
         yield Finding("Exact duplicates", text, shown(samples, rows, same_file[rows]))
@@ -35,7 +35,7 @@ def repeated_eyes(samples: SampleTable, copies: np.ndarray, gradings: Mapping[st
 
     has_eye = np.flatnonzero((table.given_patient != "") & (table.eye != ""))
     first = pd.Series(has_eye, has_eye).groupby([table.given_patient, table.eye]).transform("first")
-    same_eye = pd.Series(linked(np.vstack([exact, copies, np.column_stack([first, has_eye])]), len(table)))
+    same_eye = pd.Series(components(np.vstack([exact, copies, np.column_stack([first, has_eye])]), len(table)))
     for task, labels in {"": table.label, **{task: table.id.map(each) for task, each in gradings.items()}}.items():
         if len(rows := _in_groups(same_eye, _differs(labels, same_eye))):
             where = f" for data.task={task}" if task else ""

@@ -1,4 +1,4 @@
-"""Whether the patients can be split as asked."""
+"""Checks of the folds for patient leakage and for classes with few test patients."""
 
 from collections.abc import Iterator
 
@@ -10,11 +10,11 @@ from retinalab.data.sample_table import SampleTable
 from retinalab.data.splits import ROLES
 from retinalab.errors import listing
 
-FEW_PATIENTS = 10  # with fewer, a recall of one half has an interval wider than 0.2 to 0.8
+FEW_PATIENTS = 10  # with fewer, the confidence interval of a recall of 0.5 is wider than 0.2 to 0.8
 
 
 def on_both_sides(samples: SampleTable, folds: list[np.ndarray], split: str, outcome: str) -> Iterator[Finding]:
-    """`folds` hold each sample's role. A patient is shown in the first fold that leaks."""
+    """Yield a finding for patients in two parts of one fold. Each of `folds` holds every sample's role."""
     roles = pd.Series("", samples.table.index)
     for fold in folds:
         given = pd.Series(fold).where(np.isin(fold, ROLES))
@@ -28,8 +28,9 @@ def on_both_sides(samples: SampleTable, folds: list[np.ndarray], split: str, out
 
 
 def small_classes(tested: pd.DataFrame, classes: list[str]) -> Iterator[Finding]:
+    """Yield a finding for the classes that have few patients among the test samples in `tested`."""
     counts = tested.groupby("label").patient.nunique().reindex(classes, fill_value=0)
     if len(few := counts[counts < FEW_PATIENTS]):
         names = listing(f"{name} ({count})" for name, count in few.items())
-        text = f"Classes with under {FEW_PATIENTS} test patients: {names}. Their scores are largely luck."
+        text = f"Classes with under {FEW_PATIENTS} test patients: {names}. Their scores are very uncertain."
         yield Finding("Small classes", text)

@@ -1,4 +1,4 @@
-"""Findings as a page shows them."""
+"""Thumbnail galleries of the audit's findings."""
 
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ _SIDE, _MOST_PER_GROUP = 200, 6
 
 
 def galleries(findings: list[Finding], root: Path, most_groups: int) -> list[dict[str, Any]]:
+    """Return each finding's title, text and up to `most_groups` groups of thumbnails, for the page's template."""
     return [_gallery(finding, root, most_groups) for finding in findings]
 
 
@@ -35,10 +36,10 @@ def _gallery(finding: Finding, root: Path, most_groups: int) -> dict[str, Any]:
 
 
 def _thumbnail(path: Path) -> np.ndarray | None:
-    """The whole frame, since its shape and border are evidence."""
+    """Return a thumbnail of the uncropped image, since its shape and border may be the shortcut."""
     try:
         image = Image.fromarray(ImageFile(path).overview(_SIDE))
-    except InputError:  # which is the finding
+    except InputError:  # the finding already reports the unreadable file
         return None
     image.thumbnail((_SIDE, _SIDE))
     return np.asarray(image)

@@ -1,4 +1,4 @@
-"""Auditing a dataset by itself. Images and folds that would stop a run are findings here."""
+"""The standalone audit, which reports as findings the images and folds that would stop a run."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from retinalab.audit.checks import Audit, audit
+from retinalab.audit.checks import Audit, audit, class_sizes
 from retinalab.audit.files import misfit_annotations, unreadable
 from retinalab.audit.finding import Finding
-from retinalab.audit.folds import on_both_sides, small_classes
+from retinalab.audit.folds import on_both_sides
 from retinalab.audit.output import check_free, publish
 from retinalab.data.image_stats_cache import ImageStatsCache
 from retinalab.data.parallel import refuse_unusable
@@ -24,6 +24,8 @@ from retinalab.settings import settings
 
 @settings
 class Inspection:
+    """The settings of `retinalab audit`."""
+
     data: RetinaData
     split: Split
     cache_dir: Path
@@ -31,60 +33,53 @@ class Inspection:
 
 
 def inspect(inspection: Inspection, folder: Path) -> None:
+    """Audit a dataset, and write the results to `folder`."""
     check_free(folder)
     data, cache_dir = inspection.data, inspection.cache_dir
-    samples = _load(data, cache_dir)
+    samples = data.sample_table(cache_dir, order_matters=False)
     problems = ImageStatsCache(samples, cache_dir).fill()
     if len(problems) == len(samples):
         refuse_unusable(problems.values(), len(samples), "images")
     findings = list(unreadable(samples, problems))
-    # The folds are judged as they will be once those files are replaced. That two are empty joins no patients.
+    # Unreadable files stay in the folds, as they will be replaced, but two empty files are not duplicates.
     kept = np.setdiff1d(np.arange(len(samples)), list(problems))
     readable = samples.take(kept)
     copies = np.vstack([readable.exact_copies(), ImageStatsCache(readable, cache_dir).near_duplicates()])
-    data.samples = samples.with_given_patients().joined(kept[copies])
-    findings += _of_folds(data, inspection.split)
-    readable = data.samples.take(kept)
+    joined = samples.with_given_patients().join_patients(kept[copies])
+    findings += _of_folds(joined, inspection.split)
+    readable = joined.take(kept)
     findings += misfit_annotations(readable)
-    found = audit(readable, data.geometry, cache_dir, dict(_other_gradings(data)))
+    found = audit(readable, cache_dir, dict(_other_gradings(data, samples)))
     findings += [*found.findings, *map(Finding.of_note, samples.notes)]
-    publish(Audit(findings, found.strengths), readable, data.title_with_task, inspection.report_images, folder)
+    publish(Audit(findings, found.strengths), readable, samples.info.title, inspection.report_images, folder)
 
 
-def _load(data: RetinaData, cache_dir: Path) -> SampleTable:
-    only_masks = not data.tasks or bool(getattr(data, "mask_values", None))
-    data.choose_task(masks=only_masks or (data.task in data.mask_tasks and data.task not in data.tasks))
-    return data.load(cache_dir, order_matters=False)
-
-
-def _of_folds(data: RetinaData, split: Split) -> Iterator[Finding]:
-    samples = data.samples
+def _of_folds(samples: SampleTable, split: Split) -> Iterator[Finding]:
     outcome = "With split=official, only their images on the tested side are kept."
     yield from on_both_sides(samples, [samples.table.split.to_numpy()], "the official split", outcome)
     if leaks := list(on_both_sides(samples, split.given_roles(samples), "your folds", "A run refuses these folds.")):
         yield from leaks
         return
     try:
-        plan = data.usable_part(split.plan(samples))
+        plan = split.plan(samples)
     except InputError as error:
         yield Finding("The folds cannot be made", f"A run would be refused. {error}")
         return
     yield from map(Finding.of_note, plan.notes)
-    if not samples.mask_rule:
-        tested = samples.table.iloc[np.concatenate([fold.test for fold in plan.folds])]
-        yield from small_classes(tested, samples.scheme.classes)
+    tested = samples.table.iloc[np.concatenate([fold.test for fold in plan.folds])]
+    yield from class_sizes(samples, tested, samples.scheme.classes)
 
 
-def _other_gradings(data: RetinaData) -> Iterator[tuple[str, pd.Series]]:
-    """By id, the labels of whatever else the dataset grades."""
-    if data.reads_masks or data.shuffle_labels:
+def _other_gradings(data: RetinaData, samples: SampleTable) -> Iterator[tuple[str, pd.Series]]:
+    """Yield the name and the labels, by id, of each task of the dataset that grades a different measure."""
+    if data.shuffle_labels or samples.info.task not in data.tasks:
         return
-    measures = {data.tasks[data.task].measure}
+    measures = {data.tasks[samples.info.task].measure}
     for task, scheme in data.tasks.items():
         if scheme.measure not in measures:
             measures.add(scheme.measure)
             other = copy(data)
             other.task = task
-            with suppress(InputError):  # this copy of the dataset lacks them
+            with suppress(InputError):  # this copy of the dataset lacks the task's labels
                 labels = other.read(other.files()).set_index("id").label
                 yield task, labels[labels != ""]

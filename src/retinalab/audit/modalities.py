@@ -1,6 +1,6 @@
-"""Whether it gives the label away that an eye lacks one of its two images.
+"""A check of whether a missing modality predicts the label.
 
-It does so for just those eyes, which may be too few to move an AUROC. So an exact test decides.
+The affected eyes may be too few to change the AUROC much, so Fisher's exact test decides.
 """
 
 from collections.abc import Iterator
@@ -16,14 +16,15 @@ FALSE_ALARMS = 0.01
 
 
 def missing_modalities(samples: SampleTable) -> Iterator[tuple[Strength, Finding | None]]:
+    """Yield how well the lack of each kind of image predicts the label, with a finding where that is significant."""
     labels, patients = samples.labels, samples.patients
     present = np.unique(labels)
-    for column, cue in (("faf", "a missing FAF image"), ("image", "a missing colour image")):
-        lacks = samples.table[column].to_numpy() == ""
+    for role in reversed(samples.info.geometry.used_roles):
+        cue, lacks = f"a missing {role.abbreviation} image", samples.table[role.name].to_numpy() == ""
         if lacks.all() or not lacks.any() or len(present) < 2:
             yield Strength(cue, 0.5), None
             continue
-        # Each patient counts once, by an eye that lacks it if there is one.
+        # Eyes are not independent, so count one per patient, preferring one that lacks the modality.
         order = np.argsort(~lacks, kind="stable")
         once = order[np.unique(patients[order], return_index=True)[1]]
         excess = {k: lacks[labels == k].mean() - lacks[labels != k].mean() for k in present}
@@ -36,7 +37,7 @@ def missing_modalities(samples: SampleTable) -> Iterator[tuple[Strength, Finding
             f"Shortcut: {cue} alone tells {name} from the rest with AUROC {auroc:.2f}: {ours[1]} of its {ours.sum()} "
             f"eyes lack one, and {others[1]} of the {others.sum()} others. {ADVICE}"
         )
-        finding = Finding(f"Shortcut: {cue}", text, shown(samples, np.flatnonzero(lacks), labels[lacks]), named=False)
+        finding = Finding(f"Shortcut: {cue}", text, shown(samples, np.flatnonzero(lacks), labels[lacks]), ids=())
         yield Strength(cue, auroc, name, shortcut=found), finding if found else None
 
 

@@ -19,11 +19,13 @@ _MOST_GROUPS = 60
 
 
 def check_free(folder: Path) -> None:
+    """Refuse a folder that already holds an audit."""
     if taken := [name for name in ("audit.html", "audit.csv", "audit.json") if (folder / name).exists()]:
         raise InputError(f"{folder} already holds {taken[0]}. Choose another hydra.run.dir.")
 
 
 def publish(found: Audit, samples: SampleTable, data: str, with_images: bool, folder: Path) -> None:
+    """Write the page, the table and the JSON file, and print the summary."""
     title, subtitle = f"Audit of {data}", f"Readable images: {len(samples)}. Patients: {samples.patients.max() + 1}"
     classes = samples.table.groupby("label").patient.agg(["size", "nunique"])
     write_page(
@@ -33,7 +35,9 @@ def publish(found: Audit, samples: SampleTable, data: str, with_images: bool, fo
         subtitle=subtitle,
         classes=classes.reindex(samples.scheme.classes, fill_value=0).itertuples(),
         cues=cue_rows(found.cues),
-        notes=[finding.text + finding.naming * with_images for finding in found.findings],
+        notes=[
+            str(finding.note) if with_images and finding.images.empty else finding.text for finding in found.findings
+        ],
         findings=galleries(found.findings, samples.root, _MOST_GROUPS) if with_images else [],
     )
     listed = [
@@ -47,5 +51,7 @@ def publish(found: Audit, samples: SampleTable, data: str, with_images: bool, fo
     summary = [{"title": f.title, "text": f.text, "groups": f.images.group.nunique()} for f in found.findings]
     write_json(folder / "audit.json", {"findings": summary, "cues": found.cues})
     headings, *rows = cue_rows(found.cues) or [[]]
-    print_table(title, subtitle, headings, rows, "" if found.findings else "Nothing was found.", found.notes)
+    print_table(
+        title, subtitle, headings, rows, "" if found.findings else "Nothing was found.", list(map(str, found.notes))
+    )
     print(f"Page: {folder / 'audit.html'}", flush=True)

@@ -1,6 +1,6 @@
-"""How well the label follows from something that is not the eye.
+"""Detection of shortcuts: cues such as image size or file format that predict the label.
 
-A small forest learns the label from one cue alone, and is scored on patients that it has not seen.
+An extra-trees classifier is fitted to each cue alone, and scored by cross-validation grouped by patient.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,14 +16,16 @@ from retinalab.data.sample_table import SampleTable
 from retinalab.stratify import assign_parts, random_ranks
 from retinalab.targets.class_metrics import point_scores
 
-FALSE_ALARMS = 0.002  # shared among all cues and classes; folds that learn from each other raise it a few times
-LEAST_AUROC = 0.65  # large datasets make weaker cues significant, but those flatter a score little
+FALSE_ALARMS = 0.002  # Bonferroni-corrected over cues and classes; dependent folds raise the true rate a few times
+LEAST_AUROC = 0.65  # large datasets make weaker cues significant, but those barely inflate a score
 ADVICE = "A model may learn that instead of the disease; test it on another clinic's images."
 _FOLDS, _TREES, _MOST_PER_CLASS, _SHOWN = 5, 16, 2000, 6
 
 
 @dataclass(frozen=True)
 class Cue:
+    """An image property that should be unrelated to the disease, such as the file format."""
+
     name: str
     values: np.ndarray  # (samples, features)
     describe: Callable[[int], str]  # a sample's value in words
@@ -31,17 +33,18 @@ class Cue:
 
 @dataclass(frozen=True)
 class Strength:
-    """Of one cue, for the class that it gives away best."""
+    """The AUROC of one cue, for the class that it predicts best."""
 
     cue: str
     auroc: float
     label: str | None = None  # None where the cue is the same in all images
-    threshold: float | None = None  # the AUROC from which it counts, where that decides
+    threshold: float | None = None  # the lowest AUROC that counts as a shortcut; None if the AUROC does not decide
     shortcut: bool = False
-    doubtful: bool = False  # there are too few patients to tell it from luck
+    doubtful: bool = False  # there are too few patients to distinguish it from chance
 
 
 def cues(image_stats: np.ndarray, modality: str) -> list[Cue]:
+    """Return the size, format, border and colour cues of `IMAGE_STATS` records, with any `modality` in their names."""
     size, border, colour, quality = (
         image_stats["size"],
         image_stats["border"],
@@ -67,6 +70,7 @@ def cues(image_stats: np.ndarray, modality: str) -> list[Cue]:
 
 
 def shortcuts(samples: SampleTable, all_cues: list[Cue]) -> Iterator[tuple[Strength, Finding | None]]:
+    """Yield each cue's cross-validated AUROC, with a finding if the cue is a shortcut."""
     rows = _capped(samples)
     present, labels = np.unique(samples.labels[rows], return_inverse=True)
     patients = samples.patients[rows]
@@ -88,7 +92,7 @@ def shortcuts(samples: SampleTable, all_cues: list[Cue]) -> Iterator[tuple[Stren
         text = f"Shortcut: {cue.name} alone tells {name} from the rest with AUROC {auroc[best]:.2f}. {ADVICE}"
         typical = _most_typical(probabilities[:, best], labels == best)
         images = shown(samples, rows[typical], labels[typical] == best, map(cue.describe, rows[typical]))
-        finding = Finding(f"Shortcut: {cue.name}", text, images, named=False)
+        finding = Finding(f"Shortcut: {cue.name}", text, images, ids=())
         doubtful = not found and (auroc[best] >= LEAST_AUROC or thresholds[best] > 1)
         yield Strength(cue.name, auroc[best], name, thresholds[best], found, doubtful), finding if found else None
 
@@ -99,8 +103,8 @@ def _capped(samples: SampleTable) -> np.ndarray:
 
 
 def _by_chance(patients: np.ndarray, in_class: np.ndarray, alarms: float) -> float:
-    """The AUROC that luck passes this rarely, by Mann and Whitney's variance with a patient as one case."""
-    # A patient with many images weighs more, which leaves fewer effective cases (Kish).
+    """Return the critical AUROC at significance level `alarms`, from the Mann-Whitney variance under the null."""
+    # A patient's images are not independent, so use Kish's effective sample size over patients.
     ours, others = (side.sum() ** 2 / np.square(np.bincount(patients[side])).sum() for side in (in_class, ~in_class))
     return float(0.5 + norm.isf(alarms) * np.sqrt((ours + others + 1) / (12 * ours * others)))
 
@@ -108,7 +112,7 @@ def _by_chance(patients: np.ndarray, in_class: np.ndarray, alarms: float) -> flo
 def _out_of_fold(values: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
     probabilities = np.zeros((len(labels), labels.max() + 1))
     leaf = max(round(len(labels) ** 0.5 / 4), 1)
-    # Balanced, or each fold's own class shares would be ranked against the other folds'.
+    # Without balanced weights, the folds' different class priors would bias the pooled AUROC.
     forest = ExtraTreesClassifier(
         _TREES, min_samples_leaf=leaf, max_features=None, class_weight="balanced", random_state=0
     )
@@ -119,6 +123,6 @@ def _out_of_fold(values: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> n
 
 
 def _most_typical(evidence: np.ndarray, in_class: np.ndarray) -> np.ndarray:
-    """The class's samples that the cue gives away most, then the others' that it clears most."""
+    """Return the indices of the highest-scoring samples in the class, then of the lowest-scoring ones outside it."""
     order = np.argsort(-evidence, kind="stable")
     return np.concatenate([order[in_class[order]][:_SHOWN], order[~in_class[order]][::-1][:_SHOWN]])

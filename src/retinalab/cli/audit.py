@@ -1,14 +1,9 @@
 """`retinalab audit`."""
 
-import logging
-from pathlib import Path
-
-from omegaconf import DictConfig
-
-from retinalab.cli.composing import run_with_hydra
+from retinalab.cli.hydra_main import run_with_hydra
+from retinalab.configuration.composing import Job
 from retinalab.errors import InputError
 
-log = logging.getLogger(__name__)
 _FOR_TRAINING = r"data\.(batch_size|workers|balanced_sampler|blended_pairs)"
 HELP = """\
 Look for what would make a score wrong or too good: duplicates, conflicting labels, patients on both sides of a
@@ -27,7 +22,8 @@ def main(arguments: list[str]) -> None:
     run_with_hydra(_job, "audit", HELP, arguments)
 
 
-def _job(config: DictConfig, folder: Path) -> None:
+def _job(job: Job) -> None:
+    config = job.config
     if "data" not in config:
         raise InputError("Name the data to audit, such as data=idrid, or data=demo for generated images.")
     from retinalab.configuration.building import build, refuse_unknown_settings, top_level
@@ -37,8 +33,7 @@ def _job(config: DictConfig, folder: Path) -> None:
 
     from retinalab.audit.inspection import Inspection, inspect
     from retinalab.methods.base import Unused
-    from retinalab.training.unused import unused_notes
+    from retinalab.training.unused import warn_of_unused
 
-    for note in unused_notes(chosen_settings(config), [Unused(_FOR_TRAINING, "nothing is trained here")]):
-        log.warning(note)
-    inspect(top_level(Inspection, config, data=build(config, "data"), split=build(config, "split")), folder)
+    warn_of_unused(chosen_settings(job), [Unused(_FOR_TRAINING, "nothing is trained here")])
+    inspect(top_level(Inspection, config, data=build(config, "data"), split=build(config, "split")), job.folder)

@@ -3,10 +3,9 @@
 import argparse
 from pathlib import Path
 
-import hydra
-
 
 def main(arguments: list[str]) -> None:
+    """Draw one image's intrinsic mode functions, the kept band and augmented copies."""
     parser = argparse.ArgumentParser(
         prog="retinalab bands",
         description="Draw an image, each of its modes, the kept band and some augmented copies, as training would "
@@ -17,16 +16,13 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("overrides", nargs="*", help="as for training, such as imf.band=2-4 or imf=pyemd")
     options = parser.parse_intermixed_args(arguments)
 
-    from retinalab.cli.composing import explained_mistakes
     from retinalab.configuration.building import build
+    from retinalab.configuration.composing import composed
     from retinalab.imaging.recipe import Recipe
     from retinalab.reporting.bands_figure import draw_bands
 
-    with (
-        explained_mistakes("config", options.overrides),
-        hydra.initialize_config_module("retinalab.conf", version_base="1.3"),
-    ):
-        config = hydra.compose("config", options.overrides)
+    with composed("config", options.overrides) as job:
+        config = job.config
     recipe = Recipe(transforms=build(config, "transforms"), imf=build(config, "imf"))
     draw_bands(options.image, recipe, build(config, "augment"), options.out)
     print(options.out)

@@ -1,4 +1,4 @@
-"""`retinalab cache`: what the cache holds, and freeing its space."""
+"""`retinalab cache`: show or prune the cache."""
 
 import argparse
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 
 
 def main(arguments: list[str]) -> None:
+    """Print the size of each part of the cache, after pruning it if asked."""
     parser = argparse.ArgumentParser(
         prog="retinalab cache",
         description="Show the cache of prepared images, masks and features. `prune` deletes what other versions of "

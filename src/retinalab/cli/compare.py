@@ -1,7 +1,6 @@
 """`retinalab compare`."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 
@@ -16,16 +15,13 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--unpaired", action="store_true", help="list runs whose folds differ, with no differences")
     options = parser.parse_intermixed_args(arguments)
 
-    from retinalab.evaluation.comparison import compare
-    from retinalab.evaluation.runs import read_runs
+    from retinalab.evaluation.comparison import compare_folders
     from retinalab.outputs import Outputs
     from retinalab.reporting.comparison import comparison_paths, print_comparison, write_comparison
 
     if options.out:
         Outputs().check(comparison_paths(options.out))
-    runs, notes = read_runs(options.runs)
-    comparison = compare(runs, options.metric, paired=not options.unpaired)
-    comparison = replace(comparison, notes=notes + comparison.notes)
+    comparison = compare_folders(options.runs, options.metric, paired=not options.unpaired)
     print_comparison(comparison)
     if options.out:
         write_comparison(comparison, options.out)

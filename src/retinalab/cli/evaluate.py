@@ -1,12 +1,7 @@
 """`retinalab evaluate`."""
 
-from pathlib import Path
-
-from omegaconf import DictConfig
-
-from retinalab.cli.composing import run_with_hydra
-from retinalab.errors import InputError
-from retinalab.training.logging import quiet_libraries
+from retinalab.cli.hydra_main import run_with_hydra
+from retinalab.configuration import jobs
 
 HELP = """\
 Score a trained run on other data, with nothing refitted. Images that it learned from are left out.
@@ -25,18 +20,4 @@ Score a trained run on other data, with nothing refitted. Images that it learned
 
 
 def main(arguments: list[str]) -> None:
-    run_with_hydra(_job, "evaluate", HELP, arguments)
-
-
-def _job(config: DictConfig, folder: Path) -> None:
-    if "data" not in config:
-        raise InputError("Name the data to score on, such as data=idrid.")
-    from retinalab.configuration.building import build, invocation, refuse_unknown_settings, top_level
-
-    refuse_unknown_settings(config, "evaluate", ("data", "logger"))
-
-    from retinalab.training.external import Evaluation, evaluate
-
-    quiet_libraries()
-    parts = {"data": build(config, "data"), "tracker": build(config, "logger")}
-    evaluate(top_level(Evaluation, config, **parts, invocation=invocation(config, "data")), folder)
+    run_with_hydra(jobs.evaluate, "evaluate", HELP, arguments)

@@ -11,13 +11,15 @@ from retinalab.errors import InputError
 from retinalab.inference.saliency.names import METHODS
 
 if TYPE_CHECKING:
-    from retinalab.inference.predictor import Prediction, Predictor
+    from retinalab.inference.decisions import Prediction
+    from retinalab.inference.predictor import Predictor
     from retinalab.outputs import Outputs
 
 log = logging.getLogger(__name__)
 
 
 def main(arguments: list[str]) -> None:
+    """Write a saliency map for each image and method."""
     parser = run_parser("explain", "Draw what a model's prediction rests on: a PNG for each image and method.")
     add_predictor_options(parser)
     add_image_options(parser)
@@ -40,7 +42,7 @@ def main(arguments: list[str]) -> None:
     predictor, threshold = load_predictor(options)
     check_request(predictor.classes, options.label, options.steps)
     methods = _possible(predictor, options.method)
-    items = gather_items(options, predictor, options.out)
+    items = gather_items(options, predictor.recipe.geometry, options.out)
     outputs, failed = Outputs(), 0
     destinations = picture_paths([item.source for item in items], options.out, methods, outputs)
     for item, paths in zip(items, destinations, strict=True):
@@ -63,7 +65,7 @@ def _methods(text: str) -> list[str]:
 
 
 def _possible(predictor: "Predictor", asked: list[str] | None) -> list[str]:
-    """`all` passes over what has no meaning, and says so. A method that is asked for by name must have one."""
+    """Return the methods to run. One that does not apply is skipped under `all`, and is an error if named."""
     from retinalab.inference.saliency.maps import why_not
 
     reasons = {method: why_not(predictor.ensemble, method) for method in METHODS}

@@ -7,6 +7,7 @@ from retinalab.training.logging import quiet_libraries
 
 
 def main(arguments: list[str]) -> None:
+    """Export a run to ONNX, and print the largest difference between ONNX Runtime and torch."""
     parser = run_parser("export", "Write a run as ONNX, with its recipe and class names beside it.")
     parser.add_argument("--out", type=Path, default=Path("model.onnx"), help="the file to write (model.onnx)")
     options = parser.parse_args(arguments)

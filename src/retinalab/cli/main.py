@@ -16,6 +16,7 @@ VERBS = {
     "compare": "rank runs or a sweep, with paired differences",
     "predict": "classify or segment images with a trained run",
     "explain": "draw saliency maps over images",
+    "embed": "write the features of images, from a trained run or a pretrained model",
     "serve": "open a trained run in a local web page",
     "export": "write a trained run as an ONNX file",
     "bands": "draw an image's modes, the kept band and augmented copies",
@@ -24,6 +25,7 @@ VERBS = {
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the subcommand that the first argument names. The arguments default to those of the process."""
     arguments = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser(
         prog="retinalab",

@@ -9,8 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from retinalab.errors import InputError, listing
+from retinalab.imaging.source import PARTNER
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from retinalab.imaging.recipe import Geometry
     from retinalab.inference.inputs import Item
     from retinalab.inference.predictor import Predictor
 
@@ -28,27 +32,34 @@ def main(arguments: list[str]) -> None:
 
     from retinalab.data.tables import write_table
     from retinalab.inference.destinations import check_name
-    from retinalab.inference.predictor import FAILED, OK
+    from retinalab.inference.predictor import OK
     from retinalab.outputs import Outputs
 
     check_name(options.out, ".csv")
     outputs = Outputs()
     outputs.check([options.out], options.images)
     predictor, threshold = load_predictor(options)
-    beside = options.out.with_name(f"{options.out.stem}_masks") if predictor.ensemble.segments else None
+    beside = options.out.with_name(f"{options.out.stem}_masks") if predictor.rule.pictures else None
     masks = options.masks or beside
-    table = predictor.table(gather_items(options, predictor, masks), threshold, masks)
+    table = predictor.table(gather_items(options, predictor.recipe.geometry, masks), threshold, masks)
     with outputs.replacing(options.out) as scratch:
         write_table(scratch, table)
 
-    scored, others = table[table.status == OK], table[table.status != OK]
+    scored = table[table.status == OK]
     if len(scored):
         shown = scored.head(_SHOWN).drop(columns=["status", "reason", "mask", "overlay"], errors="ignore")
         print(shown.to_string(index=False, float_format="{:.4f}".format))
-    if len(others):
-        log.warning(listing(others.reason, _SHOWN, "\n"))
     pictures = f", and masks and overlays in {masks}" if masks and len(scored) else ""
-    print(f"Predicted {len(scored)} of {len(table)}. Wrote {options.out}{pictures}.")
+    summarise_table(table, "Predicted", f"{options.out}{pictures}")
+
+
+def summarise_table(table: "pd.DataFrame", done: str, written: str) -> None:
+    """Say which images could not be used and what was written, and exit with an error if any file failed."""
+    from retinalab.inference.predictor import FAILED, OK
+
+    if len(others := table[table.status != OK]):
+        log.warning(listing(others.reason, _SHOWN, "\n"))
+    print(f"{done} {len(table) - len(others)} of {len(table)}. Wrote {written}.")
     if failed := int((table.status == FAILED).sum()):
         sys.exit(f"Error: {failed} of {len(table)} could not be used. The table gives the reasons.")
 
@@ -72,13 +83,15 @@ def add_image_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", type=Path, nargs="+", help="images, folders of them, or CSV or Excel tables")
     parser.add_argument("--root", type=Path, help="the folder of a table's images (the table's own)")
     one = parser.add_argument_group("for a single image")
-    one.add_argument("--faf", type=Path, help="its autofluorescence partner, for an ultra-widefield model")
+    one.add_argument(
+        f"--{PARTNER.name}", type=Path, help=f"its {PARTNER.modality} partner, for an ultra-widefield model"
+    )
     one.add_argument("--eye", choices=("left", "right"))
     one.add_argument("--disc", type=float, nargs=2, metavar=("X", "Y"), help="the disc's centre, in pixels")
 
 
 def load_predictor(options: argparse.Namespace) -> tuple["Predictor", float | None]:
-    """The predictor, and the threshold if a sensitivity is wanted."""
+    """Return the predictor, and the threshold if a sensitivity is wanted."""
     import retinalab
     from retinalab.training.logging import quiet_libraries
 
@@ -93,20 +106,24 @@ def load_predictor(options: argparse.Namespace) -> tuple["Predictor", float | No
     return predictor, threshold.value
 
 
-def gather_items(options: argparse.Namespace, predictor: "Predictor", output: Path | None) -> list["Item"]:
+def gather_items(options: argparse.Namespace, geometry: "Geometry", output: Path | None) -> list["Item"]:
+    """List the images that the options name. `output` is a folder that is not searched."""
     from retinalab.inference.inputs import gather
 
-    widefield = predictor.recipe.geometry.widefield
-    items = gather(options.images, predictor.recipe.geometry, options.root, output)
-    given = {"faf": options.faf, "eye": options.eye, "disc": options.disc and tuple(options.disc)}
+    items, partner = gather(options.images, geometry, options.root, output), getattr(options, PARTNER.name)
+    given = {PARTNER.name: partner, "eye": options.eye, "disc": options.disc and tuple(options.disc)}
     if given := {name: value for name, value in given.items() if value}:
         if len(items) > 1:
             raise InputError(f"--{next(iter(given))} describes a single image. For several, list them in a table.")
-        if options.faf and not widefield:
-            raise InputError("This model takes colour photographs alone, so it has no use for --faf.")
+        if partner and PARTNER not in geometry.roles:
+            raise InputError(f"This model takes colour photographs alone, so it has no use for --{PARTNER.name}.")
         items = [replace(items[0], source=replace(items[0].source, **given))]
-    if widefield and widefield.modalities == "both" and not any(item.source.faf for item in items):
-        log.warning("This model fuses colour with autofluorescence, and got none. Pair them with --faf or a table.")
+    if len(geometry.used_roles) > 1 and not any(PARTNER in item.source.by_role for item in items):
+        log.warning(
+            "This model fuses colour with %s, and got none. Pair them with --%s or a table.",
+            PARTNER.modality,
+            PARTNER.name,
+        )
     return items
 
 

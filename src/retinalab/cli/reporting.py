@@ -10,16 +10,18 @@ from retinalab.failures import message
 
 
 class AlreadyReported(Exception):
-    """A sweep's job failed, and has said why."""
+    """Raised when a job of a sweep has failed and its error has already been printed."""
 
 
 def exit_if_expected(error: Exception) -> None:
+    """Exit with a message if the user can fix the error, unless RETINALAB_DEBUG is set."""
     if message(error) and not os.environ.get("RETINALAB_DEBUG"):
         sys.exit(f"Error: {message(error)}")
 
 
 @contextmanager
 def reported() -> Iterator[None]:
+    """Turn expected failures and interruptions in the block into a message and an exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the output's encoding may lack a name's letters
     try:

@@ -22,8 +22,13 @@ def main(arguments: list[str]) -> None:
 
     folder = options.folder.absolute()
     records = [folder / "run.json"] if (folder / "run.json").exists() else sorted(folder.glob("*/run.json"))
-    if not records or not (command := read_record(records[0]).get("command")):
+    if not records:
         raise InputError(f"{folder} holds no training that has begun. Run the training command again.")
+    if not (command := read_record(records[0]).get("command")):
+        raise InputError(
+            f"{folder} holds no training that a command can repeat. If it was started from Python, call "
+            "retinalab.train again with the same arguments and resume=True."
+        )
     sweep = records[0].parent.parent
     if {"-m", "--multirun"} & set(command["arguments"]) and (sweep / "multirun.yaml").exists():
         place = f"hydra.sweep.dir={sweep}"

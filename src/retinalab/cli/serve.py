@@ -8,6 +8,7 @@ from retinalab.cli.predict import add_predictor_options, load_predictor, require
 
 
 def main(arguments: list[str]) -> None:
+    """Serve a run's web page until the process is interrupted."""
     parser = run_parser("serve", "Open a run in a web page that only this machine can reach.")
     add_predictor_options(parser)
     parser.add_argument("--port", type=int, default=7860, help="0 picks a free one (7860)")

@@ -1,17 +1,16 @@
 """`retinalab train`, which is also `python train.py`."""
 
 import sys
-from pathlib import Path
 
-from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig
 
-from retinalab.cli.composing import run_with_hydra
-from retinalab.process import is_follower
-from retinalab.training.logging import quiet_libraries
+from retinalab.cli import sweeps
+from retinalab.cli.hydra_main import run_with_hydra
+from retinalab.configuration import jobs
+from retinalab.configuration.composing import Job
+from retinalab.errors import LoneError, SharedError
+from retinalab.process import has_nonzero_rank
 
-_GROUPS = ("data", "split", "transforms", "imf", "augment", "model", "trainer", "logger")
 HELP = """\
 Train a model on retinal images, and score it on patients that it has not seen.
 
@@ -30,37 +29,25 @@ Change a setting with NAME=VALUE, such as model.lr=3e-4.
 
 
 def main(arguments: list[str]) -> None:
-    run_with_hydra(_job, "config", HELP, arguments)
+    with sweeps.ranking_afterwards():
+        run_with_hydra(_train, "config", HELP, sweeps.with_direction(arguments))
 
 
-def _job(config: DictConfig, folder: Path) -> None:
-    from retinalab.configuration.building import OPTIONAL_GROUPS, build, invocation, refuse_unknown_settings, top_level
-
-    refuse_unknown_settings(config, "train", (*_GROUPS, *OPTIONAL_GROUPS))
-    # What is quick to import comes first, so that most mistakes are refused at once.
-    transforms, imf, augment, split = (build(config, group) for group in ("transforms", "imf", "augment", "split"))
-
-    from retinalab.imaging.recipe import Recipe
-    from retinalab.training.distributed import SharedError
-    from retinalab.training.run import Experiment, train
-
-    quiet_libraries()
-    data = build(config, "data")
-    experiment = top_level(
-        Experiment,
-        config,
-        data=data,
-        recipe=Recipe(data.geometry, transforms, imf),
-        augment=augment,
-        split=split,
-        task=build(config, "model"),
-        trainers=build(config, "trainer"),
-        tracker=build(config, "logger"),
-        invocation=invocation(config, "model", "data"),
-    )
+def _train(job: Job) -> float:
+    """Train, and return the validation score for a sweeper. The test score must never steer a search."""
+    sweeps.check_direction(job.hydra)
     try:
-        train(experiment, folder)
+        folder = jobs.train(job)
+    except LoneError as error:
+        sys.exit(str(error) or 1)
     except SharedError:
-        if is_follower() and HydraConfig.get().mode == RunMode.RUN:
+        if has_nonzero_rank() and job.hydra.mode == RunMode.RUN:
             sys.exit(1)  # rank 0 prints the message
         raise
+
+    from retinalab.run_files import read_metrics
+    from retinalab.targets.kinds import TARGETS
+
+    metrics = read_metrics(folder)
+    score = metrics["validation"][TARGETS[metrics["target"]].main_metric]
+    return 0.0 if score is None else score  # an undefined score must not end the search

@@ -1,47 +1,54 @@
 """From a part of the config to the object that it describes."""
 
-import json
-import os
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hydra.core.hydra_config import HydraConfig
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 from pydantic import ValidationError
 
-from retinalab.cli.composing import COMMAND_VARIABLE
 from retinalab.configuration.chosen import as_written, chosen_settings, declared_settings, unread_settings
+from retinalab.configuration.composing import Job
+from retinalab.configuration.registered import create
 from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.files import flattened
+from retinalab.process import offline_imports
+from retinalab.registry import name_of
 
 _Made = TypeVar("_Made")
 OPTIONAL_GROUPS = ("features", "search")  # only the models that refer to them read these
 
 
 def as_dict(config: DictConfig) -> dict[str, Any]:
+    """Return the resolved settings, or refuse a config that still lacks one."""
     if missing := OmegaConf.missing_keys(config):
         raise InputError(f"{min(missing)} has no default. Give it as {min(missing)}=...")
     return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
 
 
-def invocation(config: DictConfig, *named_by: str) -> Any:
+def invocation(job: Job, *named_by: str, also_chosen: Sequence[str] = ()) -> Any:
+    """Return the record of how a job was asked for. The choices of the groups `named_by` make its label."""
     from retinalab.training.folder import Invocation
 
-    state = HydraConfig.get()
-    label = "-".join(str(state.runtime.choices[group]) for group in named_by)
-    command = json.loads(os.environ.get(COMMAND_VARIABLE, "null")) if "resume" in config else None
+    config, label = job.config, "-".join(str(job.hydra.runtime.choices[group]).strip("_") for group in named_by)
     read = [str(key) for key in config if key not in OPTIONAL_GROUPS]
     unread = sorted({key.partition(".")[0] for key in unread_settings(config, read)})
-    return Invocation(as_dict(config), label, list(state.overrides.task), command, chosen_settings(config), unread)
+    command, chosen = job.command if "resume" in config else None, [*chosen_settings(job), *also_chosen]
+    return Invocation(as_dict(config), label, list(job.hydra.overrides.task), command, chosen, unread)
 
 
-def build(config: DictConfig, group: str) -> Any:
-    """What the group's `_target_` makes of its settings. A wrong one is reported under the name that users type."""
-    as_dict(config)  # refuses settings that are still missing
-    return _with_named_errors(config, group, lambda: instantiate(config[group], _convert_="all"))
+def build(config: DictConfig, group: str, *arguments: Any) -> Any:
+    """Call a group's `_target_` with its settings. A wrong one is reported under the name that users type."""
+    node = reduce(getitem, group.split("."), as_dict(config))
+    with offline_imports():
+        return _with_named_errors(
+            config, group, lambda: instantiate(_with_own_network(node), *arguments, _convert_="all")
+        )
 
 
 def refuse_unknown_settings(config: DictConfig, command: str, groups: Collection[str]) -> None:
@@ -61,11 +68,20 @@ def refuse_unknown_settings(config: DictConfig, command: str, groups: Collection
 
 
 def top_level(cls: type[_Made], config: DictConfig, **parts: Any) -> _Made:
-    """`cls` from the objects already built and the settings that belong to no group."""
+    """Make `cls` from the objects already built and the settings that belong to no group."""
     values = flattened(as_dict(config))
     own = {name: values[key] for key in values if (name := key.replace(".", "_")) in cls.__annotations__}
     own["cache_dir"] = Path(str(own["cache_dir"])).expanduser().absolute()
     return _with_named_errors(config, "", lambda: cls(**own | parts))
+
+
+def _with_own_network(node: Any) -> Any:
+    """Where a model's network is a plain module, name it by its registration, as it is built anew in each fold."""
+    network = node.get("network") if isinstance(node, dict) else None
+    if not isinstance(network, dict) or network.get("_target_", "retinalab.").startswith("retinalab."):
+        return node
+    cls = instantiate({"_target_": network["_target_"], "_partial_": True}).func
+    return node | {"network": network | {"_target_": f"{create.__module__}.create", "_args_": [name_of(cls)]}}
 
 
 def _with_named_errors(config: DictConfig, group: str, make: Callable[[], Any]) -> Any:
@@ -80,6 +96,12 @@ def _with_named_errors(config: DictConfig, group: str, make: Callable[[], Any]) 
             raise InputError(_named(cause, group, values)) from cause
         if isinstance(cause, InputError):
             raise cause from None
+        if isinstance(error, InstantiationException) and "call to target 'retinalab." not in str(error):
+            target = re.search(r"target '(.*?)'", str(error))
+            reason = " ".join(str(cause or error).split()).rstrip(".")
+            raise InputError(
+                f"Under {group}, {target[1] if target else 'a _target_'} cannot be built: {reason}."
+            ) from cause
         raise
 
 

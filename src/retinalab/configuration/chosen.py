@@ -2,33 +2,31 @@
 
 import re
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 import hydra
 import yaml
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from retinalab import conf  # type: ignore[attr-defined]
-from retinalab.files import flattened
+from retinalab.configuration.composing import Job
+from retinalab.files import CONF, flattened
 
 
-def chosen_settings(config: DictConfig) -> list[str]:
+def chosen_settings(job: Job) -> list[str]:
     """List the dotted names of what the command line sets, and of what an experiment changes for this model."""
-    state = HydraConfig.get()
+    config, state = job.config, job.hydra
     typed = [re.sub(r"^\+*|[@=].*", "", override) for override in state.overrides.task if override[0] != "~"]
     if not state.runtime.choices.get("experiment"):
         return typed
     choices = [f"{group}={state.runtime.choices[group]}" for group in ("model", "data")]
+    choices += [override for override in state.overrides.hydra if override.startswith("hydra.searchpath=")]
     defaults = as_written(hydra.compose(state.job.config_name, choices))
     return typed + [key for key, value in as_written(config).items() if value != defaults.get(key)]
 
 
 def declared_settings(command: str) -> list[str]:
     """List the settings that a command's own config files have outside its groups."""
-    folder = Path(conf.__file__).parent
-    files = [folder / f"{'config' if command == 'train' else command}.yaml", folder / "shared/common.yaml"]
+    files = [CONF / f"{'config' if command == 'train' else command}.yaml", CONF / "_common.yaml"]
     return [key for file in files for key in flattened(yaml.safe_load(file.read_text("utf-8"))) if key != "defaults"]
 
 

@@ -2,15 +2,21 @@
 
 import os
 import re
+from collections.abc import Mapping
+from numbers import Number
+from typing import Any
+
+from retinalab.errors import InputError
+from retinalab.questions import as_list, quoted
 
 _TEXT = re.compile(
-    r"[+]*(run|cache_dir|hydra\.(run|sweep)\.dir|.*\.(root|labels|path|weights|patient_pattern|where|columns\.\w+))"
+    r"[+]*(run|cache_dir|hydra\.(run|sweep)\.dir|.*\.(root|labels|path|weights|init|patient_pattern|where|columns\.\w+))"
 )
 _NEVER_SWEPT = re.compile(r"[+]*(hydra\..*|cache_dir|.*pattern)")
 _NAME = r"""\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^%s]*?)\s*"""  # bare, or in quotes
 
 
-def protected(argument: str, sweep: bool) -> str:
+def protect(argument: str, sweep: bool) -> str:
     """Return a command-line argument with the user's text in it quoted for Hydra.
 
     Args:
@@ -33,6 +39,23 @@ def protected(argument: str, sweep: bool) -> str:
     return f"{key}=" + ",".join(part if part == "null" else quote(_expanded(key, part)) for part in parts)
 
 
+def as_argument(key: str, value: Any) -> str:
+    """Return a setting from Python as it would be typed. Text is taken as it would be on the command line."""
+    value = (
+        value.tolist() if hasattr(value, "tolist") else os.fspath(value) if isinstance(value, os.PathLike) else value
+    )
+    if isinstance(value, str):
+        is_plain = _TEXT.fullmatch(key) or re.fullmatch(r"""[\w./+-]+|[\[{'"$].*""", value, re.ASCII)
+        return f"{key}={value if is_plain else quote(value)}"
+    if key == "data.classes" and isinstance(value, list | tuple):
+        return f"{key}={as_list(map(str, value))}"
+    if key == "data.relabel" and isinstance(value, Mapping):
+        pairs = (f"{quoted(str(old))}:{'null' if new is None else quoted(str(new))}" for old, new in value.items())
+        return f"{key}={{{','.join(pairs)}}}"
+    text = _value(key, value)
+    return f"++{key_of(key)}={text}" if "_target_:" in text else f"{key}={text}"  # a new class has new arguments
+
+
 def quote(text: str) -> str:
     """Return text as a quoted value in Hydra's grammar."""
     # Backslashes are literal, except before a quote.
@@ -42,6 +65,21 @@ def quote(text: str) -> str:
 def key_of(argument: str) -> str:
     """Return the setting that an override changes."""
     return re.sub(r"^\+*|=.*", "", argument, flags=re.DOTALL)
+
+
+def _value(key: str, value: Any) -> str:
+    if isinstance(value, str | os.PathLike):
+        return quote(os.fspath(value))
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{name}:{_value(key, item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list | tuple | range):
+        return "[" + ",".join(_value(key, item) for item in value) + "]"
+    if value is None or isinstance(value, Number):
+        return "null" if value is None else str(value)
+    raise InputError(
+        f"{key} is set to a {type(value).__name__}, which a config cannot record. "
+        f'Give {{"_target_": "{type(value).__module__}.{type(value).__name__}"}} with its arguments.'
+    )
 
 
 def _expanded(key: str, text: str) -> str:

@@ -1,24 +1,26 @@
 """The random steps of training. The only module that knows albumentations."""
 
-import os
-from functools import cache
+from functools import lru_cache
 from typing import Annotated, Any
 
 import cv2
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import BeforeValidator, Field, NonNegativeInt
 
 from retinalab.errors import InputError
+from retinalab.process import offline_imports
 from retinalab.settings import Dropout, Share, settings
 
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it makes a network request
+_TRIALS = 16  # a transform with a probability may not act in each
 
 
 @settings
 class Augment:
+    """The random changes to a training image. `extra` holds albumentations transforms, which come after the others."""
+
     probability: Share = 1.0  # that an image is changed at all
     rotation: Annotated[float, Field(ge=0, le=180)] = 0  # degrees, either way
-    scale: Dropout = 0  # this and the other shares go either way too
+    scale: Dropout = 0  # this and the other fractions go either way too
     shift: Share = 0
     flip_horizontal: Share = 0  # probabilities
     flip_vertical: Share = 0
@@ -27,13 +29,31 @@ class Augment:
     gamma: Dropout = 0
     jitter: Dropout = 0  # contrast about the mean, saturation and a little hue, as between cameras
     shift_crop: NonNegativeInt = 0  # pixels: the image shifts this far, and loses as much on each side
+    extra: Annotated[
+        tuple[Any, ...], BeforeValidator(lambda v: tuple(v.values()) if isinstance(v, dict) else v or ())
+    ] = ()
 
-    def check(self, size: int) -> None:
+    def check(self, size: int, channels: int, signed: bool) -> None:
+        """Refuse settings that cannot work on images of this form."""
         if 4 * self.shift_crop > size:
             raise InputError(f"augment.shift_crop={self.shift_crop} would lose most of a {size} px image. Lower it.")
+        image = np.ones((size, size, channels), np.float32 if signed else np.uint8)
+        shapes = set()
+        for seed in range(_TRIALS if self.extra else 0):
+            try:
+                changed = self(image, seed)
+            except (ValueError, TypeError, cv2.error) as error:
+                raise InputError(f"augment.extra cannot work on images of shape {image.shape}: {error}") from error
+            if changed.dtype != image.dtype or changed.shape[2:] != image.shape[2:]:
+                raise InputError(
+                    "augment.extra must keep an image's type and channels. The model normalises it itself."
+                )
+            shapes.add(changed.shape)
+        if len(shapes) > 1 or any(shape[0] != shape[1] for shape in shapes):
+            raise InputError("augment.extra must give square images of one size. Give a crop or a resize p=1.")
 
     def __call__(self, image: np.ndarray, seed: int) -> np.ndarray:
-        """A changed copy of a uint8 image or a signed float32 band, (size, size, channels), for this seed."""
+        """Return a changed copy of a uint8 image or a signed float32 band, (size, size, channels), for this seed."""
         signed = image.dtype != np.uint8
         pipeline = _pipeline(self, len(image), signed)
         if not pipeline.transforms:
@@ -43,15 +63,17 @@ class Augment:
         return pipeline(image=image)["image"]
 
     def with_mask(self, image: np.ndarray, mask: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return changed copies of an image and of its mask, which moves with it."""
         pipeline = _pipeline(self, len(image), False)
         pipeline.set_random_seed(seed)
         changed = pipeline(image=np.ascontiguousarray(image), mask=mask.astype(np.uint8))
         return changed["image"], changed["mask"] > 0
 
 
-@cache
+@lru_cache(8)
 def _pipeline(augment: Augment, size: int, signed: bool) -> Any:
-    import albumentations as A
+    with offline_imports():
+        import albumentations as A
 
     class Gain(A.ImageOnlyTransform):
         """Contrast for a band. It has no brightness, and the library's steps would clip its negative half."""
@@ -84,7 +106,21 @@ def _pipeline(augment: Augment, size: int, signed: bool) -> Any:
     if not signed and augment.jitter:
         steps.append(A.ColorJitter(0, augment.jitter, augment.jitter, augment.jitter / 10, p=1))
     pipeline = [A.Sequential(steps, p=augment.probability)] if steps else []
+    for step in augment.extra:
+        if not isinstance(step, A.BasicTransform | A.BaseCompose):
+            raise InputError(f"augment.extra takes albumentations transforms, and got {type(step).__name__}.")
+        if signed and not isinstance(step, A.DualTransform):  # the library would clip a band's negative half
+            step = A.Sequential([A.Lambda(image=_to_unit), step, A.Lambda(image=_from_unit)], p=1)
+        pipeline.append(step)
     if augment.shift_crop:
         side = size - 2 * augment.shift_crop
         pipeline.append(A.RandomCrop(side, side))
     return A.Compose(pipeline)
+
+
+def _to_unit(image: np.ndarray, **_: Any) -> np.ndarray:
+    return image / np.float32(255) + np.float32(0.5)
+
+
+def _from_unit(image: np.ndarray, **_: Any) -> np.ndarray:
+    return (image - np.float32(0.5)) * np.float32(255)

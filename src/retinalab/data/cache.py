@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -22,8 +23,33 @@ log = logging.getLogger(__name__)
 _BAND_SAMPLE = 25
 
 
+@dataclass(frozen=True)
 class PreparedImages:
-    """The samples' arrays. Views and bands are stored apart, so that another band needs no decoding."""
+    """The cached inputs of a table's samples, indexed by row."""
+
+    store: Store
+    keys: list[str]
+    recipe: Recipe
+    cache_dir: Path
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        """Return (size, size, channels) in grey levels: uint8, or signed float32 for a band."""
+        return grey_levels(self.store.read(self.keys[row]))
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return only these rows, numbered from 0."""
+        return replace(self, keys=[self.keys[row] for row in rows])
+
+
+def prepare_images(samples: SampleTable, recipe: Recipe, cache_dir: Path, rows: Iterable[int]) -> PreparedImages:
+    """Fill the cache with the inputs of some rows, and with the image statistics of all."""
+    writer = _CacheWriter(samples, recipe, cache_dir)
+    writer.fill(rows)
+    return PreparedImages(writer.store, writer.keys, recipe, cache_dir)
+
+
+class _CacheWriter:
+    """Stores views and bands apart, so that another band needs no decoding."""
 
     def __init__(self, samples: SampleTable, recipe: Recipe, cache_dir: Path) -> None:
         self.recipe, self.cache_dir = recipe, cache_dir
@@ -32,26 +58,21 @@ class PreparedImages:
         self.keys = [text_digest(repr(row)) for row in annotations.itertuples(index=False, name=None)]
         working, size = recipe.working_size, recipe.transforms.size
         framing = (recipe.geometry, replace(recipe.transforms, size=working, input_size=None))
-        self.survey = ImageStatsCache(samples, cache_dir)
+        self.stats = ImageStatsCache(samples, cache_dir)
         self.views = self.store = self._store("views", framing, working, "uint8")
         if recipe.imf.band:
             self.store = self._store("bands", (framing, size, recipe.imf), size, "int16")
         elif working != size:
             self.store = self._store("reduced", (framing, size), size, "uint8")
 
-    def __getitem__(self, row: int) -> np.ndarray:
-        """(size, size, channels) in grey levels: uint8, or signed float32 for a band."""
-        return grey_levels(self.store.read(self.keys[row]))
-
     def fill(self, rows: Iterable[int]) -> None:
-        """Prepare these samples. The others are only surveyed."""
         wanted = {self.keys[row] for row in rows}
-        todo, unsurveyed = self.store.missing(wanted), self.survey.missing()
-        jobs = {key: (row, key in todo) for row, key in enumerate(self.keys) if key in todo or row in unsurveyed}
+        todo, unmeasured = self.store.missing(wanted), self.stats.missing()
+        jobs = {key: (row, key in todo) for row, key in enumerate(self.keys) if key in todo or row in unmeasured}
         if not jobs:
             log.info("All %d images are in the cache at %s.", len(wanted), self.cache_dir)
             return self._check_band(wanted)
-        counts = {self.survey.store: len(unsurveyed), self.views: len(self.views.missing(todo)), self.store: len(todo)}
+        counts = {self.stats.store: len(unmeasured), self.views: len(self.views.missing(todo)), self.store: len(todo)}
         log.info("Preparing %d images; they need %s in %s.", len(jobs), megabytes(reserve(counts)), self.cache_dir)
         # Decoders and OpenCV release the interpreter's lock; EMD-signal does not.
         processes = self.recipe.imf.engine == "pyemd" and self.recipe.imf.band is not None
@@ -60,10 +81,10 @@ class PreparedImages:
         return self._check_band(wanted)
 
     def _prepare(self, row: int, whole: bool) -> str | None:
-        """Store one sample's arrays, from one decoding; returns what is wrong with it, if anything."""
+        """Store one sample's arrays, from one decoding, and return what is wrong with it, if anything."""
         key, source, opened = self.keys[row], self._sources[row], cache(Photograph)
         try:
-            self.survey.add(row, opened)
+            self.stats.add(row, opened)
             if whole and not self.views.has(key):
                 self.views.write(key, self.recipe.view(source, opened).pixels)
         except InputError as error:

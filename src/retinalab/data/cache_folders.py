@@ -29,7 +29,7 @@ _MADE_BY: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "marked": _MASKS,
     "masks": _MASKS,
     "features": (("data.cache", "models.features.fixed", "models.features.layers"), (*_PREPARED[1], "torch", "timm")),
-    "generated": (("datasets.synthetic.cohort",), ()),
+    "generated": (("datasets.synthetic.widefield_cohort",), ()),
 }
 _OUR_NAME = re.compile(r"[0-9a-f]{12}|([0-9a-f]{8}-)?[0-9a-f]{32}")
 
@@ -43,6 +43,11 @@ class CacheFolder:
     size: int  # in bytes
     idle_days: float
     stale: bool
+
+
+def default_cache_dir() -> Path:
+    """Return the cache that is used unless `cache_dir` names another."""
+    return Path(os.environ.get("RETINALAB_CACHE", "~/.cache/retinalab")).expanduser()
 
 
 def cache_folder(cache_dir: Path, kind: str, settings: object = "") -> Path:

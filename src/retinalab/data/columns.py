@@ -1,4 +1,4 @@
-"""Which column of a user's table is which: by the settings, by the usual headings, or by what the columns hold."""
+"""Identifying the columns of a user's table, from the settings, the usual headings or the columns' values."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,14 +25,14 @@ _YES_NO = dict.fromkeys(["1", "yes", "y", "true", "x"], "yes") | dict.fromkeys([
 
 @dataclass
 class ColumnFinder:
-    """Finds our columns in a table, and collects the questions that they leave.
+    """Finds the standard columns in a table, and collects questions for the user about ambiguous ones.
 
     Attributes:
         sheet: The whole table, as `read_sheet` gives it.
         path: Its file.
-        usual: For each of our names, the headings that it commonly has.
+        usual: For each standard name, the headings that it commonly has.
         named: The headings that the user gave in `data.columns`.
-        found: The columns found so far, by our names. Where there is a question, its first answer is assumed.
+        found: The columns found so far, by standard name. Where there is a question, its first answer is assumed.
     """
 
     sheet: pd.DataFrame
@@ -54,7 +54,7 @@ class ColumnFinder:
                 self.found[name] = columns[0]
 
     def files(self, name: str, lookup: FileLookup) -> None:
-        """Make sure of a column of files. It may have any heading if no other column names files."""
+        """Find the column of file names for `name`. It may have any heading if no other column names files."""
         if name in self.named or (name in self.found and _share_of_files(self.found[name], lookup)):
             return
         shares = {place: _share_of_files(column, lookup) for place, column in enumerate(self._unused())}
@@ -69,7 +69,7 @@ class ColumnFinder:
             self.found[name] = columns[0]
 
     def label(self, if_masks: str) -> None:
-        """Make sure of the labels. `if_masks` is the advice for a table that has masks in their place."""
+        """Find the label column. `if_masks` is the advice to give if the table has masks instead of labels."""
         if "label" in self.named and "label" in self.found:
             return
         if "label" in self.found:
@@ -87,7 +87,7 @@ class ColumnFinder:
             raise self._missing("label", self.usual["label"], if_masks * ("mask" in self.found))
 
     def split(self) -> None:
-        """Find the split, also where only its values show what the column is, and turn it into roles."""
+        """Find the split column by its heading or its values, and convert it to train, val and test roles."""
         if "split" not in self.found and "split" not in self.named:
             columns = [column for column in self._unused() if column.nunique() <= 10 and _sets_aside(column)]
             if len(columns) > 1 or (columns and not _is_surely_split(columns[0])):
@@ -119,7 +119,7 @@ class ColumnFinder:
                 self.found["eye"] = columns[0]
 
     def patient(self) -> None:
-        """Make sure that no column is passed over that keeps one patient's images together."""
+        """Find the patient id column, and ask about any other column that may identify patients."""
         if "patient" in self.named:
             return
         labels = self.found.get("label", pd.Series("", self.sheet.index))
@@ -171,7 +171,7 @@ class ColumnFinder:
 
 
 def _share_of_files(column: pd.Series, lookup: FileLookup) -> float:
-    """Return the fraction of a sample of cells that name a file of their own."""
+    """Return the fraction of sampled cells that name distinct existing files."""
     filled = column[column != ""]
     names = label_parsing.whole_numbers(filled.iloc[:: max(len(filled) // _SAMPLED, 1)])
     return len({paths[0] for paths in lookup.find(names).values() if paths}) / max(len(names), 1)
@@ -189,13 +189,13 @@ def _roles(column: pd.Series) -> pd.Series:
 def _sets_aside(column: pd.Series) -> bool:
     """Return whether a column marks some rows, but not all, as held out."""
     roles = set(_roles(column))
-    # Without a training set, only the very word counts: `valid` or `field test` more likely describes an image.
+    # Without a training set, only the exact word `test` counts: `valid` or `field test` may describe an image.
     tested = column.str.casefold().eq("test").any()
     return bool(roles & {"val", "test"}) and len(roles) > 1 and ("train" in roles or tested)
 
 
 def _is_surely_split(column: pd.Series) -> bool:
-    """Return whether a column has only roles. Ticks under `test` or `valid` may be a result."""
+    """Return whether a column is unambiguously a split. A yes/no column headed `test` or `valid` may not be."""
     vague = plain_heading(str(column.name)).removeprefix("is") in ("valid", "dev") or str(column.name).lower() == "test"
     return not vague and UNPLACED not in set(_roles(column))
 
@@ -210,6 +210,6 @@ def _has_digits(column: pd.Series) -> bool:
 
 
 def _joins(column: pd.Series, other: pd.Series) -> bool:
-    """Return whether two rows are equal in `column`, and differ in `other`."""
+    """Return whether any two rows are equal in `column` but differ in `other`."""
     given = ~label_parsing.is_missing(column) & ~label_parsing.is_missing(other)
     return bool(other[given].str.casefold().groupby(column[given].str.casefold()).nunique().gt(1).any())

@@ -1,4 +1,4 @@
-"""Files named by their content, without reading unchanged ones again on every run."""
+"""Content hashes of files, cached so that unchanged files are not read again on every run."""
 
 import hashlib
 import os
@@ -16,16 +16,18 @@ _SETTLED_NS = 2 * 10**9
 
 
 def text_digest(text: str) -> str:
+    """Return the first 32 hexadecimal digits of a text's SHA-256 hash."""
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
 
 
 def file_digest(path: Path) -> str:
+    """Return the first 32 hexadecimal digits of a file's SHA-256 hash."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def file_digests(root: Path, names: list[str], cache_dir: Path) -> dict[str, str]:
-    """Each file's digest. The cache remembers them by path, inode, size and both change times."""
+    """Return the digests of files below `root`, by name. They are cached by path, inode, size, mtime and ctime."""
     memory = cache_dir / "digests" / f"{text_digest(str(root))}.json"
     known: dict[str, str] = {}
     with suppress(OSError, ValueError):

@@ -16,7 +16,7 @@ from retinalab.data.folders import FileTree, without_suffix
 class _Match:
     paths: list[str]
     moved_from: str = ""  # leading folders of the cell that are not on this machine
-    flattened: bool = False  # all its folders are such
+    flattened: bool = False  # none of the cell's folders is on this machine
 
 
 class FileLookup:
@@ -53,7 +53,7 @@ class FileLookup:
         parts = _parts(text)
         if found := self._by_ending.get((ending := "/".join(parts)).casefold()):
             return _Match([path for path in self._exactly.get(ending.casefold(), []) if _is(path, ending)] or found)
-        # A longer path must hold the file's whole path below the root, so that none of its folders contradicts it.
+        # A longer path must end in the file's whole path below the root, or it could match another folder's file.
         for start in range(1, len(parts)):
             if found := self._exactly.get((ending := "/".join(parts[start:])).casefold()):
                 found = [path for path in found if _is(path, ending)] or found

@@ -26,21 +26,23 @@ class FileTree:
         return sorted(_walk(self.root))
 
     def matches(self, pattern: str) -> list[re.Match[str]]:
-        """Where a regular expression matches a path's last whole parts. The path is `match.string`."""
+        """Match a regular expression against the last components of each path. The path is `match.string`."""
         search = re.compile(f"(?:^|/)(?:{pattern})$", re.IGNORECASE).search
         return [match for path in self.paths if (match := search(path))]
 
     def find(self, pattern: str) -> list[str]:
+        """Return the paths whose last components match a regular expression, ignoring case."""
         return [match.string for match in self.matches(pattern)]
 
     def one(self, pattern: str) -> str | None:
+        """Return the only matching path, or None. Raise an InputError if several match."""
         found = self.find(pattern)
         if len(found) > 1:
             raise self.several(found)
         return found[0] if found else None
 
     def by_name(self, pattern: str) -> dict[str, str]:
-        """Matching files by `name_key`."""
+        """Return the matching paths by `name_key`. Raise an InputError if two have the same key."""
         named: dict[str, str] = {}
         for path in self.find(pattern):
             if (first := named.setdefault(name_key(path), path)) != path:
@@ -48,6 +50,7 @@ class FileTree:
         return named
 
     def several(self, paths: Iterable[str]) -> InputError:
+        """Return the error for a root that holds several copies of one file."""
         return InputError(
             f"{self.root} holds more than one copy of the same file: {listing(paths)}. "
             "Point data.root at the folder of one copy."
@@ -55,17 +58,17 @@ class FileTree:
 
 
 def name_key(path: str) -> str:
-    """A file's name without folders, image extension or letter case."""
+    """Return a file's name in lower case, without its folders and image extension."""
     return without_suffix(path.replace("\\", "/").rpartition("/")[2]).casefold()
 
 
 def below(path: str) -> str:
-    """A pattern for the folder that holds `path`, to find what lies beside a label file."""
+    """Return a regular expression for the folder that holds `path`, to find the files beside it."""
     return "^" + re.escape(path[: path.rfind("/") + 1])
 
 
 def relative_ids(paths: list[str]) -> list[str]:
-    """Ids that do not depend on where the files lie: their paths below the folder that holds them all."""
+    """Return the paths relative to their common folder, without the extension unless it is needed to be unique."""
     folders = posixpath.commonpath([posixpath.dirname(path) for path in paths] or [""])
     names = [unicodedata.normalize("NFC", path[len(folders) :].lstrip("/")) for path in paths]
     uses = Counter(stems := [without_suffix(name) for name in names])
@@ -73,7 +76,7 @@ def relative_ids(paths: list[str]) -> list[str]:
 
 
 def refuse_garbled(paths: Iterable[str], root: Path) -> None:
-    """Bytes that are not UTF-8, as an archive from Windows leaves them, cannot make an id."""
+    """Raise an InputError for paths that are not valid UTF-8, as those from a Windows archive may be."""
     if garbled := [ascii(path) for path in paths if re.search("[\ud800-\udfff]", path)]:
         raise InputError(
             f"{root} has files or folders whose names are not UTF-8: {listing(garbled, 4)}. Rename them, or unpack "

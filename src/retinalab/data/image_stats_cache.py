@@ -1,7 +1,7 @@
-"""Each file's signature and image_stats. They hold for every recipe, so they are cached by the file's content alone."""
+"""A cache of each file's signature and image statistics, keyed by content alone since no recipe changes them."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,23 +20,27 @@ from retinalab.imaging.near_duplicates import near_duplicates
 from retinalab.imaging.signature import SIGNATURE, signature
 
 _RECORD = np.dtype([("signature", SIGNATURE), ("format_1_signature", "i1", SIDE**2), ("image_stats", IMAGE_STATS)])
-_MANY = 1500  # small images keep threads waiting for the interpreter's lock; from so many on, processes pay their start
+_MANY = 1500  # threads contend for the GIL on small images; above this count, processes repay their start-up cost
 
 
 class ImageStatsCache:
+    """The cached statistics and signatures of a table's files."""
+
     def __init__(self, samples: SampleTable, cache_dir: Path) -> None:
         self._sources, self._files = samples.sources, samples.files
         self._digests = [digest.split("+") for digest in samples.table.digest]  # in the order of a source's files
         self.store = Store(cache_folder(cache_dir, "survey"), (), _RECORD)
 
     def missing(self) -> set[int]:
+        """Return the rows that have a file without an entry."""
         return {row for row, digests in enumerate(self._digests) if self.store.missing(digests)}
 
     def add(self, row: int, opened: Opener = Photograph) -> None:
+        """Compute the entries of one row's files."""
         _record(self.store, self._digests[row], self._sources[row].files, opened)
 
     def fill(self) -> dict[int, str]:
-        """ImageStatsCache all samples. Returns the rows that cannot be read, with the reasons."""
+        """Compute all missing entries, and return the rows that cannot be read, with the reasons."""
         rows = sorted(self.missing())
         reserve({self.store: len(rows)})
         jobs = [(self.store, self._digests[row], self._sources[row].files) for row in rows]
@@ -44,16 +48,16 @@ class ImageStatsCache:
         return {row: problem for row, problem in zip(rows, problems, strict=True) if problem}
 
     def image_stats(self) -> np.ndarray:
-        """The `IMAGE_STATS` of each of `SampleTable.files`."""
+        """Return the `IMAGE_STATS` of each of `SampleTable.files`."""
         return np.fromiter((self.store.read(digest)["image_stats"] for digest in self._files.digest), IMAGE_STATS)
 
-    def signatures(self, rows: Iterable[int]) -> np.ndarray:
-        """Return the `SIGNATURE` record of each of these samples' first file."""
-        return self._mapped("signature", [self._digests[row][0] for row in rows])
+    def signatures(self) -> np.ndarray:
+        """Return the `SIGNATURE` record of each sample's first file."""
+        return self._mapped("signature", [digests[0] for digests in self._digests])
 
-    def format_1_signatures(self, rows: Iterable[int]) -> np.ndarray:
-        """Return (rows, SIDE * SIDE) int8, to compare each sample's first file with a run of format 1."""
-        return self._mapped("format_1_signature", [self._digests[row][0] for row in rows])
+    def format_1_signatures(self) -> np.ndarray:
+        """Return (samples, SIDE * SIDE) int8, to compare each sample's first file with a run of format 1."""
+        return self._mapped("format_1_signature", [digests[0] for digests in self._digests])
 
     def near_duplicates(self) -> np.ndarray:
         """Return (pairs, 2): the rows of samples that are near duplicates in any of their files. It is cached."""
@@ -66,7 +70,7 @@ class ImageStatsCache:
         return self._files.row.to_numpy()[pairs]
 
     def _mapped(self, field: str, digests: list[str]) -> np.ndarray:
-        """Return one field of these files' records, mapped from a nameless file like the rest of the cache."""
+        """Return one field of these files' records, memory-mapped from a temporary file."""
         dtype = _RECORD[field]
         with writing(self.store.folder), tempfile.TemporaryFile(dir=self.store.folder.parent) as file:
             file.write(bytes(dtype.itemsize))  # an empty file cannot be mapped

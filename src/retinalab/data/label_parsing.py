@@ -1,4 +1,4 @@
-"""What the cells of a label table mean."""
+"""Parsing the cells of a label table: grades, eyes, splits, disc centres and missing values."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,8 @@ import pandas as pd
 
 from retinalab.data.tables import numbers
 from retinalab.errors import InputError, listing
+from retinalab.imaging.source import ROLES
+from retinalab.imaging.widefield import COLUMN_HEADINGS
 from retinalab.targets.label_scheme import LabelScheme
 
 # Letter case, spaces and punctuation are ignored. The first heading that the table has is used.
@@ -24,12 +26,7 @@ HEADINGS = {
     "disc_x": "disc x",
     "disc_y": "disc y",
 }
-WIDEFIELD_HEADINGS = HEADINGS | {
-    "image": "rg, pseudocolour, pseudocolor, colour, color, image",
-    "faf": "faf, autofluorescence, af",
-    "faf_disc_x": "faf disc x",
-    "faf_disc_y": "faf disc y",
-}
+WIDEFIELD_HEADINGS = HEADINGS | COLUMN_HEADINGS
 EYE_NAMES = {
     **dict.fromkeys(["left", "l", "os", "le", "left eye", "oi", "og", "oe", "links", "lt", "左", "左眼"], "left"),
     **dict.fromkeys(["right", "r", "od", "re", "right eye", "rechts", "rt", "右", "右眼"], "right"),
@@ -53,7 +50,7 @@ _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")  
 
 
 def whole_numbers(column: pd.Series) -> pd.Series:
-    """`1.0` as `1`: spreadsheets and pandas write a column of integers so once a cell is empty."""
+    """Rewrite `1.0` as `1`. Spreadsheets and pandas write integers as floats in a column with an empty cell."""
     return column.str.replace(r"^(-?\d+)[.,]0{1,2}$", r"\1", regex=True)
 
 
@@ -80,7 +77,7 @@ def translate(column: pd.Series, meanings: Mapping[str, str], path: Path) -> pd.
 
 
 def graded(column: pd.Series, scheme: LabelScheme, path: Path, ungradable: Sequence[int] = ()) -> pd.Series:
-    """Class names from a column of the scale's levels."""
+    """Convert a column of the scheme's levels to class names. The `ungradable` levels become empty."""
     meanings = scheme.class_of_level | dict.fromkeys(ungradable, "")
     return translate(column, {str(level): name for level, name in meanings.items()}, path)
 
@@ -107,9 +104,9 @@ def roles(column: pd.Series) -> pd.Series:
 
 
 def points(table: pd.DataFrame, path: Path) -> dict[str, pd.Series]:
-    """The table's columns of disc centres, as numbers."""
+    """Return the table's disc centre columns as numbers, by column name."""
     found: dict[str, pd.Series] = {}
-    for x, y in (("disc_x", "disc_y"), ("faf_disc_x", "faf_disc_y")):
+    for x, y in (role.disc_columns for role in ROLES):
         if x in table:
             found |= {name: numbers(table[name], path) for name in (x, y)}
             if (half := found[x].isna() != found[y].isna()).any():
@@ -121,7 +118,7 @@ def points(table: pd.DataFrame, path: Path) -> dict[str, pd.Series]:
 
 
 def one_spelling(column: pd.Series) -> pd.Series:
-    """Cells that differ only in letter case, spacing or invisible marks, all in their commonest spelling."""
+    """Give cells that differ only in letter case, spacing or invisible characters their commonest spelling."""
     column = column.str.normalize("NFC").str.replace(r"\s+", " ", regex=True)
     counts = column.value_counts().sort_index().sort_values(kind="stable")
     spellings = sorted(counts.index, key=lambda spelling: not _INVISIBLE.search(spelling))  # the last one wins
@@ -131,7 +128,7 @@ def one_spelling(column: pd.Series) -> pd.Series:
 
 
 def spelling_key(text: str) -> str:
-    """Return what is the same in all spellings that differ only in case, width, spacing or invisible marks."""
+    """Return a key that ignores letter case, character width, spacing and invisible characters."""
     return " ".join(normalize("NFKC", _INVISIBLE.sub("", text)).casefold().split())
 
 

@@ -63,7 +63,7 @@ def relabelled(labels: pd.Series, relabel: Relabel, known: Sequence[str]) -> pd.
 
 
 def relabelled_scheme(scheme: LabelScheme, relabel: Relabel) -> LabelScheme:
-    """Return a public dataset's scale with its classes merged, renamed or left out."""
+    """Return a public dataset's label scheme with its classes merged, renamed or left out."""
     names = relabelled(pd.Series(scheme.classes), relabel, scheme.classes)
     levels: dict[str, tuple[int, ...]] = {}
     for name, old in zip(names, scheme.levels.values(), strict=True):
@@ -81,7 +81,7 @@ def listed_classes(labels: pd.Series, classes: Sequence[str], source: Path) -> p
 
 
 def own_scheme(labels: pd.Series, source: Path) -> LabelScheme:
-    """Return the classes in order: numbers by size, and names with the healthy one first."""
+    """Return the label scheme of a user's labels: numbers in ascending order, or names with the healthy one first."""
     found = [name for name in labels.unique() if name]
     if len(found) > MAX_CLASSES:
         raise InputError(
@@ -94,7 +94,7 @@ def own_scheme(labels: pd.Series, source: Path) -> LabelScheme:
 
 
 def doubtful_labels(labels: pd.Series) -> dict[str, str | None]:
-    """Return the labels that seem to be no class of their own: None for "no label", or else the class meant."""
+    """Map each suspect label to the class that it seems to duplicate, or to None if it seems to mean ungradable."""
     counts = labels[labels != ""].value_counts().sort_index().sort_values(ascending=False, kind="stable")
     names = list(counts.index)
     doubtful: dict[str, str | None] = dict.fromkeys(_no_grade(names))
@@ -143,12 +143,12 @@ def order_question(scheme: LabelScheme) -> Question | None:
 
 
 def has_healthy_class(names: Sequence[str]) -> bool:
-    """Return whether one of some names is surely that of a class without the disease."""
+    """Return whether any of the names clearly denotes a class without the disease."""
     return any(_rank(name, names) < _GUESS for name in names)
 
 
 def _rank(name: str, names: Sequence[str]) -> int:
-    """Return how surely a name is that of the negative class."""
+    """Return how surely a name denotes the negative class, from `_SURE` (lowest) to `_OTHER`."""
     words = _words(name)
     others = [other for other in names if other != name]
     if _HEALTHY.fullmatch(words) or (words == "n" and {_words(other) for other in others} <= {"y", "j", "p"}):
@@ -161,7 +161,7 @@ def _rank(name: str, names: Sequence[str]) -> int:
 
 
 def _denies(words: str, others: Sequence[str]) -> bool:
-    """Whether a name denies a disease, as `No DR` does, or as `non-glaucoma` does beside `glaucoma`."""
+    """Return whether a name negates a disease, as `No DR` does, or as `non-glaucoma` does beside `glaucoma`."""
     if match := re.fullmatch(rf"(?:a ?|\d+ )?(no|without) (.+)|{_NEGATION}(.+)", words):
         denied = match[2] or match[3]
         return not _HEALTHY.fullmatch(denied) and bool(match[1] or any(denied in other for other in others))
@@ -178,7 +178,7 @@ def _no_grade(names: Sequence[str]) -> Iterator[str]:
         if (code := codes.get(name)) is None:
             among_grades = not re.search(r"\d", name) and numbered > max(len(names) - numbered, 1)
             among_grades = among_grades and bool(codes or _rank(name, names) >= _GUESS)  # `normal` beside stages
-            ungradable = len(names) > 2 and _UNGRADABLE.fullmatch(_words(name))  # of two, it is what is predicted
+            ungradable = len(names) > 2 and _UNGRADABLE.fullmatch(_words(name))  # in a binary task, it is the target
             if (missing and not signs) or ungradable or among_grades or name.endswith("?"):
                 yield name
         elif len(codes) > 2 and code == max(codes.values()) and re.fullmatch(r"9[089]|99+|88+", name):
@@ -192,7 +192,7 @@ def _no_grade(names: Sequence[str]) -> Iterator[str]:
 
 
 def _meaning(name: str) -> object:
-    """Return what is the same in `01` and `1`, in `normal.` and `normal`, and in `DR;AMD` and `AMD;DR`."""
+    """Return a key that is equal for `01` and `1`, for `normal.` and `normal`, and for `DR;AMD` and `AMD;DR`."""
     if re.fullmatch(_NUMBER, name):
         return float(name) if float(name).is_integer() else name  # codes such as 1.1 and 1.10 may well differ
     parts = re.split(r"[,;|/&]|\+(?=.)| and ", spelling_key(name))

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save
 
 from retinalab.data.digests import text_digest
 from retinalab.data.patients import patient_key
-from retinalab.datasets.base import RetinaData
+from retinalab.data.prepared import PreparedData
 from retinalab.files import atomic
 from retinalab.imaging.format_1_signature import SIDE, format_1_copies_among
 from retinalab.imaging.near_duplicates import copies_among
@@ -35,16 +35,16 @@ class TrainingManifest:
     format_1_signatures: np.ndarray  # (images, SIDE * SIDE) int8
 
     @classmethod
-    def of(cls, data: RetinaData, rows: np.ndarray) -> "TrainingManifest":
-        """Describe these rows of a dataset whose images have been prepared."""
-        table, survey = data.samples.table.iloc[rows], data.images.survey
+    def of(cls, data: PreparedData) -> "TrainingManifest":
+        """Describe all the samples of `data`."""
+        table, stats, namespace = data.samples.table, data.image_stats, data.samples.info.id_namespace
         format_1_ids = table.given_patient.str.casefold().str.replace(r"^0+(?=\d+$)", "", regex=True)
         return cls(
             _packed(table.digest),
-            _patient_digests(data.registry, patient_key(table.given_patient)),
-            survey.signatures(rows),
-            _patient_digests(data.registry, format_1_ids),
-            survey.format_1_signatures(rows),
+            _patient_digests(namespace, patient_key(table.given_patient)),
+            stats.signatures(),
+            _patient_digests(namespace, format_1_ids),
+            stats.format_1_signatures(),
         )
 
     @classmethod
@@ -87,6 +87,20 @@ class TrainingManifest:
         """Whether any row has a patient id."""
         return bool(self.patients.any() or self.format_1_patients.any())
 
+    def overlap(self, known: "TrainingManifest", patients: np.ndarray, by_id: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Find the rows that an earlier run cannot be tested on.
+
+        Args:
+            known: What that run learned from.
+            patients: Each row's patient, as an integer.
+            by_id: Whether an id that both have is the same person.
+
+        Returns:
+            For each row, whether the run learned from its image, and whether from any image of its patient.
+        """
+        images = self.images_among(known)
+        return images, np.isin(patients, patients[images | (self.patients_among(known) & by_id)])
+
     def images_among(self, known: "TrainingManifest") -> np.ndarray:
         """Return, for each row, whether `known` holds the same file or a copy of its image."""
         return (
@@ -100,8 +114,8 @@ class TrainingManifest:
         return _among(self.patients, known.patients) | _among(self.format_1_patients, known.format_1_patients)
 
 
-def _patient_digests(registry: str, ids: pd.Series) -> np.ndarray:
-    return _packed(text_digest(f"{registry}:{name}") if name else _UNKNOWN for name in ids)
+def _patient_digests(namespace: str, ids: pd.Series) -> np.ndarray:
+    return _packed(text_digest(f"{namespace}:{name}") if name else _UNKNOWN for name in ids)
 
 
 def _packed(digests: Iterable[str]) -> np.ndarray:

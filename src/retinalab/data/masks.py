@@ -40,9 +40,9 @@ class ValueRange:
         return (values >= self.least) & (values <= self.most)
 
 
-def marks_on(image: ImageFile, path: Path, rule: MaskRule) -> np.ndarray:
+def marks_on(image: ImageFile, path: Path, rule: MaskRule | None) -> np.ndarray:
     """Return a mask's marked pixels, and refuse it if its shape is not that of its image."""
-    mask = rule.marks(path)
+    mask = (rule or ValueRange()).marks(path)
     if abs(mask.shape[1] / mask.shape[0] * image.height / image.width - 1) > 0.01:
         raise InputError(
             f"{path} is {mask.shape[1]} x {mask.shape[0]} pixels, which is not the shape of its image "
@@ -78,45 +78,54 @@ def each_mask(
 
 
 def paired(images: dict[str, str], masks: dict[str, str]) -> pd.DataFrame:
-    """Rows for a dataset in which every image has a mask of the same name."""
+    """Return the rows of a dataset in which every image has a mask of the same name."""
     rows = pd.DataFrame({"id": sorted(images | masks)})
     absent = [name if name not in images else "" if name in masks else f"the mask of {name}" for name in rows.id]
     return rows.assign(image=rows.id.map(images), mask=rows.id.map(masks), absent=absent)
 
 
+@dataclass(frozen=True)
 class PreparedMasks:
-    def __init__(self, samples: SampleTable, images: PreparedImages) -> None:
-        assert samples.mask_rule is not None
-        self.samples, self.images, self.rule = samples, images, samples.mask_rule
-        self.keys = [
-            text_digest(f"{key}:{digest}:{self.rule}")
-            for key, digest in zip(images.keys, samples.table.mask_digest, strict=True)
-        ]
-        size = images.recipe.transforms.size
-        self.store = Store(cache_folder(images.cache_dir, "masks", images.store.folder.name), (size, size), "uint8")
+    """The cached masks of a table's samples, indexed by row."""
+
+    store: Store
+    keys: list[str]
+    has_disc: np.ndarray
 
     def __getitem__(self, row: int) -> np.ndarray:
+        """Return the lesion's pixels, (size, size) bool."""
         return (self.store.read(self.keys[row]) & _LESION).view(bool)
 
     def disc(self, row: int) -> np.ndarray | None:
-        return self.store.read(self.keys[row]) >= _DISC if self.samples.table.disc_mask[row] else None
+        """Return the optic disc's pixels, if the dataset has a mask of it."""
+        return self.store.read(self.keys[row]) >= _DISC if self.has_disc[row] else None
 
-    def fill(self, rows: np.ndarray) -> None:
-        todo = [(row,) for row in rows if not self.store.has(self.keys[row])]
-        reserve({self.store: len(todo)})
-        refuse_unusable(on_all_cores(self._prepare, todo, "Preparing masks"), len(rows), "masks")
+    def take(self, rows: np.ndarray) -> "PreparedMasks":
+        """Return only these rows, numbered from 0."""
+        return PreparedMasks(self.store, [self.keys[row] for row in rows], self.has_disc[rows])
 
-    def _prepare(self, row: int) -> str | None:
-        source, table = self.samples.sources[row], self.samples.table
-        image, window = ImageFile(source.files[0]), self.images.recipe.view(source).window
-        cached = np.zeros(self.store.shape, np.uint8)
-        for bit, name, rule in ((_LESION, table["mask"][row], self.rule), (_DISC, table.disc_mask[row], ValueRange())):
-            if not name:
-                continue
+
+def prepare_masks(samples: SampleTable, images: PreparedImages, rows: np.ndarray) -> PreparedMasks:
+    """Fill the cache with the masks of these rows, cut like their images."""
+    table, size = samples.table, images.recipe.transforms.size
+    digests = zip(images.keys, table.mask_digest, strict=True)
+    keys = [text_digest(f"{key}:{digest}:{samples.mask_rule}") for key, digest in digests]
+    store = Store(cache_folder(images.cache_dir, "masks", images.store.folder.name), (size, size), "uint8")
+
+    def prepare(row: int) -> str | None:
+        source = samples.sources[row]
+        image, window = ImageFile(source.files[0]), images.recipe.view(source).window
+        cached = np.zeros(store.shape, np.uint8)
+        for bit, name, rule in ((_LESION, table["mask"][row], samples.mask_rule), (_DISC, table.disc_mask[row], None)):
             try:
-                mask = marks_on(image, self.samples.root / name, rule)
+                if name:
+                    cached[window.cut_mask(marks_on(image, samples.root / name, rule), size)] |= bit
             except InputError as error:
                 return str(error)
-            cached[window.cut_mask(mask, len(cached))] |= bit
-        self.store.write(self.keys[row], cached)
+        store.write(keys[row], cached)
         return None
+
+    todo = [(row,) for row in rows if not store.has(keys[row])]
+    reserve({store: len(todo)})
+    refuse_unusable(on_all_cores(prepare, todo, "Preparing masks"), len(rows), "masks")
+    return PreparedMasks(store, keys, (table.disc_mask != "").to_numpy())

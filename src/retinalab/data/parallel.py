@@ -1,4 +1,4 @@
-"""Work on many files at once."""
+"""Parallel processing of image files."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -15,9 +15,9 @@ _Result = TypeVar("_Result")
 def on_all_cores(
     work: Callable[..., _Result], jobs: Sequence[tuple], title: str, processes: bool = False
 ) -> Iterator[_Result]:
-    """`work(*job)` for each job, in order, under a progress bar."""
+    """Run `work(*job)` for each job in parallel, with a progress bar, and yield the results in order."""
     threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)  # a core per image beats all cores on each image
+    cv2.setNumThreads(1)  # one thread per image is faster than OpenCV's threading within an image
     try:
         parallel = Parallel(n_jobs=-1, prefer="processes" if processes else "threads", return_as="generator")
         results = parallel(delayed(work)(*job) for job in jobs)
@@ -27,6 +27,7 @@ def on_all_cores(
 
 
 def refuse_unusable(outcomes: Iterable[str | None], total: int, kind: str) -> None:
+    """Raise an InputError that lists the problems in `outcomes`, where None means that a file is usable."""
     if problems := [problem for problem in outcomes if problem]:
         raise InputError(
             f"{len(problems)} of {total} {kind} cannot be used. Replace them, or take them out of the data:\n  "

@@ -5,18 +5,23 @@ import torch
 
 from retinalab.data.augment import Augment
 from retinalab.data.batches import Batch, Draw
-from retinalab.data.masks import PreparedMasks
+from retinalab.data.prepared import PreparedData
 
-_ON_LESION = 0.5  # the share of patches that lie on a lesion; lesions cover under 1% of a retina
+_ON_LESION = 0.5  # the fraction of patches that lie on a lesion; lesions cover under 1% of a retina
 _STEP = 2  # places are drawn from a coarser grid, which is quicker to search
 
 
 class Patches(torch.utils.data.Dataset):
-    """Indexed by a list of draws. A batch's labels are masks, (batch, side, side)."""
+    """Random patches of `side` pixels, indexed by a list of `Draw`s. An epoch has `count` of them."""
 
-    def __init__(self, masks: PreparedMasks, rows: np.ndarray, augment: Augment, side: int, count: int) -> None:
-        self.masks, self.rows, self.augment, self.side = masks, rows, augment, side
-        self.labels = np.zeros(count, np.int64)  # an epoch has this many patches, however many images there are
+    strata = None  # half of the patches already lie on a lesion
+
+    def __init__(self, data: PreparedData, rows: np.ndarray, augment: Augment, side: int, count: int) -> None:
+        self.images, self.masks = data.images, data.targets
+        self.rows, self.augment, self.side, self.count = rows, augment, side, count
+
+    def __len__(self) -> int:
+        return self.count
 
     def __getitem__(self, draws: list[Draw]) -> Batch:
         images, masks, rows = (np.stack(part) for part in zip(*map(self._patch, draws), strict=True))
@@ -25,7 +30,7 @@ class Patches(torch.utils.data.Dataset):
     def _patch(self, draw: Draw) -> tuple[np.ndarray, np.ndarray, int]:
         random = np.random.default_rng(draw.seed)
         row = random.choice(self.rows)
-        image, mask = self.masks.images[row], self.masks[row]
+        image, mask = self.images[row], self.masks[row]
         places = np.argwhere(mask[::_STEP, ::_STEP]) if random.random() < _ON_LESION else ()
         centre = random.choice(places) * _STEP if len(places) else random.integers(len(mask), size=2)
         centre = centre + random.integers(-self.side // 3, self.side // 3 + 1, size=2)

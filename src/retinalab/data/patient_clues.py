@@ -1,4 +1,4 @@
-"""Signs that several images are one patient's, where no patient column says so."""
+"""Heuristics that group images by patient when no patient column is given."""
 
 import re
 from collections.abc import Sequence
@@ -53,7 +53,7 @@ def may_be_patients(column: pd.Series, labels: pd.Series) -> bool:
 
 
 def repeats_by_design(column: pd.Series) -> bool:
-    """Return whether equal values stand together or come in equal numbers, which measurements do not."""
+    """Return whether equal values are adjacent or form groups of similar size, which suggests ids."""
     sizes = column.value_counts()
     even = sizes.mean() > 1.4 and sizes.var() < 0.25 * sizes.mean()
     return bool(even or (_stand_together(column) and sizes.mean() > 1.2))
@@ -82,7 +82,7 @@ def patterns_in_names(forms: Sequence[pd.Series], labels: pd.Series) -> dict[str
     Returns:
         The ids that each pattern gives, the likeliest pattern first. It is empty if the names do not pair up.
     """
-    found: dict[int, tuple[str, pd.Series]] = {}  # by the number of groups, so that the plainest pattern is kept
+    found: dict[int, tuple[str, pd.Series]] = {}  # by the number of groups, so that the simplest pattern is kept
     sure = []
     for pattern in (*_NAME_PATTERNS, *_EYE_PATTERNS):
         ids = ids_from_names(re.compile(pattern), forms)
@@ -101,9 +101,9 @@ def patterns_in_names(forms: Sequence[pd.Series], labels: pd.Series) -> dict[str
 
 
 def likely_fellow_eyes(eyes: pd.Series, others: pd.DataFrame) -> np.ndarray:
-    """Return for each row the place of the first row of its likely pair, or its own place.
+    """Return for each row the position of the first row of its likely pair of fellow eyes, or else its own.
 
-    Rows are paired only if left and right eyes alternate far more often than chance would have it (Wald and
+    Rows are paired only if left and right eyes alternate far more often than expected by chance (Wald and
     Wolfowitz's runs test), as they do in a table that lists each patient's eyes together.
 
     Args:
@@ -139,20 +139,20 @@ def _closer(column: pd.Series, first: np.ndarray, second: np.ndarray) -> float:
 
 
 def _in_small_groups(values: pd.Series, labels: pd.Series, rows: int) -> bool:
-    """Whether there are many groups for so many rows, unlike sites, cameras or grades."""
+    """Return whether the values form many small groups, as patient ids do and sites, cameras or grades do not."""
     sizes = values.value_counts()
     if len(values) < rows / 3 or len(sizes) < 3 or not 1 < sizes.iloc[0] <= max(len(values) / 4, 2):
         return False
     if len(sizes) ** 2 >= 2 * len(values):
         return True
-    # A patient with many scans fills a larger group, but its rows have one label or stand together.
+    # A patient with many scans fills a larger group, but its rows have one label or are adjacent.
     theirs = labels[values.index]
     pure = theirs.groupby(values).nunique().eq(1).mean() >= 0.8 and 1 < theirs.nunique() < len(sizes) / 2
     return (pure and len(sizes) >= 6) or (_stand_together(values) and len(sizes) >= max(12, len(values) / 200))
 
 
 def _beyond_chance(numbers: pd.Series) -> bool:
-    """Whether whole numbers count up from one, or are equal far more often than their spread explains."""
+    """Return whether integers count up from one, or repeat far more often than their spread would explain."""
     sizes, values = numbers.value_counts(), numbers.astype(float)
     counted = values.min() <= 1 and len(sizes) >= max(0.9 * values.max(), len(numbers) / 4, 8)
     spread = 2 * (values.quantile(0.75) - values.quantile(0.25)) + 1

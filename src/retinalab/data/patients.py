@@ -21,7 +21,7 @@ def patient_key(ids: pd.Series) -> pd.Series:
 def patient_ids(column: pd.Series, source: Path) -> pd.Series:
     """Return a column's ids in one spelling each, and empty where a cell gives none.
 
-    Letter case, full-width characters and a spreadsheet's `.0` are evened out. Ids that differ in more than that,
+    Letter case, full-width characters and a spreadsheet's `.0` are normalised. Ids that differ in more than that,
     but may still be one person's, are refused.
     """
     ids = one_spelling(whole_numbers(column.str.normalize("NFKC")))

@@ -1,27 +1,32 @@
-"""The sample table: all that the rest of the package knows of a dataset."""
+"""The sample table, which is all that the rest of the package knows of a dataset."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from retinalab.errors import examples
-from retinalab.imaging.capture import Point, Source
+from retinalab.imaging.recipe import Geometry
+from retinalab.imaging.source import ROLES, Point, Source
+from retinalab.notes import Note, NoteKind
+from retinalab.targets.base import Target
+from retinalab.targets.kinds import is_reserved
 from retinalab.targets.label_scheme import LabelScheme
 
-# Text is empty where unknown. Files are relative to the root; `split` is the official role.
+IMAGE_COLUMNS = [role.name for role in ROLES]
+MASK_COLUMNS = ["mask", "disc_mask"]
+POINT_COLUMNS = [column for role in ROLES for column in role.disc_columns]
+# Text is empty where it is unknown. Files are relative to the root, and `split` is the dataset's own part.
 # `likely_patient` keeps images together that have no patient id, but are probably one person's.
-TEXT_COLUMNS = ("id", "image", "faf", "mask", "disc_mask", "label", "patient", "likely_patient", "eye", "split")
-POINT_COLUMNS = ("disc_x", "disc_y", "faf_disc_x", "faf_disc_y")
-UNPLACED = "other"  # as a role: the split puts the sample in none of its parts
-BY_IMAGE = (
+TEXT_COLUMNS = ["id", *IMAGE_COLUMNS, *MASK_COLUMNS, "label", "patient", "likely_patient", "eye", "split"]
+UNPLACED = "other"  # in `split`: the sample belongs to none of the parts
+_BY_IMAGE = (
     "There are no patient ids, so the folds are by image: if a patient has several images, they can fall on both "
     "sides and the scores are then too good."
 )
@@ -39,132 +44,207 @@ class MaskRule(Protocol):
 
 
 @dataclass(frozen=True)
+class DatasetInfo:
+    """What holds for a dataset as a whole.
+
+    Attributes:
+        title: Its name beside scores, with the task where it has several.
+        task: The chosen task.
+        geometry: What its files show.
+        generated: Whether its images are synthetic.
+        id_namespace: Datasets with the same one share their patient ids.
+        is_own: Whether it is a user's own. Its split is then followed by default, as its test set may be locked.
+    """
+
+    title: str = ""
+    task: str = ""
+    geometry: Geometry = field(default_factory=Geometry)
+    generated: bool = False
+    id_namespace: str = ""
+    is_own: bool = False
+
+
+@dataclass(frozen=True)
 class SampleTable:
-    """A row per sample, sorted by id. `with_digests` adds `digest` and `given_patient`, and fills `patient`."""
+    """A dataset's samples.
+
+    Attributes:
+        table: A row per sample, sorted by id, with `TEXT_COLUMNS` and `POINT_COLUMNS`. `with_digests` adds `digest`
+            and `given_patient`, and fills `patient`.
+        target: What is predicted.
+        root: The folder that the files are relative to.
+        given: The dataset's own columns under their own headings, indexed by id.
+        left_out: The files that are not used, each with the reason.
+        mask_rule: How the mask files mark the lesion, if there are any.
+    """
 
     table: pd.DataFrame
-    scheme: LabelScheme
+    target: Target
     root: Path
-    notes: tuple[str, ...] = field(default=())  # what a reader of the results must know
-    left_out: tuple[tuple[str, str], ...] = ()  # files, each with the reason
-    mask_rule: MaskRule | None = None  # where the task is masks
-    keeps_split: bool = False  # whether `split` is the user's own, which a run follows by default
+    info: DatasetInfo = field(default_factory=DatasetInfo)
+    given: pd.DataFrame = field(default_factory=pd.DataFrame)
+    notes: tuple[Note, ...] = ()
+    left_out: tuple[tuple[str, str], ...] = ()
+    mask_rule: MaskRule | None = None
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, scheme: LabelScheme, root: Path) -> "SampleTable":
-        table = rows.reindex(columns=[*TEXT_COLUMNS, *POINT_COLUMNS, "cup_ratio"])
+    def of(cls, rows: pd.DataFrame, target: Target, root: Path) -> Self:
+        """Make a table from rows that have some of its columns."""
+        table = rows.reindex(columns=[*TEXT_COLUMNS, *POINT_COLUMNS])
         for name in TEXT_COLUMNS:
             table[name] = table[name].astype(object).fillna("").astype(str)
-        table = table.astype(dict.fromkeys([*POINT_COLUMNS, "cup_ratio"], float))
-        return cls(table.sort_values("id", ignore_index=True), scheme, root)
+        return cls(table.astype(dict.fromkeys(POINT_COLUMNS, float)).sort_values("id", ignore_index=True), target, root)
 
     def __len__(self) -> int:
         return len(self.table)
 
     @property
-    def needed_classes(self) -> set[str]:
-        """Those that training must meet. A segmenter can do without healthy eyes."""
-        return set(self.table.label) - set(self.scheme.classes[:1] if self.mask_rule else ())
+    def scheme(self) -> LabelScheme:
+        """The image-level classes."""
+        return self.target.scheme
+
+    @property
+    def required_classes(self) -> set[str]:
+        """The classes that every training set must contain."""
+        return self.target.required_classes(self.table.label.unique())
 
     @property
     def has_own_split(self) -> bool:
         """Whether the user has set some of the images aside for validation or testing."""
-        return self.keeps_split and bool(self.table.split.isin(["val", "test"]).any())
+        return self.info.is_own and bool(self.table.split.isin(["val", "test"]).any())
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return np.asarray(pd.Categorical(self.table.label, self.scheme.classes).codes, np.int64)
+        """Each sample's class index."""
+        return self.target.encode(self.table.label)
 
     @cached_property
     def patients(self) -> np.ndarray:
+        """Each sample's patient as an integer, in the order of the patients' ids."""
         return pd.factorize(self.table.patient, sort=True)[0]
 
     @cached_property
     def sources(self) -> "Sources":
+        """Each sample's files and annotations."""
         return Sources(self.table, self.root)
 
     @cached_property
     def files(self) -> pd.DataFrame:
-        """A row for each image file, in the samples' order: its sample's `row`, its `column`, `file` and `digest`."""
-        columns = np.array(["image", "faf"])
-        names = self.table[columns].to_numpy()
+        """A row for each image file, in the samples' order: its sample's `row`, and its `role`, `file` and `digest`."""
+        names = self.table[IMAGE_COLUMNS].to_numpy()
         row, place = np.nonzero(names != "")
         digests = [digest for joined in self.table.digest for digest in joined.split("+")]
-        return pd.DataFrame({"row": row, "column": columns[place], "file": names[row, place], "digest": digests})
+        roles = np.array(IMAGE_COLUMNS)[place]
+        return pd.DataFrame({"row": row, "role": roles, "file": names[row, place], "digest": digests})
 
     @property
     def fingerprint(self) -> str:
-        """Changes with any image, label, mask or annotation, but not with where the data lies."""
-        unused = ["cup_ratio"] * bool(self.table.cup_ratio.isna().all())
-        table = self.table.drop(columns=["image", "faf", "mask", "disc_mask", "likely_patient", *unused])
-        content = table.to_csv(index=False, lineterminator="\n")
-        return hashlib.sha256(content.encode()).hexdigest()
+        """A digest that changes with any image, label, mask or disc centre, but not with where the data lies."""
+        table = self.table.drop(columns=[*IMAGE_COLUMNS, *MASK_COLUMNS, "likely_patient"])
+        return hashlib.sha256(table.to_csv(index=False, lineterminator="\n").encode()).hexdigest()
 
-    def take(self, rows: np.ndarray | pd.Series) -> "SampleTable":
+    def given_columns(self) -> pd.DataFrame:
+        """Return the dataset's own columns, with a row for each row of `table`."""
+        return self.given.reindex(self.table.id).reset_index(drop=True)
+
+    def identify(self, rows: np.ndarray, repeat: int = 0, fold: int = 0) -> pd.DataFrame:
+        """Return the columns that every predictions table starts with, for these rows."""
+        table = self.table.iloc[rows]
+        columns = {"id": table.id, "image": first_file(table), "patient": table.patient}
+        return pd.DataFrame(columns | {"repeat": repeat, "fold": fold, "label": table.label})
+
+    def with_given_columns(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """Return a predictions table followed by the dataset's own columns.
+
+        A heading that a predictions table uses itself gets the prefix `data_`, unless the column repeats ours.
+        """
+        ours, columns = self.identify(np.arange(len(self))), dict[str, pd.Series]()
+        for heading, column in self.given_columns().items():
+            if heading in ours and (ours[heading] == column).all():
+                continue
+            while is_reserved(heading) or heading in columns:
+                heading = f"data_{heading}"
+            columns[heading] = column
+        return predictions.join(pd.DataFrame(columns, self.table.index).set_axis(self.table.id), on="id")
+
+    def take(self, rows: np.ndarray | pd.Series) -> Self:
+        """Return the samples at these positions."""
         return replace(self, table=self.table.iloc[np.asarray(rows)].reset_index(drop=True))
 
-    def with_columns(self, **columns: object) -> "SampleTable":
+    def with_columns(self, **columns: object) -> Self:
+        """Return the samples with these columns of `table` added or replaced."""
         return replace(self, table=self.table.assign(**columns))
 
-    def noting(self, note: str) -> "SampleTable":
-        return replace(self, notes=(*self.notes, note))
+    def with_note(self, text: str, ids: Iterable[str] = (), kind: NoteKind = "data") -> Self:
+        """Return the samples with one more note."""
+        return replace(self, notes=(*self.notes, Note(kind, text, tuple(ids))))
 
-    def leaving_out(self, files: Collection[str], reason: str) -> "SampleTable":
+    def with_left_out(self, files: Collection[str], reason: str) -> Self:
+        """Record files that are not used. `reason` completes "Images left out, as they ..."."""
         if not len(files):
             return self
-        noted = self.noting(f"Images left out, as they {reason}: {len(files)}.{examples(files)}")
+        noted = self.with_note(f"Images left out, as they {reason}: {len(files)}.", files)
         return replace(noted, left_out=(*self.left_out, *((file, reason) for file in files)))
 
-    def with_digests(self, digests: list[list[str]]) -> "SampleTable":
+    def with_digests(self, digests: list[list[str]]) -> Self:
         """Record each sample's files by content. Patients who share an image become one patient."""
         table = self.table
         merged = self.with_columns(digest=["+".join(files) for files in digests], given_patient=table.patient)
-        merged = merged.with_given_patients().joined(merged.exact_copies())
+        merged = merged.with_given_patients().join_patients(merged.exact_copies())
         if (unknown := int((table.patient == "").sum())) == len(table):
             pairs = int(table.likely_patient[table.likely_patient != ""].duplicated().sum())
-            merged = merged.noting(_LIKELY_PAIRS.format(pairs) if pairs else BY_IMAGE)
-        elif unknown:
-            merged = merged.noting(f"{unknown} images have no patient id; each counts as a patient of its own.")
+            return merged.with_note(_LIKELY_PAIRS.format(pairs)) if pairs else merged.with_note(_BY_IMAGE, kind="folds")
+        if unknown:
+            return merged.with_note(f"{unknown} images have no patient id; each counts as a patient of its own.")
         return merged
 
-    def with_given_patients(self) -> "SampleTable":
+    def with_given_patients(self) -> Self:
         """Return the samples with no copies joined. An image without a likely patient is a patient of its own."""
         given, likely = self.table.given_patient, self.table.likely_patient
         return self.with_columns(patient=given.where(given != "", likely.where(likely != "", self.table.id)))
 
     def exact_copies(self) -> np.ndarray:
-        """(pairs, 2): each row that has a file again, after the first row that has it."""
+        """Return (pairs, 2): the first row that has a file, and each later row that has the same file."""
         pairs = np.column_stack([self.files.groupby("digest").row.transform("first"), self.files.row])
         return pairs[pairs[:, 0] != pairs[:, 1]]
 
-    def joined(self, pairs: np.ndarray) -> "SampleTable":
-        """The patients of each pair of rows become one patient."""
+    def join_patients(self, pairs: np.ndarray) -> Self:
+        """Return the samples with the patients of each pair of rows, (pairs, 2), merged into one."""
         if (self.patients[pairs[:, 0]] == self.patients[pairs[:, 1]]).all():
             return self
-        groups = linked(self.patients[pairs], len(self))[self.patients]
+        groups = components(self.patients[pairs], len(self))[self.patients]
         # Codes are in the order of the names, so each group takes its first name.
         first = pd.Series(self.patients).groupby(groups).transform("min")
         return self.with_columns(patient=np.sort(self.table.patient.unique().astype(object))[first])
 
 
 class Sources(Sequence):
-    """A table's rows as `Source`s. They are made when asked for, as 50,000 paths take time and memory."""
+    """A table's rows as `Source`s. They are made on demand, as 50,000 paths take time and memory."""
 
     def __init__(self, table: pd.DataFrame, root: Path) -> None:
-        self.root, self.names = root, table[["image", "faf", "eye"]].to_numpy()
-        self.points = table[list(POINT_COLUMNS)].to_numpy(float)
+        self.root, self.names, self.eyes = root, table[IMAGE_COLUMNS].to_numpy(), table.eye.to_numpy()
+        self.points = table[POINT_COLUMNS].to_numpy(float).reshape(len(table), len(ROLES), 2)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def __getitem__(self, row: Any) -> Any:
-        (image, faf, eye), points = self.names[row], self.points[row].tolist()
-        files = (self.root / image if image else None, self.root / faf if faf else None)
-        return Source(*files, eye or None, _point(*points[:2]), _point(*points[2:]))
+        fields: dict[str, Any] = {"eye": self.eyes[row] or None}
+        for role, name, point in zip(ROLES, self.names[row], self.points[row].tolist(), strict=True):
+            fields |= {role.name: self.root / name if name else None, role.disc: _point(*point)}
+        return Source(**fields)
 
 
-def linked(pairs: np.ndarray, count: int) -> np.ndarray:
-    """A number for each of `count` things, which is the same for those that a chain of pairs joins."""
+def first_file(table: pd.DataFrame) -> pd.Series:
+    """Return the first image file that each row names, or an empty text."""
+    names, *others = (table[column] for column in IMAGE_COLUMNS if column in table)
+    for other in others:
+        names = names.where(names != "", other)
+    return names
+
+
+def components(pairs: np.ndarray, count: int) -> np.ndarray:
+    """Return the connected component of each of `count` nodes, given the edges (pairs, 2)."""
     links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
     return connected_components(links, directed=False)[1]
 

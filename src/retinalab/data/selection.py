@@ -104,7 +104,7 @@ def _typed(column: pd.Series, comparisons: list[tuple[object, bool]]) -> pd.Seri
 
 
 def _dates(column: pd.Series, compared: list[str]) -> pd.Series:
-    """Return dates as text like 2022-01-31, having read them in the one order of day and month that fits all."""
+    """Return dates as ISO 8601 text. Exactly one order of day and month must fit the whole column."""
     if not all(re.fullmatch(r"\d{4}-\d\d-\d\d", text) for text in compared):
         raise InputError(f"{column.name} holds dates. Compare it with one like '2022-01-31'.")
     days = column.str.replace(r"[ T]\d+:.*", "", regex=True).str.replace(r"[./ ]", "-", regex=True)

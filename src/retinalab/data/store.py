@@ -1,7 +1,7 @@
-"""Arrays on disk, a file each.
+"""An on-disk store with one file per array.
 
-A file is renamed into place once it is whole, and its name says what is in it. So a killed run leaves nothing
-that could be served, and runs that share the store need no lock.
+Files are written atomically and named by a key of their content. So a killed run leaves no partial entry,
+and runs that share the store need no lock.
 """
 
 import math
@@ -20,6 +20,8 @@ from retinalab.files import atomic
 
 @dataclass(frozen=True)
 class Store:
+    """A folder of arrays that all have the same shape and dtype."""
+
     folder: Path
     shape: tuple[int, ...]
     dtype: str | np.dtype
@@ -29,21 +31,24 @@ class Store:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
     def missing(self, keys: Iterable[str]) -> set[str]:
+        """Return the keys that have no complete entry."""
         return {key for key in keys if not self.has(key)}
 
     def has(self, key: str) -> bool:
+        """Return whether the key has a file of the expected size."""
         try:
             return os.stat(self._path(key)).st_size == self.bytes_each  # noqa: PTH116
         except FileNotFoundError:
             return False
 
     def read(self, key: str) -> np.ndarray:
-        """The array, mapped and read-only."""
+        """Return an array, memory-mapped and read-only."""
         with open(self._path(key), "rb", buffering=0) as file:  # noqa: PTH123
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return np.frombuffer(mapped, self.dtype).reshape(self.shape)
 
     def write(self, key: str, array: np.ndarray) -> None:
+        """Write an array atomically. It must have the store's shape and dtype."""
         assert (array.shape, array.dtype) == (self.shape, self.dtype)
         with atomic(Path(self._path(key))) as scratch:
             scratch.write_bytes(np.ascontiguousarray(array).data)
@@ -53,7 +58,7 @@ class Store:
 
 
 def reserve(counts: dict[Store, int]) -> int:
-    """Make sure that the disk has room for so many more arrays in each store; returns their bytes."""
+    """Check that the disk has room for this many more arrays in each store, and return their size in bytes."""
     needed = sum(count * store.bytes_each for store, count in counts.items())
     for store in counts:
         store.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold patients' images
@@ -66,4 +71,5 @@ def reserve(counts: dict[Store, int]) -> int:
 
 
 def megabytes(size: int) -> str:
+    """Format a number of bytes in MB or GB."""
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{math.ceil(size / 1e6)} MB"

@@ -1,9 +1,10 @@
-"""Label tables as people save them, and the tables that we write."""
+"""Reading label tables from CSV and Excel files, and writing CSV files."""
 
 import io
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from statistics import median_low
@@ -17,15 +18,23 @@ from retinalab.files import write_text
 log = logging.getLogger(__name__)
 MAX_TABLE_BYTES = 200 * 2**20
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-# What Excel writes. With every encoding to choose from, a few names would often be taken for a rare one.
+# Only the encodings that Excel writes: with little non-ASCII text, chardet would often guess a rare one.
 _ENCODINGS = ["ascii", *_UNICODE, "cp1250", "cp1251", "cp1252", "gb18030", "cp932", "cp949"]
 # What a failed formula leaves in a spreadsheet's export. In the workbook itself, such a cell reads as empty.
 _FAILED = ["#N/A", "#NV", "#N/D", "#N/B", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"]
 _HEADER_SEARCH = 30  # rows of title and notes that may stand above the header
-_SAMPLE = 20_000  # characters that the separator is told from
-_FORMULA = r"^(?='*[=+\-@\t\r])(?![+-]?\d+(?:\.\d+)?$)"  # how a cell starts that a spreadsheet would run
+_SAMPLE = 20_000  # characters used to detect the separator
+_FORMULA = r"^(?='*[=+\-@\t\r])(?![+-]?\d+(?:\.\d+)?$)"  # the start of a cell that would run as a formula
 
-Columns = Mapping[str, Sequence[str]]  # our name for a column, and the headings that it may have
+Columns = Mapping[str, Sequence[str]]  # a column's standard name, and the headings that it may have
+
+
+def python_strings() -> AbstractContextManager[None]:
+    """Return a context in which pandas keeps text as Python's own strings.
+
+    With pyarrow installed it would use Arrow's, which cannot hold a file name that is not valid UTF-8.
+    """
+    return pd.option_context("mode.string_storage", "python")
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -52,8 +61,8 @@ def read_sheet(path: Path, expected: Columns, encoding: str | None = None) -> pd
 
     Args:
         path: A text table or an Excel workbook, of which the first visible sheet is read.
-        expected: Headings by which the header is told from a title above it.
-        encoding: That of a text table; by default it is detected.
+        expected: Headings that distinguish the header row from a title above it.
+        encoding: The encoding of a text table. By default it is detected.
 
     Returns:
         The rows that are not empty, indexed by their number in the file. Headings may repeat or be empty.
@@ -66,6 +75,14 @@ def read_sheet(path: Path, expected: Columns, encoding: str | None = None) -> pd
     header = max(range(len(top)), key=lambda row: (found[row], sum(map(bool, top[row])) >= full))
     rows = cells.iloc[header + 1 :].set_axis(list(cells.iloc[header]), axis=1)
     return rows[(rows != "").any(axis=1)]
+
+
+def sheet_of(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a DataFrame in the form that `read_sheet` gives, indexed by position. A named index becomes a column."""
+    named = all(table.index.names) and not set(table.index.names) & set(table.columns)
+    table = table.reset_index(drop=not named)
+    cells = table.astype(object).where(table.notna(), "").map(lambda cell: str(cell).strip()).astype(str)
+    return cells.set_axis([str(heading).strip() for heading in table], axis=1)[(cells != "").any(axis=1)]
 
 
 def find_column(sheet: pd.DataFrame, headings: Sequence[str], path: Path) -> pd.Series | None:
@@ -81,7 +98,7 @@ def find_column(sheet: pd.DataFrame, headings: Sequence[str], path: Path) -> pd.
 def read_table(
     path: Path, required: Columns, optional: Columns | None = None, encoding: str | None = None
 ) -> pd.DataFrame:
-    """Return the wanted columns under our names, as stripped text, indexed by the row's number in the file.
+    """Return the wanted columns under their standard names, as stripped text, indexed by the row's number in the file.
 
     Optional columns that the file lacks are empty.
     """
@@ -98,6 +115,8 @@ def read_table(
 
 
 class MissingColumn(InputError):
+    """Raised when a table lacks a required column."""
+
     def __init__(self, path: Path, name: str, wanted: Sequence[str], present: Sequence[str]) -> None:
         super().__init__(
             f"{path} has no {name} column. Its columns are: {listing(present, 20)}. "
@@ -106,7 +125,7 @@ class MissingColumn(InputError):
 
 
 def numbers(column: pd.Series, path: Path) -> pd.Series:
-    """A text column as floats, with a decimal point or comma; empty cells become NaN."""
+    """Parse a text column as floats, with a decimal point or comma. Empty cells become NaN."""
     column = column.str.normalize("NFKC").str.replace(r"(?i)^(#?n/?a|nan|null)$", "", regex=True)
     values = pd.to_numeric(column.str.replace(",", "."), errors="coerce")
     if (bad := column[values.isna() & (column != "")]).size:
@@ -115,15 +134,16 @@ def numbers(column: pd.Series, path: Path) -> pd.Series:
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Write a CSV in which text stays text: an apostrophe guards cells that a spreadsheet would run."""
+    """Write a CSV file. Cells that a spreadsheet would run as formulas are escaped with an apostrophe."""
     text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
     guard = re.compile(_FORMULA)
     guarded = {name: table[name].map(lambda cell: guard.sub("'", str(cell)), na_action="ignore") for name in text}
-    write_text(path, table.assign(**guarded).to_csv(index=False, lineterminator="\n", float_format="%.8g"))
+    table = table.assign(**guarded).rename(columns=lambda heading: guard.sub("'", heading))
+    write_text(path, table.to_csv(index=False, lineterminator="\n", float_format="%.8g"))
 
 
 def unguard(column: pd.Series) -> pd.Series:
-    """Undo `write_table`'s apostrophes."""
+    """Remove the apostrophes with which `write_table` escapes formulas."""
     return column.str.replace(r"^'('*[=+\-@\t\r])", r"\1", regex=True)
 
 
@@ -201,7 +221,7 @@ def _parse(text: str, headings: Sequence[str], path: Path) -> pd.DataFrame:
 
 
 def _refuse_swallowed_rows(cells: pd.DataFrame, separator: str, path: Path) -> None:
-    """A stray quote makes one cell of all up to the next. Unlike a note of several lines, that cell holds rows."""
+    """Raise an InputError if a stray quote has merged several rows into one cell. Multi-line notes are allowed."""
     starts = cache(lambda: {_shape(text) for text in cells.iloc[1:, 0].unique()})
     for place, (_, column) in enumerate(cells.items()):
         for row, cell in column[column.str.contains("\n", regex=False)].items():
@@ -231,7 +251,7 @@ def plain_heading(heading: str) -> str:
 
 
 def _places(row: list[str], headings: Sequence[str]) -> list[int]:
-    """Where the first of `headings` that the row has stands in it."""
+    """Return the positions in the row of the first of `headings` that it contains."""
     for heading in map(plain_heading, headings):
         if heading in row:
             return [place for place, cell in enumerate(row) if cell == heading]

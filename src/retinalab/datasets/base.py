@@ -1,62 +1,70 @@
-"""The base DataModule. A dataset's subclass only lists its samples; folds and batches are the same for all."""
+"""The base class of datasets. A subclass only lists its samples; checks, folds and batches are the same for all."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
-import joblib
 import numpy as np
 import pandas as pd
-import torch
-from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
-from pytorch_lightning import LightningDataModule, Trainer
-from torch.utils.data import DataLoader
+from pydantic import BeforeValidator, PositiveInt
 
-from retinalab.data.batches import Batches, Draw, EpochDraws
-from retinalab.data.cache import PreparedImages
+from retinalab.data import table_steps
 from retinalab.data.folders import FileTree
 from retinalab.data.labels import relabelled, relabelled_scheme
-from retinalab.data.masks import PreparedMasks, ValueRange, has_marks
-from retinalab.data.patches import Patches
-from retinalab.data.sample_table import MaskRule, SampleTable
+from retinalab.data.loaders import FoldDataModule
+from retinalab.data.masks import ValueRange, has_marks
+from retinalab.data.prepared import LoaderConfig, PreparedData
+from retinalab.data.sample_table import POINT_COLUMNS, TEXT_COLUMNS, DatasetInfo, MaskRule, SampleTable
 from retinalab.data.selection import rows_where
-from retinalab.data.splits import Fold, Plan
-from retinalab.data.table_steps import (
-    both_kinds,
-    checked_samples,
-    identified,
-    limited,
-    with_likely_patients,
-    with_shuffled_labels,
-)
+from retinalab.data.splits import Fold
+from retinalab.data.tables import python_strings
+from retinalab.datasets.standalone import Standalone
 from retinalab.errors import InputError, listing
-from retinalab.imaging.image_profile import ImageProfile
-from retinalab.imaging.recipe import Geometry, Recipe
+from retinalab.imaging.recipe import Geometry
+from retinalab.notes import Note
 from retinalab.questions import Question, Unclear
 from retinalab.settings import checked
+from retinalab.targets.base import Target
+from retinalab.targets.classes import Classes
 from retinalab.targets.label_scheme import LabelScheme, presence
+from retinalab.targets.masks import Masks
 
-TrainingSet = Batches | Patches
 # The command line gives pairs, since the keys of Hydra's mappings cannot hold all that a class name can.
 _Relabel = Annotated[dict[str, str | None], BeforeValidator(lambda v: dict(v) if isinstance(v, list) else v)]
 
 
-class RetinaData(LightningDataModule):
-    title: str  # as it appears beside scores
-    expected: str  # the files that `read` looks for
-    origin: str  # where to get them
-    tasks: ClassVar[Mapping[str, LabelScheme]] = {}  # the first is the default
-    mask_tasks: tuple[str, ...] = ()  # the lesions that it has masks of
-    geometry = Geometry()
-    generated = False
-    registry = ""  # datasets with the same one share their patient ids; by default, each has its own
-    keeps_split = False  # whether a run follows the `split` column by default
+class RetinaData(FoldDataModule):
+    """A dataset, which is also a LightningDataModule for one of its folds.
 
-    samples: SampleTable
-    images: PreparedImages
-    masks: PreparedMasks
-    fold: Fold
+    A subclass implements `read`. If it declares no `tasks` or `mask_tasks`, its rows are checked like the table of
+    `data=csv`, whose settings it then takes too.
+
+    Args:
+        root: The folder of the files.
+        task: Which of the dataset's labels or masks to use; by default the first.
+        where: A condition on the dataset's columns that a row must meet.
+        relabel: New names for classes. None leaves a class out.
+        limit: The approximate size of a stratified subset of whole patients.
+        skip_missing: Whether to go on without listed images that are not on disk.
+        shuffle_labels: Whether to permute the labels, as a control.
+        settings: The fields of `LoaderConfig` and, for use in your own Trainer, those of `Standalone`.
+
+    Attributes:
+        title: The dataset's name beside scores.
+        expected: The files that `read` looks for, for the message when they are not found.
+        download: A sentence that says where to get them.
+        tasks: The classes of each task. The first is the default.
+        mask_tasks: The lesions that it has masks of.
+        id_namespace: Datasets with the same one share their patient ids. By default each has its own.
+    """
+
+    title = expected = download = id_namespace = ""
+    tasks: ClassVar[Mapping[str, LabelScheme]] = {}
+    mask_tasks: tuple[str, ...] = ()
+    geometry = Geometry()
+    generated = is_own = False
 
     @checked
     def __init__(
@@ -69,202 +77,195 @@ class RetinaData(LightningDataModule):
         limit: PositiveInt | None = None,
         skip_missing: bool = False,
         shuffle_labels: bool = False,
-        batch_size: PositiveInt = 32,
-        workers: NonNegativeInt | None = None,
-        balanced_sampler: bool = False,
-        blended_pairs: NonNegativeInt = 0,
+        **settings: Any,
     ) -> None:
         super().__init__()
-        self.root, self.task, self.reads_masks = root.expanduser().absolute(), task or "", False
-        self.registry = self.registry or self.title
+        self.root, self.task = root.expanduser().absolute(), task or ""
+        self.title = self.title or type(self).__name__
+        self.id_namespace = self.id_namespace or self.title
         self.where, self.relabel = where, relabel or {}
         self.limit, self.skip_missing, self.shuffle_labels = limit, skip_missing, shuffle_labels
-        self.batch_size, self.workers = batch_size, workers
-        self.balanced_sampler, self.blended_pairs = balanced_sampler, blended_pairs
+        self.given_settings = set(settings)
+        self.loader = LoaderConfig(**{k: settings.pop(k) for k in LoaderConfig.__annotations__ if k in settings})
+        self._table: RetinaData | None = None
+        if not (self.tasks or self.mask_tasks):
+            from retinalab.datasets.own_table import ListedTable  # a subclass of this one
+
+            selection = {"where": where, "relabel": relabel, "limit": limit, "shuffle_labels": shuffle_labels}
+            own = {name: settings.pop(name) for name in list(settings) if name not in Standalone.__annotations__}
+            self._table = ListedTable(self, root=root, task=task, skip_missing=skip_missing, **selection, **own)
+            self.geometry = self._table.geometry
+        self.standalone = Standalone(**settings)
 
     def read(self, files: FileTree) -> pd.DataFrame:
-        """The sample table's columns that this dataset has. Raise `self.not_found()` if it is not there."""
+        """List the samples.
+
+        Args:
+            files: The files below `self.root`.
+
+        Returns:
+            A row per image with `image`, a path below the root, and `label`. It may have `patient`, `eye`, `split`,
+            `disc_x`, `disc_y` and any columns of its own. A dataset that declares its tasks also gives a unique `id`.
+        """
         raise NotImplementedError
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
-        """The same, with `mask` in place of `label`. An image that is free of the lesion may have no mask."""
+        """List the samples as `read` does, with `mask` in place of `label`. A healthy image needs no mask."""
         raise NotImplementedError
 
-    def mask_rule(self, names: pd.Series, cache_dir: Path) -> MaskRule:
-        """Return how these mask files mark the lesion. What is unclear in them goes to `self.questions`."""
-        return ValueRange()
-
-    @property
-    def title_with_task(self) -> str:
-        return f"{self.title}, task {self.task}" if len(self.tasks) > 1 or self.reads_masks else self.title
-
-    def choose_task(self, masks: bool, preferred: str | None = None) -> None:
-        """Settle the task for a model that needs masks, or labels. The user's choice comes first."""
-        known, kind = (self.mask_tasks, "masks") if masks else (list(self.tasks), "image labels")
-        if not known:
-            raise InputError(
-                f"This model needs {kind}, which {self.title} does not have. Choose other data or another model."
-            )
-        self.task, self.reads_masks = self.task or preferred or known[0], masks
-        if self.task not in known:
-            raise InputError(
-                f"This model needs {kind}, and {self.title} has none for data.task={self.task}. "
-                f"Choose from: {listing(known, 20)}."
-            )
-
-    def filter_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Return all that the dataset says of these rows, which is what `data.where` can name."""
-        return rows
-
-    def known_classes(self, rows: pd.DataFrame) -> list[str]:
-        """Return the classes that `data.relabel` can name."""
-        return self.tasks[self.task].classes
-
-    def interpret(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, LabelScheme]:
-        """Return the rows that were kept, and their classes. What is unclear in them goes to `self.questions`."""
-        return rows, LabelScheme.of("") if self.reads_masks else relabelled_scheme(self.tasks[self.task], self.relabel)
-
-    def files(self) -> FileTree:
-        if not self.root.is_dir():
-            raise self.not_found()
-        return FileTree(self.root)
-
-    def not_found(self) -> InputError:
-        state = f"looked for {self.expected}" if self.root.is_dir() else "there is no such folder"
-        return InputError(
-            f"Did not find {self.title} in {self.root} ({state}). {self.origin} "
-            "Set data.root to its folder, or try generated images with data=demo."
-        )
-
-    def load(self, cache_dir: Path, order_matters: bool = True) -> SampleTable:
-        """Read and check the dataset, and return its sample table.
+    def sample_table(
+        self, cache_dir: Path, kind: type[Target] | None = None, task: str | None = None, order_matters: bool = True
+    ) -> SampleTable:
+        """Read and check the dataset. This object is left unchanged.
 
         Args:
             cache_dir: Where the files' digests and what is known of the masks are kept.
+            kind: The kind of target that is needed. By default it follows from the task.
+            task: The task to use unless the user has chosen one.
             order_matters: Whether it must be certain which of two classes is the positive one.
 
         Raises:
             Unclear: With all the questions that the data leave open.
         """
-        self.order_matters = order_matters
-        self.questions: list[Question] = []
-        self.notes: list[str] = []
+        reader = copy(self.reader)
+        kind = kind or reader.default_kind()
+        reader.task, reader.order_matters = reader.choose_task(kind, task), order_matters
+        reader.questions, reader.notes = [], []
         try:
-            samples = self._listed_samples(cache_dir)
+            with python_strings():
+                samples = _READERS[kind](reader, reader.files(), cache_dir)
         except InputError as error:
-            if self.questions:
-                raise Unclear(self.questions, str(error)) from error
+            if reader.questions:
+                raise Unclear(reader.questions, str(error)) from error
             raise
-        if self.questions:
-            raise Unclear(self.questions)
-        samples = replace(samples, notes=(*self.notes, *samples.notes), keeps_split=self.keeps_split)
-        samples = identified(limited(samples, self.limit), cache_dir)
-        self.samples = with_shuffled_labels(samples) if self.shuffle_labels else samples
-        return self.samples
+        if reader.questions:
+            raise Unclear(reader.questions)
+        samples = table_steps.add_digests(table_steps.subsample(samples, self.limit), cache_dir)
+        return table_steps.shuffle_labels(samples) if self.shuffle_labels else samples
 
-    def _listed_samples(self, cache_dir: Path) -> SampleTable:
-        files = self.files()
-        every = self._selected((self.read_masks if self.reads_masks else self.read)(files))
-        rows, scheme = self.interpret(every[every.left_out == ""])
-        rows = with_likely_patients(rows, self.filter_columns(rows))
-        rule = None
-        if self.reads_masks:
-            names, scheme = rows["mask"].fillna(""), presence(self.task)
-            rule = self.mask_rule(names, cache_dir)
-            marked = [False] * len(rows) if self.questions else has_marks(names, files.root, rule, cache_dir)
-            rows = rows.assign(label=np.take(scheme.classes, marked))
-        samples = checked_samples(pd.concat([rows, every[every.left_out != ""]]), scheme, files, self.skip_missing)
-        return replace(samples, mask_rule=rule)
+    def setup(self, stage: str) -> None:
+        """Read the dataset, fill the cache and make the fold that `Standalone` describes."""
+        if not hasattr(self, "sets"):
+            samples = self.sample_table(self.standalone.cache_dir, self.standalone.kind)
+            self.sets = self.standalone.fold_sets(samples, self.loader)
 
-    def _selected(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Apply `data.where` and `data.relabel`. A new column, `left_out`, says why a row is not used."""
+    @property
+    def reader(self) -> "RetinaData":
+        """The dataset that interprets the rows: this one, or the table that stands in for it."""
+        return self._table or self
+
+    def tasks_for(self, kind: type[Target]) -> list[str]:
+        """Return the tasks that the dataset has for a kind of target."""
+        return {Classes: list(self.tasks), Masks: list(self.mask_tasks)}[kind]
+
+    def default_kind(self) -> type[Target]:
+        """Return the first kind of target that has the chosen task, or else any task."""
+        kinds = [kind for kind in _READERS if self.tasks_for(kind)]
+        return next((kind for kind in kinds if self.task in self.tasks_for(kind)), kinds[0])
+
+    def choose_task(self, kind: type[Target], preferred: str | None = None) -> str:
+        """Return the task for a kind of target. The user's choice comes first."""
+        if not (known := self.tasks_for(kind)):
+            raise InputError(
+                f"This model needs {kind.needs}, which {self.title} does not have. Choose other data or another model."
+            )
+        if (task := self.task or preferred or known[0]) not in known:
+            raise InputError(
+                f"This model needs {kind.needs}, and {self.title} has none for data.task={task}. "
+                f"Choose from: {listing(known, 20)}."
+            )
+        return task
+
+    def files(self) -> FileTree:
+        """Return the files below the root."""
+        if not self.root.is_dir():
+            raise self.not_found()
+        return FileTree(self.root)
+
+    def not_found(self) -> InputError:
+        """Return the error for a root that does not hold the dataset."""
+        state = f"looked for {self.expected}" if self.root.is_dir() else "there is no such folder"
+        advice = f"{self.download} Set data.root to its folder, or try generated images with data=demo."
+        return InputError(f"Did not find {self.title} in {self.root} ({state}). {advice.lstrip()}")
+
+    def images_for_area_threshold(self, data: PreparedData, fold: Fold, most: int) -> PreparedData:
+        """Return up to `most` images with and without the lesion, none of them tested in this fold."""
+        return data.take(table_steps.balanced_rows(data.samples, fold.learned, most))
+
+    # The steps below run on the copy that `sample_table` makes. They may add to its questions and notes.
+
+    order_matters: bool
+    questions: list[Question]
+    notes: list[str]
+
+    def given_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the dataset's own columns for these rows."""
+        return rows.drop(columns=[*TEXT_COLUMNS, *POINT_COLUMNS, "absent", "left_out"], errors="ignore")
+
+    def known_classes(self, rows: pd.DataFrame) -> list[str]:
+        """Return the classes that `data.relabel` can name."""
+        return self.tasks[self.task].classes
+
+    def clean(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the selected rows with their files, patients and eyes checked."""
+        return rows
+
+    def label_scheme(self, rows: pd.DataFrame) -> tuple[pd.Series, LabelScheme]:
+        """Return the rows' labels as they are spelt in the results, and the classes."""
+        return rows.label, relabelled_scheme(self.tasks[self.task], self.relabel)
+
+    def mask_rule(self, names: pd.Series, cache_dir: Path) -> MaskRule:
+        """Return how these mask files mark the lesion."""
+        return ValueRange()
+
+    def _labelled_samples(self, files: FileTree, cache_dir: Path) -> SampleTable:
+        rows, dropped = self._select(self.read(files))
+        labels, scheme = self.label_scheme(rows)
+        title = f"{self.title}, task {self.task}" if len(self.tasks) > 1 else self.title
+        return self._samples(rows.assign(label=labels), dropped, Classes(scheme), title, files)
+
+    def _masked_samples(self, files: FileTree, cache_dir: Path) -> SampleTable:
+        if self.relabel:
+            raise InputError("data.relabel is for image labels. For masks, use data.mask_values.")
+        if self.shuffle_labels:
+            raise InputError("data.shuffle_labels is for image labels, not masks. Leave it false.")
+        rows, dropped = self._select(self.read_masks(files))
+        names, target = rows["mask"].fillna(""), Masks(presence(self.task))
+        rule = self.mask_rule(names, cache_dir)
+        marked = [False] * len(rows) if self.questions else has_marks(names, files.root, rule, cache_dir)
+        rows = rows.assign(label=np.take(target.scheme.classes, marked))
+        return replace(self._samples(rows, dropped, target, f"{self.title}, task {self.task}", files), mask_rule=rule)
+
+    def _select(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Apply `data.where` and `data.relabel`. Return the rows kept, and the others with a reason in `left_out`."""
         rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
         reasons = pd.Series("", rows.index)
         if self.where:
-            reasons[~rows_where(self.filter_columns(rows), self.where)] = "do not meet data.where"
+            reasons[~rows_where(self._all_columns(rows), self.where)] = "do not meet data.where"
         if self.relabel:
-            if self.reads_masks:
-                raise InputError("data.relabel is for image labels. For masks, use data.mask_values.")
             labels = relabelled(rows.label.fillna(""), self.relabel, self.known_classes(rows))
             reasons[labels.isna() & (reasons == "")] = "have a label that data.relabel drops"
             rows = rows.assign(label=labels.fillna("").rename(rows.label.name))
         if (reasons != "").all():
             raise InputError("data.relabel leaves no image. Keep at least two classes.")
-        return rows.assign(left_out=reasons)
+        rows = rows.assign(left_out=reasons)
+        return self.clean(rows[reasons == ""]), rows[reasons != ""]
 
-    def usable_part(self, plan: Plan) -> Plan:
-        """The same folds, less the eyes that lack the one modality that an ablation keeps."""
-        if self.geometry.widefield is None or (kept := self.geometry.widefield.modalities) == "both":
-            return plan
-        lacking = np.flatnonzero(self.samples.table["faf" if kept == "faf" else "image"] == "")
-        note = f"{len(lacking)} eyes have no {kept} image and were left out."
-        return plan.without(lacking, self.samples, note) if len(lacking) else plan
+    def _all_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat([self.given_columns(rows), rows.drop(columns=RetinaData.given_columns(self, rows))], axis=1)
 
-    def prepare_images(self, recipe: Recipe, cache_dir: Path, rows: np.ndarray) -> None:
-        """Fill the cache for these rows. Images that turn out to show the same eye become one patient."""
-        self.images = PreparedImages(self.samples, recipe, cache_dir)
-        self.images.fill(rows)
-        self.samples = self.samples.joined(self.images.survey.near_duplicates())
-        if self.reads_masks:
-            self.masks = PreparedMasks(self.samples, self.images)
-            self.masks.fill(rows)
+    def _samples(
+        self, rows: pd.DataFrame, dropped: pd.DataFrame, target: Target, title: str, files: FileTree
+    ) -> SampleTable:
+        rows = table_steps.add_likely_patients(rows, self._all_columns(rows))
+        samples = table_steps.check_samples(pd.concat([rows, dropped]), target, files, self.skip_missing)
+        info = DatasetInfo(title, self.task, self.geometry, self.generated, self.id_namespace, self.is_own)
+        notes = (*(Note("data", text) for text in self.notes), *samples.notes)
+        given = table_steps.index_by_id(self.given_columns(rows), rows[rows.left_out == ""].id)
+        return replace(samples, info=info, given=given, notes=notes)
 
-    def profiles(self, rows: np.ndarray) -> dict[str, ImageProfile]:
-        """Summarise these samples' files, for each file column that they fill."""
-        files, image_stats = self.samples.files, self.images.survey.image_stats()
-        chosen = files[files.row.isin(rows)].groupby("column").groups
-        return {
-            column: ImageProfile.of(
-                image_stats["appearance"][places], image_stats["objection"][places].astype(str), self.geometry
-            )
-            for column, places in chosen.items()
-        }
 
-    def with_and_without_lesion(self, fold: Fold, most: int) -> tuple["RetinaData", np.ndarray]:
-        """Images that a segmenter may learn its area threshold from: as many with the lesion as without."""
-        return self, both_kinds(self.samples, np.union1d(fold.train, fold.val), most)
-
-    def start_fold(self, fold: Fold, training_set: TrainingSet, seed: int, epoch: Callable[[], int]) -> None:
-        self.fold, self.training_set, self.seed, self.epoch = fold, training_set, seed, epoch
-
-    def train_dataloader(self) -> DataLoader:
-        trainer = self._trainer()
-        draws = EpochDraws(
-            self.training_set.labels,
-            self.batch_size,
-            self.seed,
-            self.epoch,
-            balanced=self.balanced_sampler,
-            rank=trainer.global_rank,
-            ranks=trainer.world_size,
-        )
-        return self._loader(self.training_set, draws, trainer)
-
-    def val_dataloader(self) -> DataLoader:
-        return self.in_order(self.fold.val, self._trainer())
-
-    def in_order(self, rows: np.ndarray, trainer: Trainer | None = None) -> DataLoader:
-        """Unchanged images, each once; shared out among the processes of `trainer`, if one is given."""
-        batches = Batches(self.images, self.samples.labels, rows)
-        share = (trainer.global_rank, trainer.world_size) if trainer else ()
-        return self._loader(batches, batches.in_order(self.batch_size, *share), trainer)
-
-    def _trainer(self) -> Trainer:
-        assert self.trainer is not None
-        return self.trainer
-
-    def _loader(self, batches: TrainingSet, draws: Iterable[list[Draw]], trainer: Trainer | None) -> DataLoader:
-        workers, on_gpu = 0, trainer is not None and trainer.strategy.root_device.type == "cuda"
-        if trainer is not None:
-            # On a CPU the cores are better spent on the network.
-            spare = min(joblib.cpu_count() // trainer.num_devices - 1, 8) if on_gpu else 0
-            workers = max(spare, 0) if self.workers is None else self.workers
-        return DataLoader(
-            batches,
-            batch_size=None,
-            sampler=draws,
-            num_workers=workers,
-            persistent_workers=workers > 0,
-            pin_memory=on_gpu,
-            generator=torch.Generator(),  # or starting an epoch would draw from the generator that dropout uses
-        )
+_READERS: dict[type[Target], Callable[[RetinaData, FileTree, Path], SampleTable]] = {
+    Classes: RetinaData._labelled_samples,
+    Masks: RetinaData._masked_samples,
+}

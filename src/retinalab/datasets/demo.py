@@ -1,25 +1,31 @@
 """Generated cohorts, for trying things without patients' data."""
 
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from retinalab.data.cache_folders import default_cache_dir
 from retinalab.data.folders import FileTree
 from retinalab.data.masks import LESIONS
 from retinalab.datasets.base import RetinaData
-from retinalab.datasets.synthetic.cohort import Cohort, FundusCohort, WidefieldCohort
-from retinalab.imaging.recipe import Geometry
-from retinalab.imaging.widefield import Widefield
+from retinalab.datasets.synthetic.cohort import Cohort, FundusCohort
 from retinalab.settings import checked
-from retinalab.targets.label_scheme import GLAUCOMA, INHERITED, RETINOPATHY
+from retinalab.targets.label_scheme import GLAUCOMA, RETINOPATHY
 
 Size = Annotated[int, Field(ge=96, le=4096)]
+_TRUTH = ["seed", "level", "glaucoma"]  # what the images were drawn from
 
 
 class Generated(RetinaData):
+    """A cohort of synthetic images, which are written below `root` on first use."""
+
     generated = True
     cohort: Cohort
+
+    def __init__(self, *, root: Path | None = None, **common: Any) -> None:
+        super().__init__(root=root or default_cache_dir() / "generated", **common)
 
     def files(self) -> FileTree:
         return FileTree(self.cohort.write(self.root))
@@ -27,40 +33,25 @@ class Generated(RetinaData):
     def read(self, files: FileTree) -> pd.DataFrame:
         rows = self.cohort.rows()
         level = rows.glaucoma if self.task == "glaucoma" else rows.level
-        return rows.assign(label=level.map(self.tasks[self.task].class_of_level))
+        labels = level.map(self.tasks[self.task].class_of_level)
+        return rows.drop(columns=_TRUTH, errors="ignore").assign(label=labels)
 
 
 class Demo(Generated):
+    """Synthetic fundus photographs of `size` pixels, two for each of `patients`."""
+
     title = "Generated images"
     tasks: ClassVar = {"referable": RETINOPATHY["referable"]} | RETINOPATHY | {"glaucoma": GLAUCOMA}
     mask_tasks = LESIONS
 
     @checked
-    def __init__(self, *, patients: PositiveInt, size: Size, seed: NonNegativeInt, **common: Any) -> None:
-        super().__init__(**common)
-        self.cohort = FundusCohort(patients, size, seed)
-        self.registry += f" {seed}"
-
-    def read_masks(self, files: FileTree) -> pd.DataFrame:
-        rows = self.cohort.rows()
-        return rows.assign(mask="masks/" + rows.id + f"_{self.task}.png", disc_mask="masks/" + rows.id + "_disc.png")
-
-
-class WidefieldDemo(Generated):
-    title = "Generated ultra-widefield images"
-    tasks: ClassVar = {"disease": INHERITED}
-
-    @checked
     def __init__(
-        self,
-        *,
-        patients: PositiveInt,
-        size: Annotated[Size, Field(ge=256)],
-        seed: NonNegativeInt,
-        widefield: Widefield,
-        **common: Any,
+        self, *, patients: PositiveInt = 60, size: Size = 512, seed: NonNegativeInt = 0, **common: Any
     ) -> None:
         super().__init__(**common)
-        self.cohort = WidefieldCohort(patients, size, seed)
-        self.registry += f" {seed}"
-        self.geometry = Geometry(widefield=widefield)
+        self.cohort = FundusCohort(patients, size, seed)
+        self.id_namespace += f" {seed}"
+
+    def read_masks(self, files: FileTree) -> pd.DataFrame:
+        rows = self.cohort.rows().drop(columns=_TRUTH)
+        return rows.assign(mask="masks/" + rows.id + f"_{self.task}.png", disc_mask="masks/" + rows.id + "_disc.png")

@@ -29,9 +29,11 @@ _IMAGES = {1: f"ddb1_fundusimages/[^/]+{IMAGE}", 0: f"diaretdb0_fundus_images/[^
 
 
 class Diaretdb(RetinaData):
+    """The DIARETDB1 or DIARETDB0 lesion dataset. `version` selects one; by default, DIARETDB1 is preferred."""
+
     title = "DIARETDB1"
     expected = "ddb1_fundusimages/ or diaretdb0_fundus_images/"
-    origin = "Download diaretdb1_v_1_1.zip from LUT University's IMAGERET project and unpack it."
+    download = "Download diaretdb1_v_1_1.zip from LUT University's IMAGERET project and unpack it."
     tasks: ClassVar = {"any": presence("lesions")} | {lesion: presence(lesion) for lesion in _LESIONS}
     mask_tasks = tuple(_LESIONS)
 
@@ -47,7 +49,7 @@ class Diaretdb(RetinaData):
             if self.version != 0 and files.find(rf"diaretdb1_image\d+{IMAGE}"):
                 raise InputError(
                     f"{self.root} holds DIARETDB1 v2.1, which has no confidence maps. "
-                    f"Version 1.1 has the same images and is the one to use. {self.origin}"
+                    f"Version 1.1 has the same images and is the one to use. {self.download}"
                 )
             raise self.not_found()
         self.title = f"DIARETDB{version}"

@@ -1,4 +1,4 @@
-"""Glaucoma sets: whole photographs (ORIGA, G1020) and ready disc crops (ACRIMA, RIM-ONE DL)."""
+"""Glaucoma sets: whole photographs (ORIGA, G1020) and optic disc crops (ACRIMA, RIM-ONE DL)."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -24,9 +24,11 @@ _UNKNOWN = (np.nan, np.nan)
 
 
 class Origa(RetinaData):
+    """The ORIGA glaucoma dataset (Zhang et al. 2010), with its cup-to-disc ratios and official split."""
+
     title = "ORIGA"
     expected = "glaucoma.csv or OrigaList.csv"
-    origin = "Request ORIGA-light from the Singapore Eye Research Institute; Kaggle has copies."
+    download = "Request ORIGA-light from the Singapore Eye Research Institute; Kaggle has copies."
     tasks: ClassVar = {"glaucoma": GLAUCOMA}
 
     def read(self, files: FileTree) -> pd.DataFrame:
@@ -57,7 +59,7 @@ class Origa(RetinaData):
                 "label": graded(table.label, GLAUCOMA, path),
                 "eye": eyes(table.eye, path),
                 "cup_ratio": pd.to_numeric(table.cup_ratio, errors="coerce"),
-                # The Train and Validation folders are an uploader's cut; this column is the study's.
+                # The Train and Validation folders are a third party's split; this column is the official one.
                 "split": translate(table["set"], {"A": "train", "B": "test"}, path),
                 "disc_x": disc_x,
                 "disc_y": disc_y,
@@ -66,9 +68,11 @@ class Origa(RetinaData):
 
 
 class G1020(RetinaData):
+    """The G1020 glaucoma dataset (Bajwa et al. 2020), with disc centres from its outlines."""
+
     title = "G1020"
     expected = "G1020.csv"
-    origin = "Request it from DFKI (Bajwa et al. 2020); Kaggle has copies."
+    download = "Request it from DFKI (Bajwa et al. 2020); Kaggle has copies."
     tasks: ClassVar = {"glaucoma": GLAUCOMA}
 
     def read(self, files: FileTree) -> pd.DataFrame:
@@ -97,9 +101,11 @@ class G1020(RetinaData):
 
 
 class Acrima(RetinaData):
+    """The ACRIMA dataset of optic disc crops (Diaz-Pinto et al. 2019), whose file names give the labels."""
+
     title = "ACRIMA"
     expected = "Im001_ACRIMA.jpg and the like"
-    origin = "Download it by the link in Diaz-Pinto et al. 2019, BioMedical Engineering OnLine 18:29."
+    download = "Download it by the link in Diaz-Pinto et al. 2019, BioMedical Engineering OnLine 18:29."
     tasks: ClassVar = {"glaucoma": GLAUCOMA}
     geometry = Geometry(disc_crops=True)
 
@@ -111,9 +117,11 @@ class Acrima(RetinaData):
 
 
 class RimOne(RetinaData):
+    """The RIM-ONE DL dataset of optic disc crops (Fumero et al. 2020). `partition` selects an official split."""
+
     title = "RIM-ONE DL"
     expected = "partitioned_by_hospital/ or partitioned_randomly/"
-    origin = "Download it by the link at https://github.com/miag-ull/rim-one-dl."
+    download = "Download it by the link at https://github.com/miag-ull/rim-one-dl."
     tasks: ClassVar = {"glaucoma": GLAUCOMA}
     geometry = Geometry(disc_crops=True)
 
@@ -140,7 +148,7 @@ def _mask_centre(mask_path: Path, image_path: Path) -> tuple[float, float]:
 
 
 def _outline_centre(path: Path) -> tuple[float, float]:
-    """From a LabelMe file. A few have two discs or none; their box round the disc is used instead."""
+    """Return the disc centre in a LabelMe file. Without exactly one disc outline, its bounding box is used."""
     try:
         shapes = json.loads(path.read_bytes())["shapes"]
         for label in ("disc", "discLoc"):

@@ -9,8 +9,9 @@ import pandas as pd
 from retinalab.data.folders import IMAGE, FileTree, name_key
 from retinalab.data.label_parsing import graded
 from retinalab.data.masks import LESIONS, MASK_CODES
+from retinalab.data.prepared import PreparedData, prepare
 from retinalab.data.splits import Fold
-from retinalab.data.table_steps import both_kinds
+from retinalab.data.table_steps import balanced_rows
 from retinalab.data.tables import numbers, read_table
 from retinalab.datasets.base import RetinaData
 from retinalab.imaging.reading import ImageFile
@@ -21,9 +22,11 @@ _FULL_WIDTH = 4288  # the size that the published disc centres refer to
 
 
 class Idrid(RetinaData):
+    """The IDRiD dataset, with retinopathy and oedema grades, lesion masks and an official split."""
+
     title = "IDRiD"
     expected = "grades in 'B. Disease Grading' or, for a segmenter, masks in 'A. Segmentation'"
-    origin = "Download that part from https://idrid.grand-challenge.org and unpack it."
+    download = "Download that part from https://idrid.grand-challenge.org and unpack it."
     tasks: ClassVar = RETINOPATHY | {"edema": EDEMA}
     mask_tasks = LESIONS
 
@@ -51,19 +54,17 @@ class Idrid(RetinaData):
             return rows
         return rows.assign(absent=("the mask of " + rows.id).where(rows["mask"].isna(), ""))
 
-    def with_and_without_lesion(self, fold: Fold, most: int) -> tuple[RetinaData, np.ndarray]:
-        """Every image with a mask has exudates. In the grading part, an oedema grade of 0 means none."""
-        if self.task != "exudates" or not _label_file(self.files(), "Training"):
-            return super().with_and_without_lesion(fold, most)
-        grading = Idrid(root=self.root, skip_missing=True)
-        grading.choose_task(masks=False, preferred="edema")
-        grading.load(self.images.cache_dir)
-        grading.prepare_images(self.images.recipe, self.images.cache_dir, np.empty(0, int))  # finds copies
-        table = grading.samples.table
-        tested = table.patient[(table.split == "test") | table.digest.isin(self.samples.table.digest[fold.test])]
-        rows = both_kinds(grading.samples, np.flatnonzero(~table.patient.isin(tested)), most)
-        grading.prepare_images(self.images.recipe, self.images.cache_dir, rows)
-        return grading, rows
+    def images_for_area_threshold(self, data: PreparedData, fold: Fold, most: int) -> PreparedData:
+        """Take images from the grading part, as every segmentation image has exudates. Oedema grade 0 has none."""
+        if data.samples.info.task != "exudates" or not _label_file(self.files(), "Training"):
+            return super().images_for_area_threshold(data, fold, most)
+        recipe, cache_dir = data.images.recipe, data.images.cache_dir
+        graded = Idrid(root=self.root, task="edema", skip_missing=True).sample_table(cache_dir)
+        graded = prepare(graded, recipe, cache_dir, np.empty(0, int)).samples  # to group its duplicates
+        table = graded.table
+        tested = table.patient[(table.split == "test") | table.digest.isin(data.samples.table.digest[fold.test])]
+        rows = balanced_rows(graded, np.flatnonzero(~table.patient.isin(tested)), most)
+        return prepare(graded, recipe, cache_dir, rows).take(rows)
 
     def _grades(self, files: FileTree, role: str, labels: str) -> pd.DataFrame:
         column = "Risk of macular edema" if self.task == "edema" else "Retinopathy grade"

@@ -11,13 +11,15 @@ from retinalab.datasets.base import RetinaData
 
 
 class EOphtha(RetinaData):
+    """The e-ophtha EX dataset of exudate masks (Decencière et al. 2013), with a folder per patient."""
+
     title = "e-ophtha EX"
     expected = "e_optha_EX/EX/ and Annotation_EX/"
-    origin = "Request it at https://www.adcis.net/en/third-party/e-ophtha/."
+    download = "Request it at https://www.adcis.net/en/third-party/e-ophtha/."
     mask_tasks = ("exudates",)
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
-        # The microaneurysm set has a folder of healthy eyes too, so stay beside the exudates.
+        # The microaneurysm set has a folder of healthy eyes too, so search only beside Annotation_EX.
         tops = {match[1] for match in files.matches(rf"^(.*/|)Annotation_EX/[^/]+/[^/]+{IMAGE}")}
         if len(tops) > 1:
             raise files.several(sorted(tops))
@@ -38,9 +40,11 @@ class EOphtha(RetinaData):
 
 
 class Tjdr(RetinaData):
+    """The TJDR dataset (Mao et al. 2023), with masks of four lesion types and an official split."""
+
     title = "TJDR"
     expected = "train/image/TJDR_train_001.png and the like"
-    origin = "Download it by the link at https://github.com/NekoPii/TJDR."
+    download = "Download it by the link at https://github.com/NekoPii/TJDR."
     mask_tasks = LESIONS
 
     def mask_rule(self, names: pd.Series, cache_dir: Path) -> ValueRange:

@@ -33,9 +33,11 @@ _STAGES = {
 
 
 class Odir(RetinaData):
+    """The ODIR-5K dataset, with a label for each eye and the patient's id, age and sex."""
+
     title = "ODIR-5K"
     expected = "full_df.csv and preprocessed_images/"
-    origin = "Download it from https://www.kaggle.com/datasets/andrewmvd/ocular-disease-recognition-odir5k."
+    download = "Download it from https://www.kaggle.com/datasets/andrewmvd/ocular-disease-recognition-odir5k."
     tasks: ClassVar = {
         "disease": LabelScheme.of("ODIR's diseases", *_DISEASES.values(), ordered=False),
         "stage": LabelScheme.of("retinopathy stage or macular degeneration", *_STAGES, ordered=False),
@@ -67,7 +69,7 @@ class Odir(RetinaData):
 
 
 def _stage(keywords: str) -> int:
-    """The one stage that an eye's keywords name; -1 for none or several."""
+    """Return the index of the stage that an eye's keywords name, or -1 if they name none or several."""
     words = [word.strip() for word in re.split(r"[,?\N{FULLWIDTH COMMA}]", keywords.lower())]
     found = [n for n, pattern in enumerate(_STAGES.values()) if any(re.fullmatch(pattern, w) for w in words)]
     return found[0] if len(found) == 1 else -1

@@ -1,4 +1,4 @@
-"""What a user's own table and own class folders have in common: nothing about them can be taken for granted."""
+"""What a user's own table and own class folders have in common, which is that their content must be checked."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from retinalab.data.columns import NONE
 from retinalab.data.parallel import on_all_cores
 from retinalab.data.patient_clues import patterns_in_names, without_eye
 from retinalab.data.patients import ids_from_names, patient_ids
-from retinalab.data.sample_table import UNPLACED
+from retinalab.data.sample_table import UNPLACED, first_file
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError, listing
 from retinalab.imaging.appearance import looks_like_oct
@@ -39,10 +39,10 @@ class OwnData(RetinaData):
         modality: What the images are. By default they are fundus photographs, unless they look like OCT.
     """
 
-    registry = "own data"
-    keeps_split = True
+    id_namespace = "own data"
+    is_own = True
     tasks: ClassVar = {"label": LabelScheme.of("")}  # the data give the classes
-    source: Path  # the table or folder, for messages
+    source: Any  # the table or folder, for messages
 
     @checked
     def __init__(
@@ -86,8 +86,8 @@ class OwnData(RetinaData):
             rows = rows.assign(patient=rows.patient.mask(label_parsing.is_missing(rows.patient)).ffill().fillna(""))
         return rows
 
-    def interpret(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, LabelScheme]:
-        paths = rows.image.where(rows.image != "", rows.get("faf", ""))
+    def clean(self, rows: pd.DataFrame) -> pd.DataFrame:
+        paths = first_file(rows)
         self._ask_for_modality(paths[paths != ""])
         ids = patient_ids(rows.patient, self.source)
         rows = rows.assign(patient=without_eye(ids))
@@ -95,19 +95,18 @@ class OwnData(RetinaData):
             self.notes.append("The patient ids end in the eye. Those that differ only in it count as one patient.")
         if self.names_may_pair and not rows.patient[rows.patient != ""].duplicated().any():
             self._ask_for_pattern(paths[paths != ""], rows.label)
-        rows = self._with_missing_patients(rows, paths)
-        if self.reads_masks:
-            return rows, LabelScheme.of("")
+        return self._with_missing_patients(rows, paths)
+
+    def label_scheme(self, rows: pd.DataFrame) -> tuple[pd.Series, LabelScheme]:
         if self.classes:
-            named = labels.listed_classes(rows.label, self.classes, self.source)
-            return rows.assign(label=named), LabelScheme.of("", *self.classes)
+            return labels.listed_classes(rows.label, self.classes, self.source), LabelScheme.of("", *self.classes)
         scheme = labels.own_scheme(rows.label, self.source)
         if doubtful := labels.doubtful_labels(rows.label):
             self.questions.append(labels.relabel_question(rows.label, doubtful, self.relabel, self.source))
             scheme = labels.own_scheme(labels.relabelled(rows.label, doubtful, scheme.classes).dropna(), self.source)
         if self.order_matters and (question := labels.order_question(scheme)):
             self.questions.append(question)
-        return rows, scheme
+        return rows.label, scheme
 
     def known_classes(self, rows: pd.DataFrame) -> list[str]:
         return sorted(set(rows.label) - {""})

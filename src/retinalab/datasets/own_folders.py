@@ -29,7 +29,7 @@ class OwnFolders(OwnData):
 
     title = "class folders"
     expected = "CLASS/image.jpg or train/CLASS/image.jpg"
-    origin = "Put the images in a folder per class."
+    download = "Put the images in a folder per class."
 
     @checked
     def __init__(self, *, class_level: PositiveInt | None = None, **common: Any) -> None:

@@ -16,14 +16,15 @@ from retinalab.data.folders import FileTree, refuse_garbled, relative_ids, witho
 from retinalab.data.labels import class_names
 from retinalab.data.mask_values import MaskInventory, MaskValue, OwnMasks
 from retinalab.data.masks import LESIONS
-from retinalab.data.tables import read_sheet, unguard
+from retinalab.data.sample_table import MASK_COLUMNS, first_file
+from retinalab.data.tables import Columns, read_sheet, sheet_of, unguard
+from retinalab.datasets.base import RetinaData
 from retinalab.datasets.own_data import OwnData, split_by_folders
 from retinalab.errors import InputError, listing
-from retinalab.imaging.recipe import Geometry
-from retinalab.imaging.widefield import Widefield
 from retinalab.questions import Answer, Question
 from retinalab.settings import checked
-from retinalab.targets.label_scheme import LabelScheme
+from retinalab.targets.base import Target
+from retinalab.targets.masks import Masks
 
 log = logging.getLogger(__name__)
 _ANY_LESION = "lesion"
@@ -41,10 +42,9 @@ class OwnTable(OwnData):
 
     title = "your table"
     expected = "a CSV or Excel file"
-    origin = "Name the table with data.labels=FILE."
+    download = "Name the table with data.labels=FILE."
     headings: ClassVar = label_parsing.HEADINGS
     mask_tasks: tuple[str, ...] = (_ANY_LESION, *LESIONS)
-    file_columns: tuple[str, ...] = ("image",)
 
     @checked
     def __init__(
@@ -70,41 +70,34 @@ class OwnTable(OwnData):
         if self.mask_values and list(self.mask_values) != [_ANY_LESION]:
             self.mask_tasks = tuple(self.mask_values)
 
-    def choose_task(self, masks: bool, preferred: str | None = None) -> None:
-        if masks and len(self.mask_values) > 1 and not (self.task or preferred):
+    def default_kind(self) -> type[Target]:
+        return Masks if self.mask_values else super().default_kind()
+
+    def choose_task(self, kind: type[Target], preferred: str | None = None) -> str:
+        task = super().choose_task(kind, preferred)
+        if len(self.mask_values) > 1 and task in self.mask_values and not (self.task or preferred):
             choices = listing((f"data.task={name}" for name in self.mask_values), separator=" or ")
             raise InputError(f"data.mask_values has several structures, and a model marks one. Add {choices}.")
-        if self.mask_values and not masks:
-            raise InputError("data.mask_values is for a segmenter, and this model needs image labels. Leave it out.")
-        super().choose_task(masks, preferred)
+        return task
 
     def read(self, files: FileTree) -> pd.DataFrame:
-        self.title, self.source = f"Own data ({self.root.name})", self._table_path(files)
-        self.lookup = FileLookup(files)
-        self.written = self._read_columns()
-        self.candidates = {name: self.lookup.find(self.written[name]) for name in self._named_files}
-        rows = self.written.assign(label=class_names(self.written.label), mask="")
-        for name, found in self.candidates.items():
-            rows[name] = self.written[name].map(
-                {cell: paths[0] if len(paths) == 1 else "" for cell, paths in found.items()}
-            )
-        # An absent file's name still tells whose it is.
-        paths = self._main_file(rows).replace("", None).fillna(self._main_file(self.written).str.replace("\\", "/"))
-        return self.with_patients(rows, paths)
+        if self.mask_values:
+            raise InputError("data.mask_values is for a segmenter, and this model needs image labels. Leave it out.")
+        return self._read(files, "label")
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
-        return self.read(files)
+        return self._read(files, "mask")
 
     def name_forms(self, paths: pd.Series) -> list[pd.Series]:
         names = paths.str.rpartition("/")[2]
         below = pd.Series(relative_ids([path.lstrip("/") for path in paths]), paths.index)
         return [names.map(without_suffix), below, names, paths]
 
-    def filter_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return pd.concat([self.sheet.loc[rows.index], rows], axis=1)
+    def given_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return self.sheet.loc[rows.index]
 
-    def interpret(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, LabelScheme]:
-        written, main = self.written.loc[rows.index, self._named_files], self._main_file(rows)
+    def clean(self, rows: pd.DataFrame) -> pd.DataFrame:
+        written, main = self.written.loc[rows.index, self._named_files], first_file(rows)
         self._check_files(written, rows)
         absent = pd.Series("", rows.index)
         for name in reversed(self._named_files):
@@ -122,7 +115,7 @@ class OwnTable(OwnData):
             eye=self._eyes(rows.eye),
             **label_parsing.points(rows, self.source),
         )
-        return super().interpret(rows)
+        return super().clean(rows)
 
     def mask_rule(self, names: pd.Series, cache_dir: Path) -> OwnMasks:
         inventory = MaskInventory(names, self.root, chain(*self.mask_values.values()), cache_dir)
@@ -132,13 +125,24 @@ class OwnTable(OwnData):
             self.notes += inventory.notes(self.task)
         return rule
 
-    @property
-    def _named_files(self) -> list[str]:
-        return [*self.file_columns, *["mask"] * self.reads_masks]
+    def _read(self, files: FileTree, answer: str) -> pd.DataFrame:
+        """Return the rows with their files found. `answer` is the column that holds what is predicted."""
+        self._named_files = [role.name for role in self.geometry.roles] + [answer] * (answer in MASK_COLUMNS)
+        self.lookup = FileLookup(files)
+        self.written = self._read_columns(files, answer)
+        self.candidates = {name: self.lookup.find(self.written[name]) for name in self._named_files}
+        rows = self.written.assign(label=class_names(self.written.label), mask="")
+        for name, found in self.candidates.items():
+            rows[name] = self.written[name].map(
+                {cell: paths[0] if len(paths) == 1 else "" for cell, paths in found.items()}
+            )
+        # An absent file's name still tells whose it is.
+        paths = first_file(rows).replace("", None).fillna(first_file(self.written).str.replace("\\", "/"))
+        return self.with_patients(rows, paths)
 
-    def _main_file(self, table: pd.DataFrame) -> pd.Series:
-        first, last = (table[self.file_columns[place]] for place in (0, -1))
-        return first.where(first != "", last)
+    def _open(self, files: FileTree, expected: Columns) -> pd.DataFrame:
+        self.title, self.source = f"Own data ({self.root.name})", self._table_path(files)
+        return read_sheet(self.source, expected, self.encoding)
 
     def _table_path(self, files: FileTree) -> Path:
         if self.labels is not None:
@@ -147,31 +151,31 @@ class OwnTable(OwnData):
         tables = files.find(r"[^/]+\.(csv|tsv|xlsx?)")
         tables = [path for path in tables if not posixpath.dirname(path)] or tables
         if len(tables) > 1:
-            raise InputError(f"{self.root} holds several tables: {listing(tables)}. {self.origin}")
+            raise InputError(f"{self.root} holds several tables: {listing(tables)}. {self.download}")
         if not tables:
             raise self.not_found()
         return self.root / tables[0]
 
-    def _read_columns(self) -> pd.DataFrame:
+    def _read_columns(self, files: FileTree, answer: str) -> pd.DataFrame:
         """Return the table's columns under our names. Those that it lacks are empty."""
         usual = {name: headings.split(", ") for name, headings in self.headings.items()}
         expected = usual | {name: [heading] for name, heading in self.columns.items()}
-        self.sheet = read_sheet(self.source, expected, self.encoding)
+        self.sheet = self._open(files, expected)
         if self.sheet.empty:
             raise InputError(f"{self.source} has a header but no rows.")
         named = self.columns | ({"patient": NONE} if self.patient_pattern else {})
         finder = ColumnFinder(self.sheet, self.source, usual, named, questions=self.questions)
         finder.by_headings()
-        for name in ("image", "mask")[: 1 + self.reads_masks]:
+        for name in ("image", *(name for name in self._named_files if name in MASK_COLUMNS)):
             finder.files(name, self.lookup)
         finder.split()
         finder.eye()
-        if not self.reads_masks:
+        if answer not in self._named_files:
             finder.label(" To use its masks, choose a segmenter or, in an audit, add data.task=lesion.")
         finder.patient()
         used = ", ".join(f"'{column.name}' as {name}" for name, column in finder.found.items())
         if not self.questions:
-            log.info("Columns of %s: %s.", self.source.name, used)
+            log.info("Columns of %s: %s.", Path(self.source).name, used)
         table = pd.DataFrame({name: finder.found.get(name, "") for name in usual}, self.sheet.index)
         table = table[(table != "").any(axis=1)]
         self.sheet = self.sheet.loc[table.index]
@@ -192,7 +196,7 @@ class OwnTable(OwnData):
 
     def _check_files(self, written: pd.DataFrame, rows: pd.DataFrame) -> None:
         """Refuse rows that name no file, several files, or the file of another row."""
-        if (unnamed := self._main_file(written) == "").any():
+        if (unnamed := first_file(written) == "").any():
             raise InputError(f"{self.source}, row {unnamed.idxmax()} names no image. Fill it in, or delete the row.")
         for name, found in self.candidates.items():
             refuse_garbled(rows[name], self.root)
@@ -202,25 +206,39 @@ class OwnTable(OwnData):
                     f"{listing(found[unsure.iloc[0]])}. Give its folder and extension in the table, or a narrower "
                     f"data.root.{self._narrower_root(rows[name])}"
                 )
-        main = self._main_file(rows)
+        main = first_file(rows)
         if len(again := main[(main != "") & main.duplicated()]):
             same = main.index[main == again.iloc[0]]
             raise InputError(f"{self.source}, rows {listing(same)} all name {again.iloc[0]}. Keep one of them.")
-        if self.reads_masks and (itself := (rows["mask"] == main) & (main != "")).any():
+        if (itself := (rows["mask"] == main) & (main != "")).any():
             raise InputError(
                 f"{self.source}, row {itself.idxmax()}: the mask is the image itself. Give its folder too."
             )
 
 
-class WidefieldTable(OwnTable):
-    """A row per eye, with a pseudocolour file, an autofluorescence file or both."""
+class ListedTable(OwnTable):
+    """A table that is already in memory: a DataFrame, or the rows that a dataset class lists.
 
-    title = "the ultra-widefield table"
-    origin = "The study's data is private; list your own as patient,eye,label,rg,faf,disc_x,disc_y."
-    headings: ClassVar = label_parsing.WIDEFIELD_HEADINGS
-    file_columns = ("image", "faf")
-    mask_tasks = ()
+    Args:
+        listed: The DataFrame, or the dataset whose `read` returns it. Rows are counted from 0 in messages.
+    """
 
-    def __init__(self, *, widefield: Widefield, **common: Any) -> None:
+    def __init__(self, listed: pd.DataFrame | RetinaData, **common: Any) -> None:
         super().__init__(**common)
-        self.geometry = Geometry(widefield=widefield)
+        if self.labels or self.encoding:
+            raise InputError("data.labels and data.encoding are for a table in a file. Leave them out.")
+        self.listed = listed
+        if isinstance(listed, RetinaData):
+            self.title, self.download = listed.title, listed.download
+
+    def _open(self, files: FileTree, expected: Columns) -> pd.DataFrame:
+        if isinstance(table := self.listed, RetinaData):
+            self.source, table = f"{type(table).__name__}.read()", table.read(files)
+        else:
+            self.title, self.source = f"Own data ({self.root.name})", "DataFrame"
+        if not isinstance(table, pd.DataFrame):
+            raise InputError(f"{self.source} is a {type(table).__name__}. Return a pandas DataFrame.")
+        return sheet_of(table)
+
+    def _narrower_root(self, paths: pd.Series) -> str:
+        return ""

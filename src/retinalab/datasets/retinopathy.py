@@ -21,9 +21,11 @@ _MESSIDOR_ERRATA = {
 
 
 class Aptos(RetinaData):
+    """The training set of the APTOS 2019 Blindness Detection challenge."""
+
     title = "APTOS 2019"
     expected = "train.csv beside train_images/"
-    origin = "Download it from https://www.kaggle.com/c/aptos2019-blindness-detection."
+    download = "Download it from https://www.kaggle.com/c/aptos2019-blindness-detection."
     tasks: ClassVar = RETINOPATHY
 
     def read(self, files: FileTree) -> pd.DataFrame:
@@ -37,9 +39,11 @@ class Aptos(RetinaData):
 
 
 class Ddr(RetinaData):
+    """The DDR dataset (Li et al. 2019), with grades and lesion masks. Ungradable images are left out."""
+
     title = "DDR"
     expected = "DR_grading/train.txt or, for a segmenter, lesion_segmentation/"
-    origin = "Download it by the links at https://github.com/nkicsl/DDR-dataset."
+    download = "Download it by the links at https://github.com/nkicsl/DDR-dataset."
     tasks: ClassVar = RETINOPATHY
     mask_tasks = LESIONS
 
@@ -73,9 +77,11 @@ class Ddr(RetinaData):
 
 
 class Messidor(RetinaData):
+    """The MESSIDOR dataset (Decencière et al. 2014), with its published errata applied to the grades."""
+
     title = "MESSIDOR"
     expected = "Annotation_BaseNN.xls"
-    origin = "Request it at https://www.adcis.net/en/third-party/messidor/."
+    download = "Request it at https://www.adcis.net/en/third-party/messidor/."
     tasks: ClassVar = {
         "grade": LabelScheme.of(_MESSIDOR, "grade_0", "grade_1", "grade_2", "grade_3"),
         "referable": LabelScheme(_MESSIDOR, {"not_referable": (0, 1), "referable": (2, 3)}),
@@ -87,7 +93,7 @@ class Messidor(RetinaData):
         column = "Risk of macular edema" if self.task == "edema" else "Retinopathy grade"
         images = files.by_name(rf"Base\d\d/[^/]+{IMAGE}")
         parts = {}
-        # By base, because a sheet may lie both beside its folder and inside it.
+        # Keyed by the base's number, because a sheet may lie both beside its folder and inside it.
         for match in files.matches(r"Annotation.Base(\d\d)\.(?:xlsx?|csv)"):
             path = files.root / match.string
             table = read_table(path, {"image": ["Image name"], "grade": [column]})
@@ -102,9 +108,11 @@ class Messidor(RetinaData):
 
 
 class Messidor2(RetinaData):
+    """The Messidor-2 dataset, with the adjudicated grades of Krause et al. 2018."""
+
     title = "Messidor-2"
     expected = "messidor_data.csv"
-    origin = (
+    download = (
         "Request the images at https://www.adcis.net/en/third-party/messidor2/ and get the grades from "
         "https://www.kaggle.com/datasets/google-brain/messidor2-dr-grades."
     )

@@ -1,26 +1,26 @@
-"""Intervals from resampling patients, whose images are not independent of each other."""
-
-from collections.abc import Callable
+"""Bootstrap confidence intervals. Patients are resampled, as their images are not independent."""
 
 import numpy as np
 import pandas as pd
 
-from retinalab.targets.class_metrics import Scores, ratio
+from retinalab.targets.base import Scores, Target
+from retinalab.targets.class_metrics import ratio
 
 RESAMPLES = 1000
 _CHUNK = 500_000  # weights at a time, so that memory stays flat and the work stays in the CPU's cache
 
-# Takes one repeat's rows; returns a function from sample weights, (weightings, rows), to scores.
-MakeScorer = Callable[[pd.DataFrame], Callable[[np.ndarray], Scores]]
 
+def bootstrap(table: pd.DataFrame, target: Target, resamples: int = RESAMPLES) -> Scores:
+    """Score a predictions table, and then each bootstrap sample of its patients.
 
-def resampled(table: pd.DataFrame, make_scorer: MakeScorer, resamples: int = RESAMPLES) -> Scores:
-    """Each score on the table as it is, then on each resample. Repeats are scored one by one and averaged.
+    Repeats are scored one by one and averaged. Tables with the same patients get the same bootstrap samples, so
+    their scores can be compared pair by pair.
 
-    Tables with the same patients get the same resamples, so their scores can be compared pair by pair.
+    Returns:
+        For each metric, 1 + `resamples` values, of which the first is the point estimate.
     """
     patient, names = pd.factorize(table.patient, sort=True)
-    repeats = [(make_scorer(table.iloc[rows]), patient[rows]) for rows in table.groupby("repeat").indices.values()]
+    repeats = [(target.scorer(table.iloc[rows]), patient[rows]) for rows in table.groupby("repeat").indices.values()]
     random = np.random.default_rng(0)
     step = max(_CHUNK // len(patient), 1)
     parts = []
@@ -36,7 +36,7 @@ def resampled(table: pd.DataFrame, make_scorer: MakeScorer, resamples: int = RES
 
 
 def interval(values: np.ndarray) -> list[float] | None:
-    """The central 95% of one of `resampled`'s entries; None where it is mostly undefined."""
+    """Return the 95% percentile interval of a metric from `bootstrap`, or None if it is mostly undefined."""
     defined = values[1:][np.isfinite(values[1:])]
     if not np.isfinite(values[0]) or len(defined) <= len(values) / 2:
         return None

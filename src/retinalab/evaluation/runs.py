@@ -9,9 +9,10 @@ from typing import Any
 import pandas as pd
 
 from retinalab.errors import InputError, listing
-from retinalab.evaluation.predictions import read_predictions
 from retinalab.files import flattened
 from retinalab.run_files import read_config, read_record, read_run_table, reading
+from retinalab.targets.base import Target
+from retinalab.targets.kinds import target_of
 
 # Settings that change no result.
 INCIDENTAL = ("resume", "cache_dir", "data.root", "data.labels", "data.workers", "logger", "report.", "hydra")
@@ -19,17 +20,26 @@ INCIDENTAL = ("resume", "cache_dir", "data.root", "data.labels", "data.workers",
 
 @dataclass(frozen=True)
 class FinishedRun:
+    """The files of a run that a comparison needs."""
+
     name: str
     metrics: dict[str, Any]
     config: dict[str, Any]  # flattened
-    typed: dict[str, str]  # the overrides on its command line
+    typed: dict[str, str]  # the overrides given on its command line
     splits: pd.DataFrame
     test: pd.DataFrame
     validation: pd.DataFrame | None
 
+    @property
+    def target(self) -> Target:
+        """What the run predicts."""
+        return target_of(self.test, self.metrics["ordered"])
+
 
 def read_runs(paths: list[Path]) -> tuple[list[FinishedRun], list[str]]:
-    """The runs in or directly below these folders, and notes on what was left out."""
+    """Return the runs in or directly below these folders, and notes on what was left out."""
+    if not paths:
+        raise InputError("Name some runs, or a sweep.")
     folders = []
     for path in paths:
         found = [path / "config.yaml"] if (path / "config.yaml").exists() else list(path.glob("*/config.yaml"))
@@ -48,7 +58,7 @@ def read_runs(paths: list[Path]) -> tuple[list[FinishedRun], list[str]]:
 
 
 def differing_settings(runs: list[FinishedRun]) -> pd.DataFrame:
-    """A row per run: what was typed differently, and any other setting that it takes to tell the runs apart."""
+    """Return a row per run with the overrides that differ, and any other setting that tells the runs apart."""
     typed = {key for run in runs for key in run.typed} - {"model"}
     table = pd.DataFrame({"model": [run.metrics["model"] for run in runs]})
     for key in sorted(typed):
@@ -64,7 +74,7 @@ def _read(folder: Path, name: str) -> FinishedRun:
     config = flattened(read_config(folder))
     overrides = read_record(folder / "run.json", "overrides")["overrides"]
     metrics = read_record(folder / "metrics.json", "model", "method", "pooled", "folds")
-    test = read_predictions(folder / "predictions.csv")
+    test = read_run_table(folder / "predictions.csv")
     with reading(folder / "predictions.csv"):
         if len(test) != (scored := sum(fold["images"] for fold in metrics["folds"])):
             raise ValueError(f"it has {len(test)} rows, and the run scored {scored}")
@@ -77,19 +87,19 @@ def _read(folder: Path, name: str) -> FinishedRun:
         {key: value for key, value in typed.items() if not key.startswith(INCIDENTAL)},
         read_run_table(folder / "splits.csv"),
         test,
-        read_predictions(validation) if validation.exists() else None,
+        read_run_table(validation) if validation.exists() else None,
     )
 
 
 def _with_folds_joined(runs: list[FinishedRun]) -> list[FinishedRun]:
-    """Jobs that each ran other folds of one experiment become one run."""
+    """Merge the jobs that each ran different folds of one experiment into one run."""
     alike = defaultdict(list)
     for run in runs:  # the description of the data includes its fingerprint
         alike[run.metrics["method"]["Data"], str(_without_folds(run.config))].append(run)
     joined = []
     for group in alike.values():
         folds = [fold for run in group for fold in run.test.fold.unique()]
-        if len(group) == 1 or len(set(folds)) < len(folds):
+        if len(group) == 1 or len(set(folds)) < len(folds) or any(run.validation is None for run in group):
             joined += group
             continue
         tables = {name: pd.concat([getattr(run, name) for run in group]) for name in ("splits", "test", "validation")}

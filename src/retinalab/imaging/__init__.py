@@ -1,1 +1,1 @@
-"""Arrays in, arrays out."""
+"""Image reading and processing on arrays."""

@@ -1,4 +1,4 @@
-"""What kind of picture an image is, in a few numbers that differ little between cameras of one kind."""
+"""Summary statistics that tell kinds of image apart, and differ little between cameras of one kind."""
 
 from typing import NamedTuple
 

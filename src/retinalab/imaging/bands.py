@@ -1,4 +1,4 @@
-"""The IMF filter: keep a band of an image's modes."""
+"""The IMF filter, which keeps a range of an image's intrinsic mode functions (modes)."""
 
 import re
 from typing import Annotated, Literal
@@ -31,6 +31,8 @@ def _parse_band(band: object) -> object:
 
 @settings
 class ImfFilter:
+    """Keeps the modes from `band[0]` to `band[1]`, where 1 is the finest. A `band` of None disables it."""
+
     engine: Literal["fast", "pyemd"] = "fast"
     band: Annotated[tuple[int, int] | None, BeforeValidator(_parse_band)] = None
     working_size: Side | None = None
@@ -39,7 +41,7 @@ class ImfFilter:
         return decompose(channel.astype(np.float32), modes, inside, _ENGINES[self.engine])
 
     def keep_band(self, image: np.ndarray, inside: np.ndarray, size: int) -> np.ndarray:
-        """The band of each channel of a uint8 (height, width, channels) image, as int16 at `size`.
+        """Return the band of a uint8 (height, width, channels) image, as int16 (size, size, channels).
 
         It is zero where the image has too few modes, as a blank one does.
         """

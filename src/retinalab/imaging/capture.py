@@ -1,4 +1,4 @@
-"""One eye's files, and what can be found in a photograph before it is cropped."""
+"""What can be found in a photograph before it is cropped."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,26 +11,11 @@ from retinalab.errors import InputError
 from retinalab.imaging.disc import SEARCH_SIDE, locate_disc
 from retinalab.imaging.fov import field_of_view
 from retinalab.imaging.reading import ImageFile
+from retinalab.imaging.source import Point
+from retinalab.imaging.source import Source as Source  # the manual imports it from here
 from retinalab.imaging.window import Window
 
-Point = tuple[float, float]  # x and y, in the upright file's pixels
-
 OUTLINE_SIDE = 256  # enough to place the field's edge to a pixel of a 224 px crop
-
-
-@dataclass(frozen=True)
-class Source:
-    """The files and annotations of one sample. Only widefield data has `faf`, and may lack `image`."""
-
-    image: Path | None
-    faf: Path | None = None
-    eye: str | None = None  # left or right
-    disc: Point | None = None
-    faf_disc: Point | None = None
-
-    @property
-    def files(self) -> list[Path]:
-        return [path for path in (self.image, self.faf) if path is not None]
 
 
 @dataclass(frozen=True)
@@ -43,13 +28,15 @@ class View:
 
 
 class Photograph(ImageFile):
+    """An image file of a retina."""
+
     @cached_property
     def inside(self) -> np.ndarray:
         """The field of view, at a reduced size."""
         return field_of_view(self.overview(OUTLINE_SIDE))
 
     def disc(self, given: Point | None, *, widefield: bool = False, grey: bool = False) -> Point:
-        """The given disc centre, checked, or else the one that the locator finds."""
+        """Return the given disc centre after checking it, or else locate the disc."""
         if given is not None:
             row, column = np.floor(np.multiply(given[::-1], self.inside.shape) / (self.height, self.width)).astype(int)
             within = 0 <= row < self.inside.shape[0] and 0 <= column < self.inside.shape[1]
@@ -65,6 +52,7 @@ class Photograph(ImageFile):
         return (found.x + 0.5) * self.width / image.shape[1], (found.y + 0.5) * self.height / image.shape[0]
 
     def view(self, window: Window, size: int) -> View:
+        """Cut out a window, and resize it to `size` pixels a side."""
         return View(window.read(self, size), window.cut_mask(self.inside, size), window)
 
 

@@ -13,14 +13,14 @@ def grey(image: np.ndarray) -> np.ndarray:
 
 
 def stretch(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Min-max scaling by the field of view's own range, so that printed text does not set it."""
+    """Min-max scale an image by the range within the mask `inside`, so that printed text has no effect."""
     low, high = cv2.minMaxLoc(image.max(axis=2), inside.view(np.uint8))[:2]
     levels = (np.arange(256) - low) * (255 / max(high - low, 1))
     return cv2.LUT(image, levels.round().clip(0, 255).astype(np.uint8)).reshape(image.shape)
 
 
 def even_light(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """An RGB image's contrast with its surroundings, round mid-grey: the same under any exposure or colour cast."""
+    """Return an RGB image's local contrast, centred on mid-grey, which removes exposure and colour cast."""
     side = 96
     small = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
     core = cv2.resize(inside.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA) > 0.99
@@ -33,7 +33,7 @@ def even_light(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 
 def clahe(image: np.ndarray, clip: float, tiles: int = 8) -> np.ndarray:
-    """Contrast-limited adaptive histogram equalisation; of the lightness alone in a colour image."""
+    """Apply contrast-limited adaptive histogram equalisation (CLAHE); in colour, to the lightness only."""
     equalise = cv2.createCLAHE(clip, (tiles, tiles)).apply
     if image.shape[2] == 1:
         return equalise(image[..., 0])[..., None]

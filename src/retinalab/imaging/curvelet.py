@@ -11,8 +11,8 @@ from retinalab.errors import InputError
 from retinalab.imaging.curvelet_windows import Tiles, tiling
 
 
-class Band(nn.Module):
-    """The wedges of one scale whose coefficients share a shape.
+class Subband(nn.Module):
+    """Computes the wedges of one scale whose coefficients have the same shape.
 
     `scale` counts from 1, the coarsest. `angles` gives for each wedge the direction of the lines that it
     responds to, in radians in [0, pi), anticlockwise from horizontal as the image is displayed; it is empty
@@ -33,11 +33,11 @@ class Band(nn.Module):
         self.register_buffer("window", window, persistent=False)
 
     def forward(self, spectra: Tensor) -> Tensor:
-        """The output of `spectra_of` to coefficients (images, wedges, h, w, 2), real and imaginary."""
+        """Map the output of `flat_spectra` to real and imaginary coefficients, (images, wedges, h, w, 2)."""
         wrapped = spectra.index_select(1, self.index).mul_(self.window.to(spectra.dtype))
         wrapped = wrapped.reshape(-1, *self.shape, 2)
         if torch.compiler.is_exporting():
-            return _dft_by_products(wrapped[..., 0], wrapped[..., 1], sign=1)
+            return _matmul_dft(wrapped[..., 0], wrapped[..., 1], sign=1)
         return torch.view_as_real(torch.fft.ifft2(torch.view_as_complex(wrapped), norm="ortho"))
 
     def add_adjoint(self, spectra: Tensor, coefficients: Tensor) -> Tensor:
@@ -45,16 +45,16 @@ class Band(nn.Module):
         return spectra.index_add(1, self.index, wrapped * self.window.to(spectra.dtype))
 
 
-def spectra_of(images: Tensor) -> Tensor:
-    """Real (..., height, width) to a row per image, with real and imaginary parts interleaved."""
+def flat_spectra(images: Tensor) -> Tensor:
+    """Return the FFT of real (..., height, width) images: a row each, real and imaginary parts interleaved."""
     images = images.reshape(-1, *images.shape[-2:])
     if torch.compiler.is_exporting():
-        return _dft_by_products(images, torch.zeros_like(images), sign=-1).flatten(1)
+        return _matmul_dft(images, torch.zeros_like(images), sign=-1).flatten(1)
     return torch.view_as_real(torch.fft.fft2(images, norm="ortho")).flatten(1)
 
 
-def _dft_by_products(real: Tensor, imaginary: Tensor, sign: int) -> Tensor:
-    """The unitary 2-D DFT for exported graphs. ONNX Runtime's own is slow, and inexact at most lengths."""
+def _matmul_dft(real: Tensor, imaginary: Tensor, sign: int) -> Tensor:
+    """Compute the unitary 2-D DFT for export. ONNX Runtime's own is slow, and inexact at most lengths."""
     for n in (real.shape[-1], real.shape[-2]):
         matrix = np.exp(sign * 2j * np.pi * np.outer(range(n), range(n)) / n) / math.sqrt(n)
         cos, sin = real.new_tensor(matrix.real), real.new_tensor(matrix.imag)
@@ -63,7 +63,7 @@ def _dft_by_products(real: Tensor, imaginary: Tensor, sign: int) -> Tensor:
 
 
 class Curvelet(nn.Module):
-    """A tight frame for real images: it keeps their energy, and its adjoint inverts it.
+    """The curvelet transform of real images. It is a tight frame: it keeps energy, and its adjoint inverts it.
 
     `angles` is the number of wedges around the second scale; it doubles at the third, the fifth and so on.
     Opposite wedges of a real image are conjugate, so one of each pair is computed and carries the energy of
@@ -79,24 +79,24 @@ class Curvelet(nn.Module):
         if angles < 8 or angles % 4:
             raise InputError(f"Curvelet angles must be a multiple of 4, from 8 up, not {angles}. Try 16.")
         octaves = math.log2(min(height, width))
-        most = max(1, int(octaves))
+        max_scales = max(1, int(octaves))
         if scales is None:
             scales = max(1, math.ceil(octaves - 3))
-        if not 1 <= scales <= most:
-            raise InputError(f"Choose 1 to {most} curvelet scales for {height}x{width} images, not {scales}.")
+        if not 1 <= scales <= max_scales:
+            raise InputError(f"Choose 1 to {max_scales} curvelet scales for {height}x{width} images, not {scales}.")
         self.height, self.width, self.scales = height, width, scales
-        self.bands = [Band(tiles) for tiles in tiling(height, width, scales, angles)]
+        self.bands = [Subband(tiles) for tiles in tiling(height, width, scales, angles)]
         self._bands = nn.ModuleList(self.bands)  # so that the buffers follow the module to a device
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        """Real (..., height, width) to one complex (..., wedges, h, w) for each of `bands`."""
+        """Map real (..., height, width) images to a complex (..., wedges, h, w) tensor for each of `bands`."""
         if images.shape[-2:] != (self.height, self.width):
             raise ValueError(f"Expected (..., {self.height}, {self.width}), got {tuple(images.shape)}.")
-        spectra, leading = spectra_of(images), images.shape[:-2]
+        spectra, leading = flat_spectra(images), images.shape[:-2]
         return [torch.view_as_complex(band(spectra)).reshape(*leading, *band.shape) for band in self.bands]
 
     def inverse(self, coefficients: Sequence[Tensor]) -> Tensor:
-        """The real images (..., height, width) whose transform is nearest to the coefficients."""
+        """Return the real images (..., height, width) whose transform is nearest to the coefficients."""
         leading = coefficients[0].shape[:-3]
         spectra = coefficients[0].real.new_zeros(math.prod(leading), 2 * self.height * self.width)
         for band, values in zip(self.bands, coefficients, strict=True):

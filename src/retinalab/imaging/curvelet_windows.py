@@ -18,14 +18,14 @@ class Tiles:
 
 
 def tiling(height: int, width: int, scales: int, angles: int) -> Iterator[Tiles]:
-    """Windows whose squares, averaged over opposite frequencies, sum to one. Coarsest first."""
+    """Yield the windows, coarsest first. Their squares, averaged over opposite frequencies, sum to one."""
     rows, columns = np.meshgrid(np.fft.fftfreq(height), np.fft.fftfreq(width), indexing="ij")
     around = _perimeter(rows, columns)
     inner = np.zeros((height, width))
     for scale in range(1, scales + 1):
         # Each low-pass is flat up to `edge` cycles per pixel and gone by twice that.
         edge = 2.0 ** (scale + 1 - scales) / 6
-        outer = _fall(abs(rows) / edge - 1) * _fall(abs(columns) / edge - 1)
+        outer = _meyer_step(abs(rows) / edge - 1) * _meyer_step(abs(columns) / edge - 1)
         if scale == scales:
             outer = np.ones_like(outer)
         ring = np.sqrt(np.maximum(outer**2 - inner**2, 0))
@@ -39,25 +39,25 @@ def tiling(height: int, width: int, scales: int, angles: int) -> Iterator[Tiles]
         for start, radial_axis in ((-1, 1), (1, 0)):
             centres = start + step * (np.arange(per_cone) + 0.5)
             # The factor sqrt(2) stands in for the opposite wedge, which is this one's conjugate.
-            windows = [math.sqrt(2) * ring * _fall(abs((around - c + 4) % 8 - 4) / step) for c in centres]
+            windows = [math.sqrt(2) * ring * _meyer_step(abs((around - c + 4) % 8 - 4) / step) for c in centres]
             yield Tiles(scale, tuple(_angle(c) for c in centres), *_wrap(windows, radial_axis))
 
 
-def _fall(x: np.ndarray) -> np.ndarray:
-    """Meyer's smooth step from 1 at x <= 0 to 0 at x >= 1, with fall(x)^2 + fall(1 - x)^2 = 1."""
+def _meyer_step(x: np.ndarray) -> np.ndarray:
+    """Meyer's smooth step from 1 at x <= 0 to 0 at x >= 1, with f(x)^2 + f(1 - x)^2 = 1."""
     x = np.clip(1 - x, 0, 1)
     return np.sin(np.pi / 2 * x**4 * (35 - 84 * x + 70 * x**2 - 20 * x**3))
 
 
 def _perimeter(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Direction as the distance around the square of side 2, so that equal steps are equal shears."""
+    """Return each direction as a distance around the square of side 2, so that equal steps are equal shears."""
     radius = np.maximum(np.maximum(abs(rows), abs(columns)), np.finfo(float).tiny)
     y, x = rows / radius, columns / radius
     return np.select([x == 1, y == 1, x == -1], [y, 2 - x, 4 - y], 6 + x)
 
 
 def _angle(perimeter: float) -> float:
-    """The direction of the lines whose spectrum lies there, anticlockwise from horizontal."""
+    """Return the direction, anticlockwise from horizontal, of the lines whose spectrum lies at `perimeter`."""
     y, x = (perimeter, 1.0) if perimeter <= 1 else (1.0, 2 - perimeter)
     return math.atan2(x, y) % math.pi
 
@@ -90,7 +90,7 @@ def _wrap(windows: list[np.ndarray], radial_axis: int) -> tuple[np.ndarray, np.n
 
 
 def _fast_length(n: int) -> int:
-    """The next length with no prime factor above 5, on which the FFT is quick."""
+    """Return the next length with no prime factor above 5, on which the FFT is quick."""
     n = int(n)
     while pow(30, n.bit_length(), n):
         n += 1

@@ -1,10 +1,10 @@
-"""DICOM files: their pixels, and the patient and eye that their header names."""
+"""Reading of a DICOM file's pixels, and of the patient and eye in its header."""
 
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from retinalab.imaging.stored import StoredPixels, several_pictures
+from retinalab.imaging.stored import StoredPixels, multi_frame_error
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -22,7 +22,7 @@ class DicomDecoder:
         if "Rows" not in header:
             raise ValueError("it is a DICOM file without a picture")
         if (frames := int(header.get("NumberOfFrames") or 1)) > 1:
-            raise several_pictures(frames)
+            raise multi_frame_error(frames)
         self.size = int(header.Columns), int(header.Rows)
 
     def lossy(self) -> bool:
@@ -37,7 +37,7 @@ class DicomDecoder:
         from pydicom.pixels import apply_color_lut
 
         dataset = pydicom.dcmread(self.path)
-        values, white = dataset.pixel_array, _white(dataset)
+        values, white = dataset.pixel_array, _declared_white(dataset)
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
             values = apply_color_lut(values, dataset)
             white = None if values.itemsize > 1 else 255
@@ -45,19 +45,19 @@ class DicomDecoder:
 
 
 def is_dicom(path: Path) -> bool:
-    """Whether the file starts as a DICOM file does."""
+    """Return whether the file has the DICOM prefix."""
     with path.open("rb") as file:
         return file.read(132)[128:] == b"DICM"
 
 
 def is_dicom_image(path: Path) -> bool:
-    """Whether this is a DICOM picture, and not another file, a DICOMDIR or a report."""
+    """Return whether this is a DICOM image, and not another file, a DICOMDIR or a report."""
     try:
         if path.name.upper() == "DICOMDIR" or not path.is_file() or not is_dicom(path):
             return False
     except OSError:
         return False
-    with suppress(Exception):  # a damaged file counts as a picture, so that reading it reports the damage
+    with suppress(Exception):  # a damaged file counts as an image, so that reading it reports the damage
         return "Rows" in _header(path)
     return True
 
@@ -86,8 +86,8 @@ def _header(path: Path) -> "Dataset":
     return pydicom.dcmread(path, stop_before_pixels=True)
 
 
-def _white(dataset: "Dataset") -> int | None:
-    """The largest possible value. Many writers put 16 in Bits Stored whatever the depth, so that declares nothing."""
+def _declared_white(dataset: "Dataset") -> int | None:
+    """Return the largest possible value, if declared. Many writers set Bits Stored to 16 whatever the depth."""
     bits = int(dataset.get("BitsStored") or 16)
     if bits < 16:
         return 2**bits - 1

@@ -1,7 +1,7 @@
-"""Finding the optic disc.
+"""Optic disc localisation.
 
 No single cue is safe: exudates and reflections are bright too, and vessels also meet at forks. The disc is
-the one place that is bright, crossed by thick vessels, and pointed at by the vessels round it.
+the one place that is bright, crossed by thick vessels, and pointed at by the vessels around it.
 """
 
 from typing import NamedTuple
@@ -12,13 +12,13 @@ import numpy as np
 SEARCH_SIDE = 350
 """The least short side, in pixels, at which to decode an image for `locate_disc`."""
 
-# A disc's radius as a share of the field's width: in a 45 degree photograph, and in an Optos frame.
-_TYPICAL = 0.075
-_TYPICAL_WIDEFIELD = 0.021
+# A disc's radius as a fraction of the field's width: in a 45 degree photograph, and in an Optos frame.
+_RADIUS_FRACTION = 0.075
+_RADIUS_FRACTION_WIDEFIELD = 0.021
 # That radius in pixels at the working scale, where the main vessels are two or three pixels wide.
 _RADIUS = 18
 _RADIUS_WIDEFIELD = 10
-_DARK = 20  # grey levels added before taking ratios, so that noise in shadows stays small
+_RATIO_OFFSET = 20  # grey levels added before taking ratios, so that noise in shadows stays small
 
 
 class Disc(NamedTuple):
@@ -32,12 +32,12 @@ class Disc(NamedTuple):
 def locate_disc(image: np.ndarray, inside: np.ndarray, *, widefield: bool = False) -> Disc:
     """Locate the disc in a whole uint8 RGB (H, W, 3) or grey (H, W) frame whose field of view is `inside`.
 
-    There is always an answer: the best guess if no disc is visible, the field's centre if nothing is.
+    If no disc is visible, the result is the best candidate; for a blank image, it is the field's centre.
     """
     if not inside.any():
         inside = np.ones_like(inside)
     left, top, width, height = cv2.boundingRect(inside.astype(np.uint8))
-    typical = max(width, height) * (_TYPICAL_WIDEFIELD if widefield else _TYPICAL)
+    typical = max(width, height) * (_RADIUS_FRACTION_WIDEFIELD if widefield else _RADIUS_FRACTION)
     fallback = Disc(left + (width - 1) / 2, top + (height - 1) / 2, typical)
     radius = _RADIUS_WIDEFIELD if widefield else _RADIUS
     # Even sides let the search run at exactly half this size.
@@ -54,11 +54,11 @@ def locate_disc(image: np.ndarray, inside: np.ndarray, *, widefield: bool = Fals
     if not field.any() or np.ptp(green[field]) == np.ptp(red[field]) == 0:
         return fallback
     grey = bool(cv2.absdiff(red, green).mean() < 1)
-    red, green = _extend(red, field), _extend(green, field)
-    vessels = _vessels(green, field, radius)
+    red, green = _fill_surround(red, field), _fill_surround(green, field)
+    vessels = _vessel_orientation(green, field, radius)
     if grey:
         # An angiogram's vessels are bright. Flecks and exudates are too, but they point nowhere.
-        inverted = _vessels(255 - green, field, radius)
+        inverted = _vessel_orientation(255 - green, field, radius)
         if _convergence(inverted, radius).max() > _convergence(vessels, radius).max():
             red, green, vessels = 255 - red, 255 - green, inverted
 
@@ -74,10 +74,10 @@ def _resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Resize without aliasing; halving is several times faster than averaging by an arbitrary factor."""
     while image.shape[1] >= 4 * size[0]:
         image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
-    return _half(cv2.resize(image, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_LINEAR))
+    return _halve(cv2.resize(image, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_LINEAR))
 
 
-def _half(image: np.ndarray) -> np.ndarray:
+def _halve(image: np.ndarray) -> np.ndarray:
     return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
@@ -89,8 +89,8 @@ def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(image.astype(np.float32, copy=False), (0, 0), sigma)
 
 
-def _extend(channel: np.ndarray, field: np.ndarray) -> np.ndarray:
-    """Continue the field's shade over the surround, so that no filter responds to the border."""
+def _fill_surround(channel: np.ndarray, field: np.ndarray) -> np.ndarray:
+    """Extrapolate the field's brightness over the surround, so that no filter responds to the border."""
     window = (15, 15)
     weight = field.astype(np.float32)
     shade = (cv2.blur(channel * weight, window) + 1e-3 * float(channel[field].mean())) / (
@@ -99,24 +99,24 @@ def _extend(channel: np.ndarray, field: np.ndarray) -> np.ndarray:
     return np.where(field, channel, cv2.convertScaleAbs(shade))
 
 
-def _vessels(green: np.ndarray, field: np.ndarray, radius: int) -> np.ndarray:
+def _vessel_orientation(green: np.ndarray, field: np.ndarray, radius: int) -> np.ndarray:
     """Return the strength of dark lines times the cosine and sine of twice their direction, at half size."""
     # A closing alone would also fill the gaps between exudates, which are no darker than the median.
     closed = cv2.morphologyEx(green, cv2.MORPH_CLOSE, _round_kernel(radius // 4))
     background = np.minimum(closed, cv2.medianBlur(green, radius | 1))
-    depth = _blur(cv2.subtract(background, green) / (background + np.float32(_DARK)), 0.8)
+    depth = _blur(cv2.subtract(background, green) / (background + np.float32(_RATIO_OFFSET)), 0.8)
     dx, dy = cv2.Sobel(depth, -1, 1, 0), cv2.Sobel(depth, -1, 0, 1)
     # In the structure tensor, spots such as haemorrhages cancel out and lines add up.
-    cos, sin = (_blur(_half(term * field), radius / 14) for term in (dy * dy - dx * dx, -2 * dx * dy))
+    cos, sin = (_blur(_halve(term * field), radius / 14) for term in (dy * dy - dx * dx, -2 * dx * dy))
     energy = np.sqrt(cos * cos + sin * sin) + 1e-12
-    # Saturating keeps one black lash or scar from outvoting many vessels.
+    # Saturation keeps one black lash or scar from outweighing many vessels.
     strength = np.sqrt(energy)
     gain = np.tanh(strength / (4 * strength.mean())) / energy
     return np.stack([cos, sin]) * gain
 
 
 def _convergence(vessels: np.ndarray, radius: int) -> np.ndarray:
-    """Return how much the lines within a few disc radii of each pixel point at it rather than pass it by."""
+    """Return how strongly the vessels within a few disc radii of each pixel converge on it."""
     reach = 2 * radius  # four radii at half size
     y, x = np.mgrid[-2 * reach : 2 * reach + 1, -2 * reach : 2 * reach + 1]
     squared = x * x + y * y
@@ -130,16 +130,16 @@ def _convergence(vessels: np.ndarray, radius: int) -> np.ndarray:
 
 
 def _brightness(channel: np.ndarray, radius: float) -> np.ndarray:
-    """Return how much brighter a disc-sized patch is than what lies round it, at half size."""
+    """Return how much brighter a disc-sized patch is than its surroundings, at half size."""
     # The median removes vessels and small exudates, and the logarithm uneven lighting.
-    level = np.log(cv2.medianBlur(_half(channel), int(radius) | 1) + np.float32(_DARK))
+    level = np.log(cv2.medianBlur(_halve(channel), int(radius) | 1) + np.float32(_RATIO_OFFSET))
     return _blur(level, radius / 2) - _blur(level, 1.5 * radius)
 
 
 def _search(
     red: np.ndarray, green: np.ndarray, vessels: np.ndarray, field: np.ndarray, grey: bool, widefield: bool
 ) -> list[int]:
-    """Return the (x, y) at which the cues, each in units of its own spread, add up to the most."""
+    """Return the (x, y) that maximises the sum of the cues' z-scores."""
     radius = _RADIUS_WIDEFIELD if widefield else _RADIUS
     half = radius / 2
     cues = [
@@ -152,7 +152,7 @@ def _search(
     elif not widefield:
         # A grey disc is bright in red-free light, but dark in autofluorescence.
         cues.append(np.abs(_brightness(green, half)))
-    valid = _half(field.view(np.uint8) * 255) > 0
+    valid = _halve(field.view(np.uint8) * 255) > 0
     score = np.sum([(cue - cue[valid].mean()) / (cue[valid].std() + 1e-6) for cue in cues], axis=0)
     if widefield:
         # Lids and lashes fill the margins, which a disc does not reach even when the gaze is steered.

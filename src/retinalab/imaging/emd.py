@@ -9,25 +9,26 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from retinalab.imaging.surround import fill_surround, inside_dark_surround, without_rim
+from retinalab.imaging.surround import erode_rim, fill_surround, inside_dark_surround
 
-# Takes a float32 image, the mask of its real pixels and the most modes wanted; returns them, finest first.
+# Takes a float32 image, the mask of its real pixels and the maximum number of modes; returns them, finest first.
 Engine = Callable[[np.ndarray, np.ndarray, int], list[np.ndarray]]
 
 _MAX_SIFTS = 3
-_SETTLED = 0.05  # sifting stops when the envelopes' mean is this share of the mode, in RMS
+_SIFT_TOLERANCE = 0.05  # sifting stops when the envelopes' mean is this fraction of the mode, in RMS
 _LINES = 28  # rows and columns on which the spacing is measured
 # The mean spacing more than doubles with each mode and leaves only illumination by the third.
-# The least spacing grows slowly; a low quantile is the same without hanging on a single pair of extrema.
+# The minimum grows slowly, and a low quantile is like it but does not depend on a single pair of extrema.
 _SPACING_QUANTILE = 0.02
-_RIPPLE = 0.1  # swings below this share of the RMS swing are left over from the last mode
+_RIPPLE = 0.1  # amplitudes below this fraction of their RMS are left over from the last mode
 
 
-def sift_modes(image: np.ndarray, inside: np.ndarray, most: int) -> list[np.ndarray]:
+def sift_modes(image: np.ndarray, inside: np.ndarray, max_modes: int) -> list[np.ndarray]:
+    """Extract up to `max_modes` modes by sifting, finest first. This is the default `Engine`."""
     modes: list[np.ndarray] = []
     residue, window = image, 1
     tolerance = 1e-6 * float(np.abs(image).max())
-    while len(modes) < most:
+    while len(modes) < max_modes:
         # Within a window of the frame, the last mode's envelopes leave extrema that the image does not have.
         core = np.s_[window:-window, window:-window]
         period = _short_period(residue[core], inside[core], tolerance) or _short_period(residue, inside, tolerance)
@@ -42,17 +43,23 @@ def sift_modes(image: np.ndarray, inside: np.ndarray, most: int) -> list[np.ndar
 def decompose(
     image: np.ndarray, modes: int = 5, inside: np.ndarray | None = None, engine: Engine = sift_modes
 ) -> np.ndarray:
-    """Split a 2-D image into `modes` modes, finest first, and the residue, stacked on a first axis.
+    """Split an image into intrinsic mode functions (modes) and a residue, which sum to the image.
 
-    The layers sum to the image. There are fewer modes if the image runs out of extrema. `inside` marks the
-    field of view, beyond which the modes are zero; by default a dark surround is looked for.
+    Args:
+        image: (height, width) finite values.
+        modes: How many to extract. There are fewer if the image runs out of extrema.
+        inside: The field-of-view mask, outside which modes are zero. By default it is detected.
+        engine: The function that extracts the modes.
+
+    Returns:
+        (modes + 1, height, width): the modes, finest first, then the residue.
     """
     image = np.asarray(image)
     if image.ndim != 2 or image.size == 0 or not np.isfinite(image).all():
         raise ValueError(f"decompose takes a 2-D array of finite numbers; this one has shape {image.shape}")
     image = image.astype(np.result_type(image, np.float32), copy=False)
     work = np.ascontiguousarray(image, np.float32)
-    inside = without_rim(inside_dark_surround(work) if inside is None else inside)
+    inside = erode_rim(inside_dark_surround(work) if inside is None else inside)
     found = engine(fill_surround(work, inside), inside, modes)
     layers = np.empty((len(found) + 1, *image.shape), image.dtype)
     weight, layers[-1] = inside.astype(np.float32), image
@@ -68,27 +75,27 @@ def _sift(mode: np.ndarray, window: int) -> np.ndarray:
         envelopes = cv2.addWeighted(cv2.dilate(mode, square), 0.5, cv2.erode(mode, square), 0.5, 0)
         mean = cv2.blur(envelopes, (window, window))
         mode = mode - mean
-        if cv2.norm(mean) <= _SETTLED * cv2.norm(mode):
+        if cv2.norm(mean) <= _SIFT_TOLERANCE * cv2.norm(mode):
             break
     return mode
 
 
 def _short_period(image: np.ndarray, inside: np.ndarray, tolerance: float) -> int | None:
-    """A short distance between like extrema along rows and columns, or None if nothing oscillates.
+    """Return a low quantile of the oscillation periods along rows and columns, or None if there are none.
 
     Lines are used because a ridge, such as a vessel or a plane wave, has no isolated 2-D extremum.
     """
     along = (_oscillations(image, inside, tolerance), _oscillations(image.T, inside.T, tolerance))
-    periods, swings = (np.concatenate(parts) for parts in zip(*along, strict=True))
+    periods, amplitudes = (np.concatenate(parts) for parts in zip(*along, strict=True))
     if not len(periods):
         return None
-    periods = periods[swings >= _RIPPLE * cv2.norm(swings) / len(swings) ** 0.5]
+    periods = periods[amplitudes >= _RIPPLE * cv2.norm(amplitudes) / len(amplitudes) ** 0.5]
     rank = round(_SPACING_QUANTILE * (len(periods) - 1))
     return int(np.partition(periods, rank)[rank])
 
 
 def _oscillations(image: np.ndarray, inside: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-    """The length and the smaller swing of each full oscillation on a sample of the rows."""
+    """Return the period and the smaller amplitude of each full oscillation on a sample of the rows."""
     step = max(len(image) // _LINES, 1)
     lines, real = (np.ascontiguousarray(each[step // 2 :: step]) for each in (image, inside))
     if lines.size == 0:
@@ -98,10 +105,10 @@ def _oscillations(image: np.ndarray, inside: np.ndarray, tolerance: float) -> tu
     slopes = values[1:] - values[:-1]
     counted = (np.abs(slopes) > tolerance) & known[1:] & known[:-1]
     counted[lines.shape[1] - 1 :: lines.shape[1]] = False
-    places = np.flatnonzero(counted)
-    rising, row = slopes[places] > 0, places // lines.shape[1]
+    positions = np.flatnonzero(counted)
+    rising, row = slopes[positions] > 0, positions // lines.shape[1]
     turns = np.flatnonzero((rising[1:] != rising[:-1]) & (row[1:] == row[:-1])) + 1
-    places, row = places[turns], row[turns]
-    swings = np.abs(np.diff(values[places]))
+    positions, row = positions[turns], row[turns]
+    amplitudes = np.abs(np.diff(values[positions]))
     same_line = row[2:] == row[:-2]
-    return (places[2:] - places[:-2])[same_line], np.minimum(swings[1:], swings[:-1])[same_line]
+    return (positions[2:] - positions[:-2])[same_line], np.minimum(amplitudes[1:], amplitudes[:-1])[same_line]

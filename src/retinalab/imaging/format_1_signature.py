@@ -7,9 +7,11 @@ from retinalab.imaging.capture import OUTLINE_SIDE, Photograph
 from retinalab.imaging.window import Window
 
 SIDE = 32
-_SAME = 0.8  # signatures of resized copies correlate by about 0.95, and those of different fundi by under 0.7
+_MIN_CORRELATION = (
+    0.8  # signatures of resized copies correlate by about 0.95, and those of different fundi by under 0.7
+)
 _LAYERED = 0.35  # the energy of horizontal over that of vertical differences, below which an image is a B-scan
-_SAME_ALONG_LAYERS = 0.75
+_MIN_CORRELATION_ALONG_LAYERS = 0.75
 _BLOCK = 2048
 
 
@@ -32,10 +34,10 @@ def format_1_copies_among(signatures: np.ndarray, known: np.ndarray) -> np.ndarr
         theirs, theirs_along, theirs_layered = _features(block)
         for start in range(0, len(signatures), _BLOCK):
             ours, along, layered = _features(signatures[start : start + _BLOCK])
-            alike = ours @ theirs.T > _SAME
+            alike = ours @ theirs.T > _MIN_CORRELATION
             # The layers of different B-scans lie alike, so these must also agree in what varies along the layers.
             alike[np.ix_(layered, theirs_layered)] &= (
-                along[layered] @ theirs_along[theirs_layered].T > _SAME_ALONG_LAYERS
+                along[layered] @ theirs_along[theirs_layered].T > _MIN_CORRELATION_ALONG_LAYERS
             )
             found[start : start + _BLOCK] |= alike.any(axis=1)
     return found
@@ -45,9 +47,13 @@ def _features(signatures: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     """Return the signatures and their horizontal differences as unit vectors, and which of them show layers."""
     images = signatures.astype(np.float32).reshape(-1, SIDE, SIDE)
     along, across = np.diff(images, axis=2), np.diff(images, axis=1)
-    return _unit(images), _unit(along), (along**2).sum(axis=(1, 2)) < _LAYERED * (across**2).sum(axis=(1, 2))
+    return (
+        _unit_vectors(images),
+        _unit_vectors(along),
+        (along**2).sum(axis=(1, 2)) < _LAYERED * (across**2).sum(axis=(1, 2)),
+    )
 
 
-def _unit(images: np.ndarray) -> np.ndarray:
+def _unit_vectors(images: np.ndarray) -> np.ndarray:
     vectors = images.reshape(len(images), -1)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)

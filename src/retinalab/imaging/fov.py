@@ -1,4 +1,4 @@
-"""The field of view: the part of the frame that shows the eye.
+"""Detection of the field of view, the part of the frame that shows the eye.
 
 A thumbnail gives the surround's colour and a rough outline. Rays across that outline then find the edge in
 the full image, so the cost barely grows with its size.
@@ -13,13 +13,13 @@ _THUMBNAIL = 160  # long side, in pixels
 _NOISE = 4  # grey levels by which sensor noise and JPEG move a flat surround
 _BLACK = 12  # a surround up to this level cannot be mistaken for retina
 _WHITE = 200
-_ON_OUTLINE = 0.008  # how far an edge may lie from a fitted ellipse, as a share of its radius
+_ELLIPSE_TOLERANCE = 0.008  # how far an edge may lie from a fitted ellipse, as a fraction of its radius
 
 _CORNERS = list(product((slice(0, 3), slice(-3, None)), repeat=2))
 _ANGLES = np.linspace(0, 2 * np.pi, 240, endpoint=False)
 _RAYS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
 # Where a ray is sampled, in rough radii: mostly inwards, since glare and notches swell the rough outline.
-_STOPS = np.linspace(0.84, 1.05, 64, dtype=np.float32)
+_SAMPLE_RADII = np.linspace(0.84, 1.05, 64, dtype=np.float32)
 
 
 def field_of_view(image: np.ndarray) -> np.ndarray:
@@ -38,7 +38,7 @@ def field_of_view(image: np.ndarray) -> np.ndarray:
 
 
 def _inside_black_ring(image: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
-    """Where a white surround lies round the camera's own black one, return the field within that."""
+    """Return the field within the camera's black surround, if a white surround encloses that; otherwise None."""
     if image[[0, 0, -1, -1], [0, -1, 0, -1]].reshape(4, -1).min(axis=1).sum() < 3 * _WHITE:
         return None
     step = np.ones((max(mask.shape) // 200 * 2 + 3,) * 2, np.uint8)
@@ -50,11 +50,11 @@ def _inside_black_ring(image: np.ndarray, mask: np.ndarray) -> np.ndarray | None
 
 
 def _outline(image: np.ndarray) -> np.ndarray | None:
-    """Return (x, y) points round the field, some perhaps beyond the frame, or None without a surround."""
+    """Return (x, y) points around the field, some perhaps beyond the frame, or None without a surround."""
     size = np.array(image.shape[1::-1])
     small_size = np.maximum(np.rint(size * _THUMBNAIL / size.max()), 16).astype(int)
     small = cv2.resize(image, small_size.tolist(), interpolation=cv2.INTER_LINEAR)
-    surround = _surround(small)
+    surround = _surround_colour(small)
     if surround is None:
         return None
     hull = _rough_hull(cv2.medianBlur(_contrast(small, surround), 3))
@@ -64,11 +64,11 @@ def _outline(image: np.ndarray) -> np.ndarray | None:
     hull = (hull + 0.5) * cell - 0.5
     moments = cv2.moments(hull.astype(np.float32))
     centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
-    rough = _reach(hull - centre) + cell.max() / 2
+    rough = _ray_lengths(hull - centre) + cell.max() / 2
     at_frame = (np.abs(centre + rough[:, None] * _RAYS - (size - 1) / 2) > (size - cell) / 2).any(axis=1)
 
     edge, sharp = _edges(image, surround, centre, rough)
-    # Smooth grey retina can pass for a grey surround, but only an aperture ends in a step.
+    # Smooth grey retina can pass for a grey surround, but only an aperture has a sharp edge.
     if surround.max() > _BLACK and sharp[~at_frame].sum() <= 0.6 * (~at_frame).sum():
         return None
     ellipse = _fit_ellipse(edge, sharp)
@@ -76,13 +76,13 @@ def _outline(image: np.ndarray) -> np.ndarray | None:
         radii = np.where(sharp, edge, rough + at_frame * 2 * cell.max())
     else:
         # A sharp edge well inside the ellipse is a real cut, such as a black bar across the top.
-        radii = np.where(sharp & (edge < ellipse * (1 - _ON_OUTLINE)), edge, ellipse)
+        radii = np.where(sharp & (edge < ellipse * (1 - _ELLIPSE_TOLERANCE)), edge, ellipse)
     # Filling a polygon includes the pixels that its outline passes through.
     return centre + (radii[:, None] - 0.5) * _RAYS
 
 
-def _surround(small: np.ndarray) -> np.ndarray | None:
-    """Return the colourless shade that two corners share; the others may hold text, or the field itself."""
+def _surround_colour(small: np.ndarray) -> np.ndarray | None:
+    """Return the neutral colour that two corners share, or None. The others may hold text or the field itself."""
     patches = np.stack([small[corner].reshape(9, -1) for corner in _CORNERS])
     corners = np.sort(patches, axis=1)[:, 4].tolist()
     neutral = sorted((colour for colour in corners if max(colour) - min(colour) <= 2 * _NOISE), key=sum)
@@ -102,7 +102,7 @@ def _contrast(pixels: np.ndarray, surround: np.ndarray) -> np.ndarray:
 
 def _rough_hull(contrast: np.ndarray) -> np.ndarray | None:
     """Return the convex hull of the large regions that differ from the surround."""
-    # The second quietest corner is surround, as two of them must be.
+    # At least two corners are surround, so the second lowest contrast is the noise floor.
     floor = sorted(int(contrast[corner].max()) for corner in _CORNERS)[1] + _NOISE // 2
     lit = contrast[contrast > floor]
     if not lit.size:
@@ -120,7 +120,7 @@ def _rough_hull(contrast: np.ndarray) -> np.ndarray | None:
     return cv2.convexHull(np.concatenate(parts))[:, 0]
 
 
-def _reach(polygon: np.ndarray) -> np.ndarray:
+def _ray_lengths(polygon: np.ndarray) -> np.ndarray:
     """Return how far each ray runs from the origin before it leaves a convex polygon."""
     normals = (np.roll(polygon, -1, axis=0) - polygon)[:, ::-1] * (1, -1)
     normals /= (normals * polygon).sum(axis=1, keepdims=True)
@@ -132,7 +132,7 @@ def _edges(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the radius of the strongest step on each ray, and whether it is a step down to the surround."""
     ends = (rough[:, None] * _RAYS).astype(np.float32)
-    x, y = (ends[:, axis, None] * _STOPS + float(centre[axis]) for axis in (0, 1))
+    x, y = (ends[:, axis, None] * _SAMPLE_RADII + float(centre[axis]) for axis in (0, 1))
     samples = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     profiles = cv2.blur(_contrast(samples, surround).astype(np.float32), (3, 1))
     span = 8
@@ -140,13 +140,13 @@ def _edges(
     # Dividing by what remains outside favours the aperture's edge over that of a bright rim within it.
     start = ((inner - outer) / (outer + 4 * _NOISE)).argmax(axis=1)
     start = np.maximum(start - 1, 0)
-    window = np.minimum(start[:, None] + np.arange(span + 1), len(_STOPS) - 1)
+    window = np.minimum(start[:, None] + np.arange(span + 1), len(_SAMPLE_RADII) - 1)
     step = profiles[np.arange(len(_RAYS))[:, None], window]
     # The middle of the fall is the one place that blur and rescaling do not move.
     fall = np.maximum(step[:, :-1] - step[:, 1:], 0) ** 2 + 1e-6
     middle = start + fall @ (np.arange(span) + 0.5) / fall.sum(axis=1)
     sharp = step.max(axis=1) > 2 * step[:, -1] + 1.5 * _NOISE
-    return rough * (_STOPS[0] + middle * (_STOPS[1] - _STOPS[0])), sharp
+    return rough * (_SAMPLE_RADII[0] + middle * (_SAMPLE_RADII[1] - _SAMPLE_RADII[0])), sharp
 
 
 def _fit_ellipse(edge: np.ndarray, sharp: np.ndarray) -> np.ndarray | None:
@@ -167,7 +167,7 @@ def _fit_ellipse(edge: np.ndarray, sharp: np.ndarray) -> np.ndarray | None:
     picks = ((np.arange(17)[:, None, None] / 17 + spreads).reshape(-1, 4) * count).astype(int) % count
     candidates = _solve(terms[picks])
     # The left side of the equation changes twice as fast as the radius.
-    tolerance = 2 * _ON_OUTLINE
+    tolerance = 2 * _ELLIPSE_TOLERANCE
     conic = candidates[np.minimum(np.abs(candidates @ terms.T - 1), tolerance).sum(axis=1).argmin()]
     for _ in range(2):
         conic = _solve(terms[np.abs(terms @ conic - 1) < tolerance])

@@ -1,7 +1,6 @@
-"""What a model's training images were like, and whether a new image is like them.
+"""A summary of a model's training images, used to flag out-of-distribution inputs.
 
-A model gives any picture a confident answer. Its profile notices a picture of another kind: another modality or
-framing. It does not notice another camera or population, for which there is `retinalab evaluate`.
+It detects another modality or framing. It does not detect another camera or population: use `retinalab evaluate`.
 """
 
 from collections import Counter
@@ -17,7 +16,7 @@ from retinalab.imaging.retina_check import is_empty
 
 
 class _Check(NamedTuple):
-    margin: float  # by which an image may pass the training images' range
+    margin: float  # by which an image may exceed the training images' range
     if_below: str
     if_above: str
 
@@ -40,8 +39,8 @@ _SCANS = _COLOUR | {
     "brightness": _Check(70, "it is far darker", "it is far brighter"),
 }
 _CHECKS = _FUNDUS | _SCANS
-_TRIMMED = 0.005  # of the images at each end, so that a stray file does not widen a range
-_WIDENED = 0.2  # of a range, at each end: where the training images vary, so will new ones
+_TRIM_FRACTION = 0.005  # of the images at each end, so that a stray file does not widen a range
+_SLACK_FRACTION = 0.2  # of a range, at each end: where the training images vary, so will new ones
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class ImageProfile:
 
     Attributes:
         ranges: The lowest and highest usual value of some fields of `Appearance`.
-        waived: The fixed rules of `why_no_retina` that training images broke too; `any` stands for all of them.
+        waived: The fixed rules of `why_no_retina` that training images also failed; `any` stands for all of them.
     """
 
     ranges: dict[str, list[float]]
@@ -62,14 +61,14 @@ class ImageProfile:
 
         Args:
             appearances: (images, fields), each image's `Appearance`.
-            objections: For each image what `why_no_retina` said, or an empty text.
-            geometry: What the dataset's files show, which decides the measurements that mean something.
+            objections: For each image the result of `why_no_retina`, or an empty string.
+            geometry: What the dataset's files show, which decides the measurements that apply.
         """
         shown = np.array([not is_empty(objection) for objection in objections])
         shown |= not shown.any()
         # Lids and lashes make the outline of an ultra-widefield image vary too much to judge by.
         checks = _COLOUR if geometry.widefield else _FUNDUS if geometry.modality == "fundus" else _SCANS
-        ends = np.quantile(appearances[shown], [_TRIMMED, 1 - _TRIMMED], axis=0).astype(float).round(2)
+        ends = np.quantile(appearances[shown], [_TRIM_FRACTION, 1 - _TRIM_FRACTION], axis=0).astype(float).round(2)
         ranges = {name: ends[:, Appearance._fields.index(name)].tolist() for name in checks}
         counts = Counter(objection for objection in objections if objection and not is_empty(objection))
         if geometry.modality != "fundus" or counts.total() > 0.2 * shown.sum():
@@ -78,20 +77,20 @@ class ImageProfile:
 
     @classmethod
     def together(cls, profiles: Sequence["ImageProfile"]) -> "ImageProfile":
-        """Return the profile of several folds' models, which accepts what any of them does."""
+        """Merge the profiles of several folds into one that accepts what any of them accepts."""
         ends = {name: np.array([profile.ranges[name] for profile in profiles]) for name in profiles[0].ranges}
         ranges = {name: [float(values.min()), float(values.max())] for name, values in ends.items()}
         return cls(ranges, sorted({rule for profile in profiles for rule in profile.waived}))
 
     def waives(self, objection: str) -> bool:
-        """Return whether a fixed rule does not hold for this model's images. None accepts an empty picture."""
+        """Return whether this model ignores a result of `why_no_retina`. An empty image is never accepted."""
         return not is_empty(objection) and bool({objection, "any"} & set(self.waived))
 
     def why_unlike(self, found: Appearance) -> str | None:
         """Return a clause such as "it is in colour", or None if the image is like the training images."""
         for name, (low, high) in self.ranges.items():
             check, value = _CHECKS[name], getattr(found, name)
-            slack = check.margin + _WIDENED * (high - low)
+            slack = check.margin + _SLACK_FRACTION * (high - low)
             if not low - slack <= value <= high + slack:
                 return check.if_below if value < low else check.if_above
         return None

@@ -22,7 +22,7 @@ def keypoints(detail: np.ndarray, allowed: np.ndarray, count: int) -> tuple[np.n
     Args:
         detail: (height, width) float32, a band-passed image.
         allowed: (height, width) bool, where keypoints may lie.
-        count: The most keypoints to return.
+        count: The maximum number of keypoints.
 
     Returns:
         Positions, (keypoints, 2) float32 as x and y, and descriptors, (keypoints, WORDS) uint64, strongest first.
@@ -55,11 +55,11 @@ def _maxima(response: np.ndarray, allowed: np.ndarray, count: int) -> tuple[np.n
     flat, (_, height, width) = response.ravel(), response.shape
     found = np.flatnonzero(peaks) + height * width
     found = found[np.argsort(-flat[found], kind="stable")[:count]]
-    places = []
+    coordinates = []
     for whole, step in zip(np.unravel_index(found, response.shape)[::-1], (1, width, height * width), strict=True):
         before, after = flat[found] - flat[found - step], flat[found] - flat[found + step]
-        places.append(whole + 0.5 * (before - after) / (before + after + 1e-12))
-    return tuple(places)
+        coordinates.append(whole + 0.5 * (before - after) / (before + after + 1e-12))
+    return tuple(coordinates)
 
 
 def _descriptors(rings: np.ndarray) -> np.ndarray:
@@ -68,10 +68,10 @@ def _descriptors(rings: np.ndarray) -> np.ndarray:
     # The orientation is the darkest direction of the inner rings.
     profile = np.fft.irfft(spectrum[:, :3, :5].sum(axis=1), 256)
     angle = np.argmin(profile, axis=1) * (2 * np.pi / 256)
-    turned = spectrum[:, _RING, _ORDER] * np.exp(1j * angle[:, None] * _ORDER)
+    rotated = spectrum[:, _RING, _ORDER] * np.exp(1j * angle[:, None] * _ORDER)
     # Mirroring conjugates the harmonics, so fixing the sign of one sum of imaginary parts undoes it.
-    handedness = turned.imag[:, _ORDER <= 3].sum(axis=1, keepdims=True)
-    bits = np.stack([turned.real > 0, turned.imag * handedness > 0], axis=2).reshape(-1, 64 * WORDS)
+    handedness = rotated.imag[:, _ORDER <= 3].sum(axis=1, keepdims=True)
+    bits = np.stack([rotated.real > 0, rotated.imag * handedness > 0], axis=2).reshape(-1, 64 * WORDS)
     return np.ascontiguousarray(np.packbits(bits, axis=1)).view("<u8")
 
 

@@ -1,4 +1,4 @@
-"""The values that a mask file's regions have, whichever tool saved it.
+"""Detection of the values that a mask file uses for its regions, whichever tool saved it.
 
 Masks come as 0 and 255, as 0 and 1, on white, in colours, with transparency, resized or as JPEG. Here each is
 reduced to its levels: grey levels or colours, without the values that smoothing and compression add.
@@ -18,16 +18,16 @@ from retinalab.imaging.reading import mask_pixels
 Level = tuple[float, ...]  # one grey level, or red, green and blue
 
 TRANSPARENT = -255.0  # stands for every channel of a transparent pixel, and is far from all colours
-_FEW = 16
+_MAX_LEVELS = 16
 _NOISE = 12  # grey levels by which compression moves a flat region
-_SOLID = 4  # pixels whose surroundings are flat, for a value to count as a region's
+_MIN_FLAT_PIXELS = 4  # a value needs this many pixels with flat surroundings to count as a region
 # JPEG smears the hue of a thin mark but keeps its brightness, so the hue counts for less.
 _BRIGHTNESS_AND_HUE = np.array([[0.299, 0.587, 0.114], [0.1, -0.1, 0], [0, -0.1, 0.1]], np.float32).T
 
 
 @dataclass(frozen=True)
 class MaskLevels:
-    """What one mask file holds.
+    """The levels found in one mask file.
 
     Attributes:
         values: The levels, starting with the background, which has most of the frame's edge. Of a file that is not
@@ -50,8 +50,8 @@ class MaskLevels:
 
 
 def are_class_numbers(values: np.ndarray) -> bool:
-    """Return whether values are whole numbers so close together that none can be a blurred edge between others."""
-    return bool(np.ptp(values) < _FEW and (values % 1 == 0).all())
+    """Return whether the values are integers in a range so narrow that they must be class indices."""
+    return bool(np.ptp(values) < _MAX_LEVELS and (values % 1 == 0).all())
 
 
 class MaskFile:
@@ -78,7 +78,7 @@ class MaskFile:
 
     @cached_property
     def exact(self) -> bool:
-        """Whether the file is as it was drawn. Smoothing leaves values that occur only between two others."""
+        """Return whether the file is free of smoothing, which leaves values that occur only between two others."""
         if self.lossy or len(self.colours) < 3 or self.colours.min() == TRANSPARENT:
             return not self.lossy
         around = np.ones((3, 3), np.uint8)
@@ -86,38 +86,38 @@ class MaskFile:
             self._brightness < cv2.dilate(self._brightness, around)
         )
         sloping = np.bincount(self.codes[on_slope], minlength=len(self.colours)) / self._counts
-        if len(self.colours) > _FEW:
+        if len(self.colours) > _MAX_LEVELS:
             return bool(np.median(sloping) < 0.5)
         return bool(sloping.max() < 0.9 or are_class_numbers(self.colours))
 
     def nearest(self, levels: Sequence[Level]) -> np.ndarray:
-        """Return for each code the place of the level that is most like its colour."""
+        """Return, for each code, the index of the level nearest to its colour."""
         differences = (self.colours - np.array(level, np.float32) for level in levels)
         return np.stack([np.square(each @ _BRIGHTNESS_AND_HUE).sum(axis=1) for each in differences]).argmin(axis=0)
 
     def background(self, places: np.ndarray) -> int:
-        """Return which of the places, one for each code, has most of the frame's edge."""
+        """Given a level index for each code, return the index that covers most of the frame's edge."""
         edge = np.concatenate([self.codes[0], self.codes[-1], self.codes[:, 0], self.codes[:, -1]])
         return int(np.bincount(places[edge]).argmax())
 
     def levels(self) -> MaskLevels:
-        """Describe the file."""
+        """Return the file's levels and their statistics."""
         every = np.arange(len(self.colours))
         background = self.background(every)
-        apart = self._distances(background)
-        same = max(0.12 * apart.max(), 2 * _NOISE * self.lossy)
-        flat = self._flat_pixels(0 if self.exact else same / 2)
-        chosen = [background, *every[every != background]] if self.exact else self._regions(background, flat, same)
+        distances = self._distances(background)
+        tolerance = max(0.12 * distances.max(), 2 * _NOISE * self.lossy)
+        flat = self._flat_pixels(0 if self.exact else tolerance / 2)
+        chosen = [background, *every[every != background]] if self.exact else self._regions(background, flat, tolerance)
         places = np.argsort(chosen) if self.exact else self.nearest([tuple(self.colours[code]) for code in chosen])
-        strong = np.flatnonzero(apart > max(apart.max() / 2, same))
-        strong = np.repeat(strong := strong[np.argsort(apart[strong])], self._counts[strong])
-        marked = (apart > same)[self.codes].view(np.uint8)
+        strong = np.flatnonzero(distances > max(distances.max() / 2, tolerance))
+        strong = np.repeat(strong := strong[np.argsort(distances[strong])], self._counts[strong])
+        marked = (distances > tolerance)[self.codes].view(np.uint8)
         return MaskLevels(
             [self._level(code) for code in chosen],
             [None if self.indices is None else int(self.indices[code]) for code in chosen],
             (np.bincount(places, self._counts, len(chosen)) / self.codes.size).tolist(),
             self.exact,
-            (flat[chosen] >= _SOLID).tolist(),
+            (flat[chosen] >= _MIN_FLAT_PIXELS).tolist(),
             self._level(strong[int(0.9 * len(strong))]) if len(strong) else None,
             cv2.countNonZero(cv2.erode(marked, np.ones((3, 3), np.uint8))) / max(cv2.countNonZero(marked), 1),
         )
@@ -130,17 +130,17 @@ class MaskFile:
     def _brightness(self) -> np.ndarray:
         return (self.colours @ _BRIGHTNESS_AND_HUE[:, 0])[self.codes]
 
-    def _flat_pixels(self, tolerance: float) -> np.ndarray:
+    def _flat_pixels(self, max_range: float) -> np.ndarray:
         """Return for each code how many of its pixels have flat surroundings."""
         spread = cv2.morphologyEx(self._brightness, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
-        return self._counts - np.bincount(self.codes[spread > tolerance], minlength=len(self.colours))
+        return self._counts - np.bincount(self.codes[spread > max_range], minlength=len(self.colours))
 
-    def _regions(self, background: int, flat: np.ndarray, same: float) -> list[int]:
-        """Return a code for each solid region. Colours that differ by no more than `same` are one region's."""
+    def _regions(self, background: int, flat: np.ndarray, tolerance: float) -> list[int]:
+        """Return a code for each solid region. Colours that differ by no more than `tolerance` count as one."""
         chosen, left = [background], flat.copy()
-        while len(chosen) < _FEW:
-            left[self._distances(chosen[-1]) <= same] = 0
-            if left.max() < _SOLID:
+        while len(chosen) < _MAX_LEVELS:
+            left[self._distances(chosen[-1]) <= tolerance] = 0
+            if left.max() < _MIN_FLAT_PIXELS:
                 break
             chosen.append(int(left.argmax()))
         return chosen

@@ -1,4 +1,4 @@
-"""The formats that Pillow opens. It decodes their 8-bit files; deeper ones, which it would cut to 8, go elsewhere."""
+"""Decoding of the formats that Pillow opens. Other libraries decode files above 8 bits, which it would truncate."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from retinalab.imaging.stored import MaskPixels, StoredPixels, several_pictures, upright
+from retinalab.imaging.stored import MaskPixels, StoredPixels, apply_orientation, multi_frame_error
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "PPM", "WEBP", "JPEG2000")
 _NAMES = {"MPO": "JPEG", "JPEG2000": "JP2"}
@@ -27,7 +27,7 @@ _CODESTREAM = b"\xff\x4f\xff\x51"  # JPEG 2000's start marker, and that of its S
 
 
 class UnusualTiff(Exception):
-    """Pillow opens this TIFF, but might give another picture than the one that it holds."""
+    """Raised for a TIFF that Pillow opens but might decode wrongly."""
 
 
 class PillowDecoder:
@@ -39,13 +39,13 @@ class PillowDecoder:
             self.format = _NAMES.get(str(image.format), str(image.format))
             if self.format == "TIFF" and not _is_plain_tiff(image):
                 raise UnusualTiff
-            # PNG's own getexif would decode the whole file. Pillow turns a TIFF's size itself.
+            # PNG's own getexif would decode the whole file. Pillow itself orients a TIFF's size.
             exif = {} if self.format == "TIFF" else Image.Image.getexif(image)
             self._orientation = exif.get(ExifTags.Base.Orientation, 1)
             self.size = image.size[::-1] if self._orientation in range(5, 9) else image.size
             self._compression = image.info.get("compression")
-            if (count := _pictures(image)) > 1:
-                raise several_pictures(count)
+            if (count := _count_frames(image)) > 1:
+                raise multi_frame_error(count)
 
     def open(self) -> Image.Image:
         return Image.open(self.path, formats=_FORMATS)
@@ -60,13 +60,13 @@ class PillowDecoder:
 
     def decode(self) -> Image.Image | StoredPixels:
         with self.open() as image:
-            if (deep := self._deep(image)) is not None:
-                return StoredPixels.from_channels(upright(deep[0], self._orientation), deep[1])
+            if (deep := self._decode_high_depth(image)) is not None:
+                return StoredPixels.from_channels(apply_orientation(deep[0], self._orientation), deep[1])
             ImageOps.exif_transpose(image, in_place=True)  # which also loads it
             return image
 
-    def _deep(self, image: Image.Image) -> tuple[np.ndarray, int | None] | None:
-        """The values of a file that has more than 8 bits, and the largest possible one if it is declared."""
+    def _decode_high_depth(self, image: Image.Image) -> tuple[np.ndarray, int | None] | None:
+        """Return the values and the declared white level of a file above 8 bits, or None for other files."""
         if self.format not in ("PNG", "PPM", "JP2"):
             return None
         layout = image.tile[0].args  # type: ignore[attr-defined]
@@ -97,7 +97,7 @@ class PillowDecoder:
 
 
 def mask_from_image(image: Image.Image, lossy: bool) -> MaskPixels:
-    """The values, palette and opacity of a Pillow image that has up to 8 bits per channel."""
+    """Return the values, palette and opacity of a Pillow image that has up to 8 bits per channel."""
     alpha = np.asarray(image.convert("RGBA").getchannel("A")) if image.has_transparency_data else None
     if image.mode in ("P", "PA"):
         indices = np.asarray(image.getchannel(0))
@@ -110,10 +110,10 @@ def mask_from_image(image: Image.Image, lossy: bool) -> MaskPixels:
     return MaskPixels(np.asarray(image if image.mode == mode else image.convert(mode)), None, alpha, lossy)
 
 
-def _pictures(image: Image.Image) -> int:
+def _count_frames(image: Image.Image) -> int:
     if image.format != "MPO":
         return getattr(image, "n_frames", 1)
-    # Cameras append previews and gain maps to a JPEG. A frame like the first is another picture, as of a stereo pair.
+    # Cameras append previews and gain maps to a JPEG. A frame like the first is another image, as of a stereo pair.
     frames = []
     for index in range(image.n_frames):  # type: ignore[attr-defined]
         try:

@@ -1,4 +1,4 @@
-"""Image files, in whatever form a clinic exports them, as upright 8-bit RGB arrays or as the values of a mask."""
+"""Reading of image files as upright 8-bit RGB arrays, and of mask files as their stored values."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,10 +37,10 @@ _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 class _Decoder(Protocol):
-    """A file whose header has been read."""
+    """Decodes a file whose header has been read."""
 
     format: str
-    size: tuple[int, int]  # the upright picture's width and height
+    size: tuple[int, int]  # the upright image's width and height
 
     def lossy(self) -> bool: ...
 
@@ -48,17 +48,17 @@ class _Decoder(Protocol):
 
 
 class ImageFile:
-    """One image file, decoded no finer than is asked for. Its content gives the format, whatever its name.
+    """An image file, decoded lazily at the resolution needed. The format is detected from its content.
 
     Args:
         path: The file. Only its header is read at first.
 
     Attributes:
         format: JPEG, PNG, TIFF, BMP, GIF, PPM, WEBP, JP2 or DICOM.
-        width, height: The size of the upright picture, in pixels.
+        width, height: The size of the upright image, in pixels.
 
     Raises:
-        InputError: If the file is damaged or too large, holds several pictures, or has an unclear bit depth.
+        InputError: If the file is damaged or too large, holds several images, or has an unclear bit depth.
     """
 
     def __init__(self, path: Path) -> None:
@@ -69,33 +69,33 @@ class ImageFile:
         self.width, self.height = self._decoder.size
 
     def pixels(self, scale: float = 1.0) -> np.ndarray:
-        """The picture, (height, width, 3) uint8, at `scale` times its size or the next power of two above."""
+        """Return the image, (height, width, 3) uint8, at `scale` times its size or the next power of two above."""
         reduction = next((r for r in _REDUCTIONS if r * scale <= 1), 1)
         if reduction not in self._decoded:
-            with _reported(self.path):
+            with _as_input_error(self.path):
                 self._decoded[reduction] = self._decode(reduction)
         return self._decoded[reduction]
 
     def overview(self, short_side: int) -> np.ndarray:
-        """The picture, reduced as far as leaves its shorter side at least this long."""
+        """Return the smallest reduction of the image whose shorter side is at least `short_side`."""
         return self.pixels(short_side / min(self.width, self.height))
 
     def _decode(self, reduction: int) -> np.ndarray:
         if self.format != "JPEG":
-            return np.asarray(self._whole.reduce(reduction))
+            return np.asarray(self._full_image.reduce(reduction))
         with Image.open(self.path, formats=["JPEG"]) as image:
             image.draft("RGB", (max(image.width // reduction, 1), max(image.height // reduction, 1)))
             ImageOps.exif_transpose(image, in_place=True)
             return np.asarray(_rgb(image))
 
     @cached_property
-    def _whole(self) -> Image.Image:
+    def _full_image(self) -> Image.Image:
         decoded = self._decoder.decode()
         return _rgb(decoded.image() if isinstance(decoded, StoredPixels) else decoded)
 
 
 def is_image_file(path: Path) -> bool:
-    """Whether a file is an image: by its suffix, or else by holding a DICOM picture, as `IM000001` may."""
+    """Return whether a file has an image suffix, or is a DICOM image under any name, such as `IM000001`."""
     return path.suffix.lower() in IMAGE_SUFFIXES or is_dicom_image(path)
 
 
@@ -106,16 +106,16 @@ def mask_pixels(path: Path) -> MaskPixels:
         path: A file in any format that `ImageFile` reads.
 
     Raises:
-        InputError: If the file is damaged or too large, or holds several pictures.
+        InputError: If the file is damaged or too large, or holds several images.
     """
     decoder = _open(path)
-    with _reported(path):
+    with _as_input_error(path):
         decoded, lossy = decoder.decode(), decoder.lossy()
         return decoded.mask(lossy) if isinstance(decoded, StoredPixels) else mask_from_image(decoded, lossy)
 
 
 def read_mask(path: Path) -> np.ndarray:
-    """A mask's values, (height, width): palette indices as they are, colours by their brightest channel over black."""
+    """Read a mask as (height, width) values: palette indices as stored, colours as their maximum over black."""
     mask = mask_pixels(path)
     values = mask.values
     if values.ndim == 3:
@@ -126,7 +126,7 @@ def read_mask(path: Path) -> np.ndarray:
 
 
 def _open(path: Path) -> _Decoder:
-    with _reported(path):
+    with _as_input_error(path):
         decoder = _decoder(path)
     width, height = decoder.size
     if width * height > MAX_PIXELS:
@@ -149,7 +149,7 @@ def _decoder(path: Path) -> _Decoder:
 
 
 @contextmanager
-def _reported(path: Path) -> Iterator[None]:
+def _as_input_error(path: Path) -> Iterator[None]:
     try:
         yield
     except UnidentifiedImageError:

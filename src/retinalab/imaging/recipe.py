@@ -7,8 +7,9 @@ from pydantic import Field, PositiveFloat
 
 from retinalab.errors import InputError
 from retinalab.imaging.bands import STEPS_PER_LEVEL, ImfFilter, Side
-from retinalab.imaging.capture import Opener, Photograph, Source, View
+from retinalab.imaging.capture import Opener, Photograph, View
 from retinalab.imaging.contrast import clahe, even_light, grey, stretch
+from retinalab.imaging.source import MAIN, ROLES, Role, Source
 from retinalab.imaging.widefield import Widefield
 from retinalab.imaging.window import Window, resize
 from retinalab.settings import settings
@@ -24,9 +25,21 @@ class Geometry:
     widefield: Widefield | None = None
     modality: Modality = "fundus"  # the others skip the steps that need a fundus
 
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        """The files that a sample can have."""
+        return ROLES if self.widefield else (MAIN,)
+
+    @property
+    def used_roles(self) -> tuple[Role, ...]:
+        """The files that a model sees."""
+        return self.widefield.roles if self.widefield else (MAIN,)
+
 
 @settings
 class Transforms:
+    """The deterministic steps of preprocessing, whose result is cached."""
+
     size: Side = 224
     input_size: Side | None = None  # where the model takes another size than is cached and augmented
     crop: Literal["field", "disc", "none"] = "field"
@@ -39,6 +52,8 @@ class Transforms:
 
 @settings
 class Recipe:
+    """All the preprocessing of a model, which is saved with it."""
+
     geometry: Geometry = Geometry()
     transforms: Transforms = Transforms()
     imf: ImfFilter = ImfFilter()
@@ -65,10 +80,11 @@ class Recipe:
         return max(self.imf.working_size or (2 * size if self.imf.band else size), size)
 
     def prepare(self, source: Source) -> np.ndarray:
+        """Return a sample's cached form, (size, size, channels). `grey_levels` turns it into a model's input."""
         return self.finish(self.view(source).pixels)
 
     def view(self, source: Source, opened: Opener = Photograph) -> View:
-        """All that comes before the band, at the working size. Pixels are 0 outside the field of view only."""
+        """Apply the steps before the band, at the working size. Only pixels outside the field of view are 0."""
         view = self._frame(source, opened)
         transforms, pixels = self.transforms, view.pixels
         if transforms.even_light:
@@ -84,7 +100,7 @@ class Recipe:
         return View(pixels, view.inside, view.window)
 
     def finish(self, pixels: np.ndarray) -> np.ndarray:
-        """From a view's pixels to the array that is cached: uint8, or int16 for a band."""
+        """Turn a view's pixels into the array that is cached: uint8, or int16 for a band."""
         if self.imf.band is None:
             return resize(pixels, self.transforms.size)
         return self.imf.keep_band(pixels, pixels[..., 0] > 0, self.transforms.size)
@@ -94,7 +110,7 @@ class Recipe:
         if self.geometry.widefield:
             return self.geometry.widefield.view(source, size, opened)
         if source.image is None:
-            raise InputError(f"{source.faf} is an autofluorescence image; this model takes colour photographs.")
+            raise InputError(f"{source.files[0]} is an autofluorescence image; this model takes colour photographs.")
         photograph = opened(source.image)
         if self.geometry.disc_crops or self.geometry.modality != "fundus":
             return View(Window().read(photograph, size), np.ones((size, size), bool), Window())
@@ -106,7 +122,7 @@ class Recipe:
 
 
 def grey_levels(prepared: np.ndarray) -> np.ndarray:
-    """A prepared array as models take it: uint8 as it is, a band as signed float32 grey levels."""
+    """Return a prepared array as models take it: uint8 as it is, a band as signed float32 grey levels."""
     return prepared * np.float32(1 / STEPS_PER_LEVEL) if prepared.dtype == np.int16 else prepared
 
 

@@ -1,8 +1,8 @@
-"""Telling what is plainly no retina. A model gives any picture a confident diagnosis, so we ask first.
+"""Rules that reject images that are clearly not retinal, since a model is confident on any input.
 
-A retina is smooth but for its vessels, and is never blue. Within a camera's round field that must do, since a
-cataract can hide all else; a picture without one must also have a retina's colour and show vessels.
-This is no judge of quality: in doubt, the image passes.
+A retina is smooth apart from its vessels, and is never blue. Within a camera's round field that is enough, since a
+cataract can hide all else. Other images must also have a retina's colour and show vessels.
+This is not a quality check: a doubtful image passes.
 """
 
 import cv2
@@ -11,28 +11,28 @@ import numpy as np
 from retinalab.imaging.capture import Photograph
 
 _SIDE = 128  # at this size a median over five pixels erases the vessels and keeps the outlines of objects
-_LEAST_SIDE = 32
-_DARK = 30  # grey levels added before taking ratios, so that noise in shadows stays small
+_MIN_SIDE = 32
+_RATIO_OFFSET = 30  # grey levels added before taking ratios, so that noise in shadows stays small
 # The rim of a real field has glare, lashes and eyelids.
 _MIDDLE = np.hypot(*(np.mgrid[:_SIDE, :_SIDE] - (_SIDE - 1) / 2)) < 0.35 * _SIDE
 
 
 def why_no_retina(photograph: Photograph) -> str | None:
-    """A clause such as "it is blank", or None if this may be a retina."""
-    if min(photograph.width, photograph.height) < _LEAST_SIDE:
+    """Return a reason such as "it is blank", or None if the image may show a retina."""
+    if min(photograph.width, photograph.height) < _MIN_SIDE:
         return f"it has only {photograph.width} x {photograph.height} pixels"
     image, inside = photograph.overview(256), photograph.inside
     left, top, width, height = cv2.boundingRect(inside.view(np.uint8))
     field = cv2.resize(image[top : top + height, left : left + width], (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     surround = image[::4, ::4][~inside[::4, ::4]]
-    dark = bool(surround.size) and np.median(surround) < 2 * _DARK
-    # Some exports have a white surround. So has a page, but what is on that is neither round nor so coloured.
+    dark = bool(surround.size) and np.median(surround) < 2 * _RATIO_OFFSET
+    # Some exports have a white surround. So do documents, but their content is neither round nor so saturated.
     rounded = inside.sum() < 0.93 * width * height and np.ptp(field[_MIDDLE], axis=1).mean() > 15
-    return _objection(field, framed=bool(dark or rounded))
+    return _failed_rule(field, framed=bool(dark or rounded))
 
 
 def is_empty(objection: str) -> bool:
-    """Return whether what `why_no_retina` said means that the picture shows nothing, in any modality."""
+    """Return whether a result of `why_no_retina` means that the image is blank or tiny, whatever its modality."""
     return objection.startswith(("it is blank", "it has only"))
 
 
@@ -40,7 +40,7 @@ def is_grey(photograph: Photograph) -> bool:
     return bool(np.ptp(photograph.overview(256)[::8, ::8], axis=2).mean() < 2)
 
 
-def _objection(field: np.ndarray, framed: bool) -> str | None:
+def _failed_rule(field: np.ndarray, framed: bool) -> str | None:
     grey = cv2.cvtColor(field, cv2.COLOR_RGB2GRAY)
     red, green, blue = field[_MIDDLE].astype(int).T
     if field[_MIDDLE].std(axis=0).max() < 1.2:
@@ -49,7 +49,7 @@ def _objection(field: np.ndarray, framed: bool) -> str | None:
         return "it is blue"
 
     smooth = cv2.medianBlur(grey, 5)
-    level = smooth[_MIDDLE] + float(_DARK)
+    level = smooth[_MIDDLE] + float(_RATIO_OFFSET)
     outlines = np.quantile(_local_range(smooth)[_MIDDLE] / level, 0.97)
     grain = (cv2.absdiff(grey, smooth)[_MIDDLE] / level).mean()
     # A dense cataract can be as flat as a drawing, but has no outlines.
@@ -77,7 +77,7 @@ def _local_range(image: np.ndarray) -> np.ndarray:
 
 
 def _shows_vessels(field: np.ndarray, in_colour: bool) -> bool:
-    """Whether the deepest narrow valleys join into something long, and absorb green as blood does."""
+    """Return whether the darkest thin lines form a long component, and absorb green as blood does."""
     smooth = cv2.GaussianBlur(field[..., :2].astype(np.float32), (0, 0), 1)
     filled = cv2.morphologyEx(smooth, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (13, 13)))
     inner = np.s_[7:-7, 7:-7]  # at the frame, any slope looks like a valley

@@ -17,8 +17,8 @@ _LEVELS = (5, 5, 5)  # a byte holds three of the thumbnail's pixels, of five lev
 _UNPACKED = (np.column_stack(np.unravel_index(np.arange(125), _LEVELS)) - 2).astype(np.float32)
 _BLACK = 2  # the grey level up to which a pixel may be padding
 _NOISE = 0.3  # grey levels; detail weaker than this is not amplified
-_SAME_STRETCH = 0.12  # the difference in log aspect ratio that descriptors tolerate
-_GREY = 4  # the mean range of a pixel's channels, up to which an image has no colour
+_STRETCH_TOLERANCE = 0.12  # the difference in log aspect ratio that descriptors tolerate
+_MAX_GREY_CHROMA = 4  # the mean range of a pixel's channels, up to which an image has no colour
 _B_SCAN_ASPECT = 2.2
 
 SIGNATURE = np.dtype(
@@ -57,7 +57,7 @@ def signature(photograph: Photograph) -> np.ndarray:
         record["points"][rows] = (points + 0.5) * size / detail.shape[::-1] - 0.5
         record["descriptors"][rows], record["count"] = descriptors, rows.stop
     detail, _, record["contrast"] = views[0]
-    record["shape"], record["thumbnail"] = size[::-1], _packed(cv2.resize(_blur(detail, 0.7), size))
+    record["shape"], record["thumbnail"] = size[::-1], _pack(cv2.resize(_blur(detail, 0.7), size))
     return record
 
 
@@ -67,7 +67,7 @@ def thumbnail(record: np.ndarray) -> np.ndarray:
     return _UNPACKED.take(record["thumbnail"], axis=0).ravel()[: height * width].reshape(height, width)
 
 
-def _packed(detail: np.ndarray) -> np.ndarray:
+def _pack(detail: np.ndarray) -> np.ndarray:
     levels = np.zeros(_THUMBNAIL_SIDE**2, int)
     levels[: detail.size] = np.clip(np.rint(3.6 * detail), -2, 2).ravel()
     return np.ravel_multi_index(tuple(levels.reshape(-1, len(_LEVELS)).T + 2), _LEVELS)
@@ -82,9 +82,9 @@ def _stretches(image: np.ndarray, to_circle: float | None) -> list[float]:
     """
     first = to_circle or 1.0
     wanted = [image.shape[0] / image.shape[1], 1.0]
-    if to_circle is None and np.ptp(image[::16, ::16], axis=2).mean() < _GREY:
+    if to_circle is None and np.ptp(image[::16, ::16], axis=2).mean() < _MAX_GREY_CHROMA:
         wanted.append(_B_SCAN_ASPECT)
-    others = [stretch for stretch in wanted if abs(np.log(stretch / first)) > _SAME_STRETCH]
+    others = [stretch for stretch in wanted if abs(np.log(stretch / first)) > _STRETCH_TOLERANCE]
     return [first, *others[:1]]
 
 
@@ -122,7 +122,7 @@ def _size(side: int, aspect: float) -> tuple[int, int]:
 
 
 def _detail(grey: np.ndarray, content: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the high-passed image with its local contrast normalised, where it is valid, and the contrast it had.
+    """Return the high-passed, contrast-normalised image, its valid mask, and its original contrast.
 
     Averages are taken over the content alone, so that the edge of the field or of padding leaves no trace.
     """

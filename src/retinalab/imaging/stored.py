@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from retinalab.imaging.bit_depth import eight_bits
+from retinalab.imaging.bit_depth import to_uint8
 
 
 @dataclass(frozen=True)
 class MaskPixels:
-    """What a mask file holds, upright and not yet interpreted.
+    """The upright values of a mask file, not yet interpreted.
 
     Attributes:
         values: (height, width) of bool, integers, floats or palette indices, or (height, width, 3) uint8 for colour.
@@ -28,7 +28,7 @@ class MaskPixels:
 
 @dataclass(frozen=True)
 class StoredPixels:
-    """An upright picture in its file's own sample type, with what the file declares about the values."""
+    """An upright image in its file's own sample type, with what the file declares about the values."""
 
     values: np.ndarray  # (height, width) or (height, width, 3)
     white: int | None = None  # the largest possible value
@@ -48,9 +48,9 @@ class StoredPixels:
         return cls(values[..., 0] if values.shape[2] == 1 else values, white, inverted, alpha=alpha)
 
     def image(self) -> Image.Image:
-        """The picture with 8 bits per channel."""
+        """Convert to a Pillow image with 8 bits per channel."""
         if self.palette is None:
-            image = Image.fromarray(eight_bits(self.values, self.white, inverted=self.inverted))
+            image = Image.fromarray(to_uint8(self.values, self.white, inverted=self.inverted))
         else:
             image = Image.fromarray(self.palette[self.values.astype(np.intp)])
         if self.alpha is not None:
@@ -58,24 +58,24 @@ class StoredPixels:
         return image
 
     def mask(self, lossy: bool) -> MaskPixels:
-        """The values unscaled, except that colours get 8 bits per channel."""
+        """Return the values unscaled, except that colours are converted to 8 bits per channel."""
         values = self.values
         if self.inverted and values.dtype.kind == "f":
             values = max(values.max(), 1) - values
         elif self.inverted:
             values = self.white - values if self.white and values.dtype.kind == "u" else ~values
         if values.ndim == 3:
-            values = eight_bits(values, self.white or (2**16 - 1 if values.max() > 255 else None))
+            values = to_uint8(values, self.white or (2**16 - 1 if values.max() > 255 else None))
         return MaskPixels(values, self.palette, self.alpha, lossy)
 
 
-def upright(values: np.ndarray, orientation: int) -> np.ndarray:
-    """Turn (height, width, ...) values as the EXIF or TIFF orientation, from 1 to 8, says."""
+def apply_orientation(values: np.ndarray, orientation: int) -> np.ndarray:
+    """Rotate and flip (height, width, ...) values by their EXIF or TIFF orientation, from 1 to 8."""
     if orientation in (5, 6, 7, 8):
         values = values.swapaxes(0, 1)
     return values[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
-def several_pictures(count: int) -> ValueError:
-    """The error for a stack, an animation or any other file that holds more than one picture."""
+def multi_frame_error(count: int) -> ValueError:
+    """Return the error for a stack, an animation or any other file that holds more than one image."""
     return ValueError(f"it holds {count} frames, where one picture is expected. Save each as a file of its own")

@@ -10,7 +10,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from retinalab.imaging.stored import StoredPixels, several_pictures, upright
+from retinalab.imaging.stored import StoredPixels, apply_orientation, multi_frame_error
 
 _THUMBNAIL_SIDE = 256
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG)
@@ -18,14 +18,14 @@ _LOSSY = (*_JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.JPEG_2000_LOSSY, COMPRESSI
 
 
 class TiffDecoder:
-    """Reads the one picture of a TIFF file, and passes over its thumbnails and reduced copies."""
+    """Reads the single image of a TIFF file, and skips its thumbnails and reduced copies."""
 
     format = "TIFF"
 
     def __init__(self, path: Path) -> None:
         self.path = path
         with tifffile.TiffFile(path) as file:
-            page = _picture(file).keyframe
+            page = _main_series(file).keyframe
             self._orientation = int(page.tags.valueof("Orientation", 1))
             self._compression = page.compression
             size = page.imagewidth, page.imagelength
@@ -36,38 +36,40 @@ class TiffDecoder:
 
     def decode(self) -> StoredPixels:
         with tifffile.TiffFile(self.path) as file:
-            picture = _picture(file)
-            page = picture.keyframe
+            series = _main_series(file)
+            page = series.keyframe
             if any(
                 sum(part) > file.filehandle.size for part in zip(page.dataoffsets, page.databytecounts, strict=True)
             ):
                 raise ValueError("it is truncated")
-            values = np.moveaxis(picture.asarray(), [picture.axes.index(axis) for axis in "YX"], [0, 1])
-            values = upright(values.reshape(*values.shape[:2], -1), self._orientation)
+            values = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
+            values = apply_orientation(values.reshape(*values.shape[:2], -1), self._orientation)
             if page.photometric == PHOTOMETRIC.PALETTE and values.shape[2] == 1:
                 colours = page.colormap.T
                 palette = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
                 return StoredPixels(values[..., 0], palette=palette)
             values = _grey_or_rgb(values, page, file.imagej_metadata or {})
-            stored = StoredPixels.from_channels(values, _white(page), page.photometric == PHOTOMETRIC.MINISWHITE)
-            # Associated alpha is already multiplied in, which is the picture over black.
+            stored = StoredPixels.from_channels(
+                values, _declared_white(page), page.photometric == PHOTOMETRIC.MINISWHITE
+            )
+            # Associated alpha is already multiplied in, which is the image over black.
             return replace(stored, alpha=None) if EXTRASAMPLE.ASSOCALPHA in page.extrasamples else stored
 
 
-def _picture(file: tifffile.TiffFile) -> Any:
-    """The series that holds the picture. Raises a ValueError if there are several pictures."""
+def _main_series(file: tifffile.TiffFile) -> Any:
+    """Return the series that holds the image. Raises a ValueError if there are several images."""
     series = [each for each in file.series if not each.keyframe.is_mask]
     if not series:
         raise ValueError("it is truncated, or holds no picture")
     main = max(series, key=lambda each: each.keyframe.imagewidth * each.keyframe.imagelength)
-    pictures = [each for each in series if not _is_preview(each.keyframe, main.keyframe)]
-    count = sum(math.prod(n for axis, n in zip(p.axes, p.shape, strict=True) if axis not in "YXSC") for p in pictures)
+    images = [each for each in series if not _is_preview(each.keyframe, main.keyframe)]
+    count = sum(math.prod(n for axis, n in zip(p.axes, p.shape, strict=True) if axis not in "YXSC") for p in images)
     if count > 1:
-        raise several_pictures(count)
+        raise multi_frame_error(count)
     # ImageJ and OME metadata describe only their own pages, and more may have been appended.
     full = sum(page.shape == main.keyframe.shape and not page.aspage().is_mask for page in file.pages)
     if full > len(main):
-        raise several_pictures(full)
+        raise multi_frame_error(full)
     return main
 
 
@@ -80,7 +82,7 @@ def _is_preview(page: Any, main: Any) -> bool:
 
 
 def _grey_or_rgb(values: np.ndarray, page: Any, imagej: dict[str, Any]) -> np.ndarray:
-    """The channels as grey or RGB, with opacity after them if there is any."""
+    """Return the channels as grey or RGB, with opacity after them if there is any."""
     channels = values.shape[2]
     has_alpha = page.extrasamples[:1] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
     decoded_to_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG
@@ -104,8 +106,8 @@ def _grey_or_rgb(values: np.ndarray, page: Any, imagej: dict[str, Any]) -> np.nd
     return values[..., colours.argmax(0)]
 
 
-def _white(page: Any) -> int | None:
-    """The largest possible value, where the file declares one."""
+def _declared_white(page: Any) -> int | None:
+    """Return the largest possible value, where the file declares one."""
     if page.dtype.kind != "u":
         return None
     bits = int(np.max(page.bitspersample))
@@ -113,6 +115,6 @@ def _white(page: Any) -> int | None:
         return 2**bits - 1
     if (ome := re.search(r'SignificantBits="(\d+)"', page.description)) and int(ome[1]) < 16:
         return 2 ** int(ome[1]) - 1
-    # Some writers put the picture's own maximum in this tag, which says nothing about the depth.
+    # Some writers put the image's own maximum in this tag, which says nothing about the depth.
     top = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
     return top if 255 <= top < 2**16 and (top + 1).bit_count() == 1 else None

@@ -1,4 +1,4 @@
-"""Whether two signatures show the same image: alignment by keypoints, then a comparison of the aligned detail."""
+"""Verification of near duplicates: two signatures are aligned by keypoints, and their detail is correlated."""
 
 import cv2
 import numpy as np
@@ -7,17 +7,17 @@ from retinalab.imaging.keypoints import hamming
 from retinalab.imaging.signature import thumbnail
 
 _MATCH_DISTANCE = 36  # bits
-_MATCHES = 24  # only the closest are used, as they are the likeliest to be right
-_INLIERS = 5
-_SCALING = 3.0  # the most by which an alignment may stretch or shrink any direction
+_MAX_MATCHES = 24  # only the closest are used, as they are the likeliest to be right
+_MIN_INLIERS = 5
+_MAX_SCALING = 3.0  # the largest factor by which an alignment may stretch or shrink any direction
 _TILE = 12  # pixels of the thumbnail
-_TILES = 6
-_OVERLAP = (0.5, 0.25)  # of the detail of the image that has less of it, and of the other
+_MIN_TILES = 6
+_MIN_OVERLAP = (0.5, 0.25)  # as fractions of the smaller and of the larger area of detail
 
 
-# Correlations that make a copy. Fine detail that agrees less closely may be a noisy copy, or the camera's dust on
+# Minimum correlations for a copy. Fine detail that agrees less closely may be a noisy copy, or the camera's dust on
 # different eyes, and the shading tells which. A dense cataract shows little but dust, so it needs more.
-_CLOSE = 0.75
+_MIN_FINE_ALONE = 0.75
 _FINE_AND_SHADING = (0.55, 0.7)
 _FINE_AND_SHADING_AT_LOW_CONTRAST = (0.45, 0.88)
 _LOW_CONTRAST = 0.013
@@ -33,28 +33,28 @@ def same_image(first: np.ndarray, second: np.ndarray) -> bool:
         return False
     fine, shading = _agreement(thumbnail(first), thumbnail(second), affine)
     faint = min(first["contrast"], second["contrast"]) < _LOW_CONTRAST
-    least_fine, least_shading = _FINE_AND_SHADING_AT_LOW_CONTRAST if faint else _FINE_AND_SHADING
-    return fine >= _CLOSE or (fine >= least_fine and shading >= least_shading)
+    min_fine, min_shading = _FINE_AND_SHADING_AT_LOW_CONTRAST if faint else _FINE_AND_SHADING
+    return fine >= _MIN_FINE_ALONE or (fine >= min_fine and shading >= min_shading)
 
 
 def _alignment(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
     """Return the (2, 3) affine map from the first thumbnail to the second, if RANSAC finds a plausible one."""
-    if min(first["count"], second["count"]) < _INLIERS:
+    if min(first["count"], second["count"]) < _MIN_INLIERS:
         return None
     distances = hamming(first["descriptors"][: first["count"], None], second["descriptors"][: second["count"]])
     nearest, distance = distances.argmin(axis=1), distances.min(axis=1)
     mutual = distances.argmin(axis=0)[nearest] == np.arange(len(nearest))
     matched = np.flatnonzero(mutual & (distance <= _MATCH_DISTANCE))
-    matched = matched[np.argsort(distance[matched], kind="stable")[:_MATCHES]]
-    if len(matched) < _INLIERS:
+    matched = matched[np.argsort(distance[matched], kind="stable")[:_MAX_MATCHES]]
+    if len(matched) < _MIN_INLIERS:
         return None
     source, target = first["points"][matched].astype(np.float32), second["points"][nearest[matched]].astype(np.float32)
     # OpenCV seeds this RANSAC afresh on each call, so the result is repeatable.
     affine, inliers = cv2.estimateAffine2D(source, target, ransacReprojThreshold=1.5, maxIters=150)
-    if affine is None or inliers.sum() < _INLIERS or not np.isfinite(affine).all():
+    if affine is None or inliers.sum() < _MIN_INLIERS or not np.isfinite(affine).all():
         return None
-    most, least = np.linalg.svd(affine[:, :2], compute_uv=False)
-    return affine if most <= _SCALING and least >= 1 / _SCALING else None
+    largest, smallest = np.linalg.svd(affine[:, :2], compute_uv=False)
+    return affine if largest <= _MAX_SCALING and smallest >= 1 / _MAX_SCALING else None
 
 
 def _agreement(first: np.ndarray, second: np.ndarray, affine: np.ndarray) -> tuple[float, float]:
@@ -71,14 +71,14 @@ def _agreement(first: np.ndarray, second: np.ndarray, affine: np.ndarray) -> tup
     both = (detailed & _has_detail(aligned)).astype(np.float32)
     areas = sorted([float(detailed.sum()), float(_has_detail(second).sum() / magnification)])
     usable = _tile_means(both) > 0.4
-    if usable.sum() < _TILES or (both.sum() < np.multiply(_OVERLAP, areas)).any():
+    if usable.sum() < _MIN_TILES or (both.sum() < np.multiply(_MIN_OVERLAP, areas)).any():
         return 0.0, 0.0
     fine = np.median(_tile_correlations(_gradient(first) * both, _gradient(aligned) * both)[usable])
     return float(fine), _shading_correlation(first, aligned, both)
 
 
 def _shading_correlation(first: np.ndarray, second: np.ndarray, both: np.ndarray) -> float:
-    inner = cv2.erode(both, np.ones((7, 7), np.uint8)) > 0  # a bright rim is the camera's too
+    inner = cv2.erode(both, np.ones((7, 7), np.uint8)) > 0  # a bright rim comes from the camera, not the eye
     if not inner.any():
         return 0.0
     a, b = (cv2.GaussianBlur(image, (11, 11), 2)[inner] for image in (first, second))

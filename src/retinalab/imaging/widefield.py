@@ -6,23 +6,37 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from retinalab.errors import InputError
-from retinalab.imaging.capture import Opener, Photograph, Point, Source, View
+from retinalab.imaging.capture import Opener, Photograph, View
 from retinalab.imaging.contrast import clahe, grey
+from retinalab.imaging.source import MAIN, PARTNER, ROLES, Point, Role, Source
 from retinalab.imaging.window import Window, resize
 from retinalab.settings import settings
 
 _BORDER_MARGIN = 8
+COLUMN_HEADINGS = {
+    "image": "rg, pseudocolour, pseudocolor, colour, color, image",
+    "faf": "faf, autofluorescence, af",
+    "faf_disc_x": "faf disc x",
+    "faf_disc_y": "faf disc y",
+}
 
 
 @settings
 class Widefield:
+    """How an ultra-widefield pair becomes one input image."""
+
     crop: PositiveInt | None = 1024  # raw pixels round the disc; None keeps the whole retina
     stride: PositiveInt = 4
     modalities: Literal["both", "colour", "faf"] = "both"
     faf_clahe: PositiveFloat | None = 2.0
 
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        """The files that the model sees."""
+        return {"both": ROLES, "colour": (MAIN,), "faf": (PARTNER,)}[self.modalities]
+
     def view(self, source: Source, size: int, opened: Opener = Photograph) -> View:
-        """Channels are red, green and FAF. Luminance stands in for a missing FAF; FAF alone fills all three."""
+        """Return the channels red, green and FAF. Luminance stands in for a missing FAF; FAF alone fills all three."""
         colour = opened(source.image) if source.image and self.modalities != "faf" else None
         faf = opened(source.faf) if source.faf and self.modalities != "colour" else None
         main = colour or faf
@@ -60,6 +74,6 @@ class Widefield:
 
 
 def _eye_from_disc(photograph: Photograph, disc: Point) -> str:
-    """The disc lies on the nasal side: to the right of the field's middle in a right eye."""
+    """Tell the eye from the disc, which is nasal: to the right of the field's middle in a right eye."""
     retina = Window.around(photograph, photograph.inside)
     return "right" if disc[0] / photograph.width >= retina.left + retina.width / 2 else "left"

@@ -1,4 +1,4 @@
-"""Which part of a photograph a model sees."""
+"""The rectangle of a photograph that is cropped for a model."""
 
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ from retinalab.imaging.reading import ImageFile
 
 @dataclass(frozen=True)
 class Window:
-    """A rectangle, in shares of the photograph's width and height, so that it holds at any decoded size.
+    """A rectangle, in fractions of the photograph's width and height, so that it holds at any decoded size.
 
     It may reach beyond the photograph; what lies there is black.
     """
@@ -23,13 +23,13 @@ class Window:
 
     @classmethod
     def square(cls, file: ImageFile, centre: tuple[float, float], side: float) -> "Window":
-        """`centre` and `side` are in the file's pixels."""
+        """Return the square with this `centre` (x, y) and `side`, both in the file's pixels."""
         x, y = centre
         return cls((x - side / 2) / file.width, (y - side / 2) / file.height, side / file.width, side / file.height)
 
     @classmethod
     def around(cls, file: ImageFile, inside: np.ndarray, margin: int = 0) -> "Window":
-        """The smallest square that holds a mask of the file, and `margin` of the file's pixels more."""
+        """Return the smallest square that holds the mask `inside`, plus a `margin` in the file's pixels."""
         x, y, width, height = cv2.boundingRect(inside.view(np.uint8))
         across, down = file.width / inside.shape[1], file.height / inside.shape[0]
         centre = ((x + width / 2) * across, (y + height / 2) * down)
@@ -39,26 +39,27 @@ class Window:
         return replace(self, mirrored=mirrored)
 
     def box(self, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
-        """Left, top, width and height in the pixels of a copy of the photograph that has this shape."""
+        """Return the left, top, width and height in pixels, for a copy of the photograph with this shape."""
         rows, columns = shape[:2]
         width, height = max(round(self.width * columns), 1), max(round(self.height * rows), 1)
         return round(self.left * columns), round(self.top * rows), width, height
 
     def crop(self, image: np.ndarray) -> np.ndarray:
-        """The window's part of `image`, at the image's own resolution."""
+        """Crop `image` to the window, without resizing."""
         left, top, width, height = self.box(image.shape)
-        part = _shifted(image, left, top, width, height)
+        part = _padded_crop(image, left, top, width, height)
         return part[:, ::-1] if self.mirrored else part
 
     def cut(self, image: np.ndarray, size: int) -> np.ndarray:
+        """Crop `image` to the window, and resize it to (size, size)."""
         return resize(self.crop(image), size)
 
     def cut_mask(self, mask: np.ndarray, size: int) -> np.ndarray:
         return self.cut(mask.view(np.uint8) * np.uint8(255), size) > 127
 
     def read(self, file: ImageFile, size: int) -> np.ndarray:
-        """The window at `size`, decoding no more of the file's detail than that needs."""
-        # A tenth less than full detail is not seen, and often saves a whole step of the decoder.
+        """Read the window at (size, size), decoding the file at the lowest resolution that is enough."""
+        # A 10% loss of resolution is invisible, and often lets the decoder halve the image once more.
         return self.cut(file.pixels(0.9 * size / min(self.width * file.width, self.height * file.height)), size)
 
 
@@ -68,7 +69,7 @@ def resize(image: np.ndarray, size: int) -> np.ndarray:
     return resized.reshape(size, size, *image.shape[2:])
 
 
-def _shifted(image: np.ndarray, left: int, top: int, width: int, height: int) -> np.ndarray:
+def _padded_crop(image: np.ndarray, left: int, top: int, width: int, height: int) -> np.ndarray:
     part = np.zeros((height, width, *image.shape[2:]), image.dtype)
     x, y = max(left, 0), max(top, 0)
     shown = image[y : max(top + height, 0), x : max(left + width, 0)]

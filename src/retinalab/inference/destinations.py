@@ -1,4 +1,4 @@
-"""The names of output files. Each picture gets its own, and none takes the place of a run's results."""
+"""Output paths that are unique to each image and never overwrite a run's results."""
 
 import os
 from collections import Counter
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from retinalab.data.folders import relative_ids
 from retinalab.errors import InputError
-from retinalab.imaging.capture import Source
+from retinalab.imaging.source import Source
 from retinalab.outputs import Outputs
 
 _RUN_TABLES = ("predictions.csv", "val_predictions.csv", "splits.csv", "history.csv")
@@ -16,7 +16,7 @@ _RUN_TABLES = ("predictions.csv", "val_predictions.csv", "splits.csv", "history.
 def picture_paths(
     sources: Sequence[Source], folder: Path, kinds: Sequence[str], outputs: Outputs | None = None
 ) -> list[dict[str, Path]]:
-    """For each source, NAME.KIND.png by kind. Images from several folders keep those folders apart.
+    """Return each source's NAME.KIND.png paths by kind. Images from different folders get separate subfolders.
 
     Raises:
         InputError: If `outputs` refuses any of these paths.
@@ -37,9 +37,9 @@ def picture_paths(
     return paths
 
 
-def check_name(path: Path, suffix: str) -> None:
-    """Refuse an output that is a folder, lacks this suffix, or has the name of a run's own table."""
-    if path.is_dir() or path.suffix.lower() != suffix:
-        raise InputError(f"The output must be a file whose name ends in {suffix}, which {path} is not.")
+def check_name(path: Path, *suffixes: str) -> None:
+    """Refuse an output that is a folder, has none of these suffixes, or has the name of a run's own table."""
+    if path.is_dir() or path.suffix.lower() not in suffixes:
+        raise InputError(f"The output must be a file whose name ends in {' or '.join(suffixes)}, which {path} is not.")
     if path.name.lower() in _RUN_TABLES and any((path.parent / name).exists() for name in ("run.json", "model.json")):
         raise InputError(f"{path} is one of a run's own results. Choose another --out.")

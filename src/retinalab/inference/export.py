@@ -13,13 +13,13 @@ from torch import Tensor
 from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.errors import InputError
 from retinalab.files import write_json, writing
-from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import Geometry, Recipe
+from retinalab.imaging.source import Source
+from retinalab.inference.decisions import decision_rule
 from retinalab.inference.destinations import check_name
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.inference.scoring import outputs
-from retinalab.models.exudates.detector import ExudateSvm
 from retinalab.outputs import Outputs
 
 TOLERANCE = 1e-4
@@ -32,8 +32,9 @@ def export_onnx(ensemble: Ensemble, path: Path) -> float:
     Raises:
         InputError: If the model cannot be exported, or would replace a file that is not an unchanged earlier export.
     """
-    if any(isinstance(getattr(module, "spec", None), ExudateSvm) for module in ensemble.modules()):
-        raise InputError("The exudate SVM cannot be exported: it runs in NumPy and OpenCV, which ONNX cannot express.")
+    for part in (ensemble.models[0].network.spec, *ensemble.models[0].steps):
+        if part.why_no_export:
+            raise InputError(f"This model cannot be exported: {part.why_no_export}.")
     check_name(path, ".onnx")
     written = Outputs()
     written.check([path, description_path(path), path.with_name(f"{path.name}.data")])
@@ -57,6 +58,7 @@ def export_onnx(ensemble: Ensemble, path: Path) -> float:
 
 
 def description_path(path: Path) -> Path:
+    """Return the JSON file that goes with an ONNX file."""
     return path.with_name(f"{path.name}.json")
 
 
@@ -94,7 +96,7 @@ def _reason(error: BaseException) -> str:
 
 
 def _examples(recipe: Recipe) -> Tensor:
-    """Generated photographs. Noise would saturate the probabilities, and so hide any difference."""
+    """Return generated photographs. Noise would saturate the probabilities, and so hide any difference."""
     recipe = replace(recipe, geometry=Geometry())
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder) / f"{grade}.png" for grade in (0, 2, 4)]
@@ -105,12 +107,12 @@ def _examples(recipe: Recipe) -> Tensor:
 
 def _description(ensemble: Ensemble, images: Tensor, expected: np.ndarray, difference: float) -> dict[str, Any]:
     values = "signed grey levels of the IMF band" if ensemble.recipe.imf.band else "grey levels from 0 to 255"
-    meaning = "above 0.5 is lesion, within the field of view" if ensemble.segments else "in the order of classes"
+    meaning, more = decision_rule(ensemble).describe()
     return {
-        "classes": ensemble.scheme.classes,
+        "classes": ensemble.classes,
         "folds": ensemble.folds,
         "input": {"name": INPUT, "shape": ["batch", *images.shape[1:]], "type": "float32", "values": values},
         "output": {"name": OUTPUT, "shape": ["batch", *expected.shape[1:]], "type": "float32", "values": meaning},
         "recipe": asdict(ensemble.recipe),
         "largest_difference_from_torch": difference,
-    } | ({"least_area": ensemble.least_area} if ensemble.segments else {})
+    } | more

@@ -7,26 +7,25 @@ from pathlib import Path
 from retinalab.data import label_parsing
 from retinalab.data.file_lookup import FileLookup
 from retinalab.data.folders import FileTree
-from retinalab.data.sample_table import POINT_COLUMNS, Sources
+from retinalab.data.sample_table import IMAGE_COLUMNS, POINT_COLUMNS, Sources, first_file
 from retinalab.data.tables import read_table, unguard
 from retinalab.errors import listing
-from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import Geometry
+from retinalab.imaging.source import Source
 
-_FILES = ("image", "faf")
-_COLUMNS = (*_FILES, "eye", *POINT_COLUMNS)
+_COLUMNS = (*IMAGE_COLUMNS, "eye", *POINT_COLUMNS)
 _EXAMPLES = 4
 
 
 def listed_sources(path: Path, root: Path, geometry: Geometry) -> Iterator[tuple[Source, str]]:
-    """Each row's source, and what is wrong with the row, if anything."""
+    """Yield each row's source, and what is wrong with the row, if anything."""
     usual = label_parsing.WIDEFIELD_HEADINGS if geometry.widefield else label_parsing.HEADINGS
     wanted = {name: usual[name].split(", ") if name in usual else [] for name in _COLUMNS}
-    table = read_table(path, {"file": wanted["image"] + wanted["faf"]}, wanted)
+    table = read_table(path, {"file": [heading for name in IMAGE_COLUMNS for heading in wanted[name]]}, wanted)
     table = table.assign(eye=label_parsing.eyes(table.eye, path), **label_parsing.points(table, path))
     lookup = FileLookup(FileTree(root))
-    problems = dict.fromkeys(table.index[(table.image == "") & (table.faf == "")], "it names no image")
-    for column in _FILES:
+    problems = dict.fromkeys(table.index[first_file(table) == ""], "it names no image")
+    for column in IMAGE_COLUMNS:
         names = label_parsing.whole_numbers(unguard(table[column])).tolist()
         found = _find(set(names) - {""}, lookup) | {"": [""]}
         # The column is set whole, since setting one cell may copy all of them.

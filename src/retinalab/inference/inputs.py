@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from retinalab.data.folders import FileTree
+from retinalab.data.tables import python_strings
 from retinalab.errors import InputError, listing
-from retinalab.imaging.capture import Source
 from retinalab.imaging.reading import FORMAT_NAMES, dicom_tags, is_image_file
 from retinalab.imaging.recipe import Geometry
+from retinalab.imaging.source import Source
 from retinalab.outputs import Outputs
 
 log = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ class Item:
 
 
 def gather(
-    inputs: Iterable[Named], geometry: Geometry, root: Path | None = None, skip: Path | None = None
+    inputs: Iterable[Named | Iterable[Named]], geometry: Geometry, root: Path | None = None, skip: Path | None = None
 ) -> list[Item]:
     """List the eyes that these files, folders, tables and `Source`s name, in the order given.
 
@@ -41,18 +43,18 @@ def gather(
         root: The folder of a table's images, by default the table's own.
         skip: The folder for this command's pictures, which is not searched if it lies below an input.
     """
-    return [item for named in inputs for item in _items(named, geometry, root, skip)]
+    flat = [named for given in inputs for named in ([given] if isinstance(given, Named) else given)]
+    return [item for named in flat for item in _items(named, geometry, root, skip)]
 
 
 def as_source(named: Named, geometry: Geometry) -> Source:
-    """A file on its own is the colour image, unless the model takes autofluorescence only."""
-    if isinstance(named, Source):
-        image, faf = (Path(path) if path else None for path in (named.image, named.faf))
-        if named.eye not in (None, "left", "right"):
-            raise InputError(f"The eye is 'left' or 'right', not {named.eye!r}.")
-        return Source(image, faf, named.eye, named.disc, named.faf_disc)
-    path = Path(named).expanduser()
-    return Source(None, path) if geometry.widefield and geometry.widefield.modalities == "faf" else Source(path)
+    """Return a checked `Source`. A file on its own takes the first role that the model uses."""
+    if not isinstance(named, Source):
+        return replace(Source(None), **{geometry.used_roles[0].name: Path(named).expanduser()})  # type: ignore[arg-type]
+    if named.eye not in (None, "left", "right"):
+        raise InputError(f"The eye is 'left' or 'right', not {named.eye!r}.")
+    paths: dict[str, Any] = {role.name: Path(path) if path else None for role, path in named.by_role.items()}
+    return replace(named, **paths)
 
 
 def with_dicom_eye(source: Source) -> Source:
@@ -60,8 +62,8 @@ def with_dicom_eye(source: Source) -> Source:
     eyes = set() if source.eye else {dicom_tags(file)[1] for file in source.files} - {""}
     if len(eyes) > 1:
         raise InputError(
-            f"By their DICOM laterality, {source.image} and {source.faf} show different eyes. Correct the pair, or "
-            "give the eye."
+            f"By their DICOM laterality, {listing(source.files, separator=' and ')} show different eyes. "
+            "Correct the pair, or give the eye."
         )
     return replace(source, eye=eyes.pop()) if eyes else source
 
@@ -73,7 +75,9 @@ def _items(named: Named, geometry: Geometry, root: Path | None, skip: Path | Non
     elif path and path.suffix.lower() in TABLE_SUFFIXES:
         from retinalab.inference.input_table import listed_sources  # brings in scipy
 
-        yield from (Item(*row) for row in listed_sources(path, root or path.parent, geometry))
+        with python_strings():
+            rows = list(listed_sources(path, root or path.parent, geometry))
+        yield from (Item(*row) for row in rows)
     else:
         yield Item(as_source(named, geometry))
 

@@ -10,7 +10,7 @@ from retinalab.imaging.overlay import FALSE_ALARM, marked
 from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.outputs import Outputs
 
-LONGEST = 1600  # pixels of a picture that is written to a file
+LONGEST = 1600  # the longest side, in pixels, of an image that is written to a file
 
 # Blue through cyan to white: none is a colour of the retina, and lightness alone gives the order.
 _STOPS = np.array([(40, 70, 255), FALSE_ALARM, (255, 255, 255)])
@@ -18,7 +18,7 @@ _COLOURS = np.stack([np.interp(np.arange(256), (60, 170, 255), part) for part in
 
 
 def heat_overlay(sight: PreprocessedImage, heat: np.ndarray, longest: int = LONGEST) -> np.ndarray:
-    """`heat` runs from 0 to 1 over the model's input."""
+    """Draw a (size, size) heat map of the model's input, from 0 to 1, over the photograph. Return uint8 RGB."""
     picture = cv2.convertScaleAbs(sight.picture(longest), alpha=0.75)
     heat = sight.placed(heat, picture.shape)
     opacity = np.minimum(heat * 1.3, 0.8)
@@ -27,12 +27,13 @@ def heat_overlay(sight: PreprocessedImage, heat: np.ndarray, longest: int = LONG
 
 
 def lesion_overlay(sight: PreprocessedImage, lesions: np.ndarray, longest: int = LONGEST) -> np.ndarray:
+    """Draw a lesion mask of the model's input over the photograph. Return uint8 RGB."""
     picture = sight.picture(longest)
     return _outlined(marked(picture, sight.placed(lesions, picture.shape) > 0.5), sight)
 
 
 def model_input(sight: PreprocessedImage) -> np.ndarray:
-    """What the model saw, as uint8 RGB. A band is signed, so mid-grey stands for zero."""
+    """Return the model's input as uint8 RGB. An IMF band is signed, so mid-grey stands for zero."""
     levels = sight.levels
     if levels.dtype != np.uint8:
         reach = max(float(np.quantile(np.abs(levels), 0.995)), 1e-6)
@@ -47,7 +48,7 @@ def write_png(path: Path, pixels: np.ndarray, outputs: Outputs) -> None:
 
 
 def _outlined(picture: np.ndarray, sight: PreprocessedImage) -> np.ndarray:
-    """Frame a close crop, or the lack of marks beyond it would read as a finding."""
+    """Outline a tight crop, so that the unmarked area outside it is not mistaken for a negative result."""
     window = sight.view.window
     if max(window.width, window.height) < 0.8:
         left, top, width, height = window.box(picture.shape)

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from retinalab.errors import InputError
 from retinalab.imaging.appearance import appearance
-from retinalab.imaging.capture import Photograph, Source, View
+from retinalab.imaging.capture import Photograph, View
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe, grey_levels
 from retinalab.imaging.retina_check import is_grey, why_no_retina
+from retinalab.imaging.source import MAIN, PARTNER, Role, Source
 from retinalab.imaging.window import Window
 
 
@@ -25,7 +26,7 @@ class NotARetina(InputError):
     status = "not_a_retina"
 
 
-class Unfamiliar(NotARetina):
+class UnlikeTraining(NotARetina):
     """The picture is of another kind than the model learned from."""
 
     status = "unlike_training"
@@ -33,6 +34,8 @@ class Unfamiliar(NotARetina):
 
 @dataclass(frozen=True)
 class PreprocessedImage:
+    """One sample as a model takes it, with the photograph that it was cut from."""
+
     photograph: Photograph  # of a pair, the one that `view.window` lies in
     view: View
     levels: np.ndarray  # the model's input, (size, size, channels)
@@ -46,27 +49,26 @@ class PreprocessedImage:
         Args:
             source: Its files.
             recipe: The model's preprocessing.
-            profiles: What the model's `image` and `faf` files were like. If this is empty, only the fixed rules
+            profiles: What the model's files were like, by role. If this is empty, only the fixed rules
                 check the files, and if it is None, nothing does.
         """
         opened = cache(Photograph)
-        photographs = [opened(path) for path in _files_used(source, recipe)]
-        for photograph in photographs if profiles is not None else ():
-            column = "image" if photograph.path == source.image else "faf"
-            _check(photograph, (profiles or {}).get(column), bool(recipe.geometry.widefield) and column == "image")
+        photographs = {role: opened(path) for role, path in _files_used(source, recipe).items()}
+        for role, photograph in photographs.items() if profiles is not None else ():
+            _check(photograph, (profiles or {}).get(role.name), bool(recipe.geometry.widefield) and role == MAIN)
         view = recipe.view(source, opened)
-        return cls(photographs[0], view, grey_levels(recipe.finish(view.pixels)))
+        return cls(next(iter(photographs.values())), view, grey_levels(recipe.finish(view.pixels)))
 
     def batch(self, device: torch.device | str = "cpu") -> Tensor:
-        """(1, channels, size, size) float32."""
+        """Return the model's input, (1, channels, size, size) float32."""
         return torch.tensor(self.levels, dtype=torch.float32, device=device).permute(2, 0, 1)[None]
 
     def placed(self, values: np.ndarray, shape: tuple[int, ...] | None = None) -> np.ndarray:
-        """A map of the model's input where it belongs in the photograph, or in a copy that has `shape`."""
+        """Move a map of the model's input to where it belongs in the photograph, or in a copy that has `shape`."""
         return placed(values, self.view.window, shape or (self.photograph.height, self.photograph.width))
 
     def picture(self, longest: int) -> np.ndarray:
-        """The whole photograph, reduced if a side is longer than this."""
+        """Return the whole photograph, reduced if a side is longer than this."""
         width, height = self.photograph.width, self.photograph.height
         scale = min(longest / max(width, height), 1)
         size = max(round(width * scale), 1), max(round(height * scale), 1)
@@ -74,7 +76,7 @@ class PreprocessedImage:
 
 
 def placed(values: np.ndarray, window: Window, shape: tuple[int, ...]) -> np.ndarray:
-    """The reverse of `window.cut`, as float32. What the window does not cover is 0."""
+    """Return the reverse of `window.cut`, as float32. What the window does not cover is 0."""
     left, top, width, height = window.box(shape)
     upright = np.ascontiguousarray(values[:, ::-1] if window.mirrored else values, np.float32)
     shrinks = min(width, height) < len(values)
@@ -83,13 +85,11 @@ def placed(values: np.ndarray, window: Window, shape: tuple[int, ...]) -> np.nda
     return Window(-left / width, -top / height, shape[1] / width, shape[0] / height).crop(part)
 
 
-def _files_used(source: Source, recipe: Recipe) -> list[Path]:
-    widefield = recipe.geometry.widefield
-    unused = {"both": None, "colour": source.faf, "faf": source.image}[widefield.modalities if widefield else "colour"]
+def _files_used(source: Source, recipe: Recipe) -> dict[Role, Path]:
     if not source.files:
         raise InputError("No image is named.")
     # With none of use, the recipe says what is missing.
-    return [path for path in source.files if path != unused] or source.files
+    return {role: path for role, path in source.by_role.items() if role in recipe.geometry.used_roles} or source.by_role
 
 
 def _check(photograph: Photograph, profile: ImageProfile | None, is_pseudocolour: bool) -> None:
@@ -98,7 +98,7 @@ def _check(photograph: Photograph, profile: ImageProfile | None, is_pseudocolour
     if is_pseudocolour and is_grey(photograph):
         raise InputError(
             f"{photograph.path} is grey, but stands in the place of the colour image. "
-            "If it is autofluorescence, give it as faf."
+            f"If it is {PARTNER.modality}, give it as {PARTNER.name}."
         )
     if profile and (reason := profile.why_unlike(appearance(photograph))):
-        raise Unfamiliar(f"{photograph.path} is unlike the images that the model learned from: {reason}.")
+        raise UnlikeTraining(f"{photograph.path} is unlike the images that the model learned from: {reason}.")

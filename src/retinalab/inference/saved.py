@@ -1,5 +1,7 @@
 """Saved models: safetensors and JSON. Loading one runs no pickled code and imports nothing that a file names."""
 
+import tempfile
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -7,93 +9,105 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
-from torch import Tensor
+from torch import Tensor, nn
 
+from retinalab import format_1
 from retinalab.errors import InputError
 from retinalab.files import atomic, read_json, write_json
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe
-from retinalab.models.exudates.detector import ExudateSvm
-from retinalab.models.features.fixed import Backbone, Curvelets, Pixels
-from retinalab.models.features.layers import LayerStatistics
-from retinalab.models.fitted import Affine
-from retinalab.models.heads.elm import Elm
-from retinalab.models.heads.reduction import Standardise
-from retinalab.models.heads.sklearn_layers import Decision, Neighbours, RbfKernel, Relu, SmoothedLog, Trees
-from retinalab.models.network import Model, Network
-from retinalab.models.networks.backbones import Timm
-from retinalab.models.networks.lightcnn import LightCnn
-from retinalab.models.networks.unet import Unet
+from retinalab.models.kinds import class_of, kind_of
+from retinalab.models.network import FrozenNetwork, Model, Network, leaves
 from retinalab.run_files import reading
+from retinalab.targets.base import Target
+from retinalab.targets.kinds import TARGETS
 from retinalab.targets.label_scheme import LabelScheme
 
 FORMAT = 2
-# These names are in users' files. A class may move or be renamed; its kind may not.
-KINDS: dict[str, Any] = {
-    "lightcnn": LightCnn,
-    "timm": Timm,
-    "unet": Unet,
-    "exudate_svm": ExudateSvm,
-    "pixels": Pixels,
-    "curvelets": Curvelets,
-    "backbone": Backbone,
-    "layer_statistics": LayerStatistics,
-    "affine": Affine,
-    "standardise": Standardise,
-    "relu": Relu,
-    "smoothed_log": SmoothedLog,
-    "rbf_kernel": RbfKernel,
-    "neighbours": Neighbours,
-    "trees": Trees,
-    "elm": Elm,
-    "decision": Decision,
-}
-_KIND_OF = {cls: kind for kind, cls in KINDS.items()}
 _SHARED = "features.safetensors"  # a frozen network is the same in every fold, so the run keeps one copy
 
 
-def save_model(folder: Path, model: Model, scheme: LabelScheme) -> None:
+def save_model(folder: Path, model: Model, target: Target) -> None:
+    """Write a fold's model.json and model.safetensors, and a frozen network into the folder above."""
     network = model.network
-    frozen = network.outputs == 0
-    if frozen:
+    if frozen := isinstance(network, FrozenNetwork):
         _share_features(folder.parent / _SHARED, network.state_dict())
     tensors = model.steps.state_dict(prefix="steps.") if frozen else model.state_dict()
     _write_tensors(folder / "model.safetensors", tensors)
     description = {
         "format": FORMAT,
-        "classes": scheme.classes,
-        "scale": asdict(scheme),
+        "target": target.kind,
+        "classes": target.scheme.classes,
+        "scale": asdict(target.scheme),
         "recipe": asdict(network.recipe),
         "network": {
-            "kind": _KIND_OF[type(network.spec)],
+            "kind": kind_of(network.spec),
             "arguments": asdict(network.spec),  # type: ignore[call-overload]
             "outputs": network.outputs,
+            "frozen": frozen,
         },
-        "steps": [_KIND_OF[type(step)] for step in model.steps],
-        "training_images": {column: asdict(profile) for column, profile in model.profiles.items()},
+        "steps": [kind_of(step) for step in model.steps],
+        "training_images": {role: asdict(profile) for role, profile in model.profiles.items()},
     }
     write_json(folder / "model.json", description)
 
 
-def load_model(folder: Path, features: Network | None = None) -> tuple[Model, LabelScheme]:
-    """A fold's model, ready to score. `features` is another fold's frozen network, to be shared."""
+def load_model(folder: Path, shared: Network | None = None) -> tuple[Model, Target]:
+    """Load a fold's model in evaluation mode. `shared` is another fold's network, which is reused if it is frozen."""
     try:
         description = read_json(folder / "model.json")
         if description["format"] > FORMAT:
             raise InputError(f"{folder} was saved by a newer retinalab (format {description['format']}). Upgrade.")
+        if description["format"] == 1:
+            description = format_1.model_description(description)
         tensors = load_file(folder / "model.safetensors")
-        network = features or _network(description, folder, _under("network.", tensors))
-        steps = [KINDS[kind](**_under(f"steps.{n}.", tensors)) for n, kind in enumerate(description["steps"])]
+        network = shared if isinstance(shared, FrozenNetwork) else _network(description, folder, tensors)
+        steps = [class_of(kind)(**_under(f"steps.{n}.", tensors)) for n, kind in enumerate(description["steps"])]
+        model = Model(network, steps).eval()
+        model.profiles = {role: ImageProfile(**each) for role, each in description["training_images"].items()}
         scheme = description["scale"]
         levels = {name: tuple(levels) for name, levels in scheme["levels"].items()}
-        model = Model(network, steps).eval()
-        model.profiles = {name: ImageProfile(**each) for name, each in description.get("training_images", {}).items()}
-        return model, LabelScheme(scheme["measure"], levels, scheme["ordered"])
+        return model, TARGETS[description["target"]](LabelScheme(scheme["measure"], levels, scheme["ordered"]))
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
         raise InputError(
-            f"The saved model in {folder} is incomplete or damaged ({reason}). Copy the whole run folder."
+            f"The saved model in {folder} is incomplete or damaged ({_reason(error)}). Copy the whole run folder. If "
+            "its network is your own, its code must have the same layers as in training."
         ) from error
+
+
+def check_savable(model: Model, target: Target) -> None:
+    """Refuse an untrained model that cannot be saved, or that gives other outputs once it is loaded again."""
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def reload() -> nn.Module:
+            save_model(Path(scratch) / "fold", model, target)
+            return load_model(Path(scratch) / "fold")[0]
+
+        _check_reloaded(model, reload, model.network.example())
+
+
+def check_steps_savable(steps: nn.Module, features: Tensor) -> None:
+    """Refuse a fitted head in the same way, given some of its inputs."""
+
+    def reload() -> nn.Module:
+        return nn.Sequential(*(class_of(kind_of(step))(**step.state_dict()) for step in leaves(steps)))
+
+    _check_reloaded(steps, reload, features)
+
+
+@torch.no_grad()
+def _check_reloaded(module: nn.Module, reload: Callable[[], nn.Module], inputs: Tensor) -> None:
+    expected = module.eval()(inputs)
+    try:
+        found = reload().eval()(inputs)
+    except (InputError, TypeError, ValueError, AttributeError) as error:
+        reason = _reason(error.__cause__ or error).removeprefix("InputError: ")
+        raise InputError(f"This model could not be saved and loaded again, so it was not trained: {reason}") from error
+    if not torch.allclose(found, expected, rtol=1e-4, atol=1e-5, equal_nan=True):
+        raise InputError(
+            "This model gives other outputs once it is saved and loaded again, so it was not trained. Keep every "
+            "tensor as a parameter or a buffer, and use no randomness in evaluation mode."
+        )
 
 
 def _share_features(path: Path, tensors: dict[str, Tensor]) -> None:
@@ -111,11 +125,14 @@ def _share_features(path: Path, tensors: dict[str, Tensor]) -> None:
         raise InputError(f"The frozen network's weights have changed since {path.parent} was started. Start a new run.")
 
 
-def _network(description: dict[str, Any], folder: Path, weights: dict[str, Tensor]) -> Network:
-    spec = description["network"]
+def _network(description: dict[str, Any], folder: Path, tensors: dict[str, Tensor]) -> Network:
+    spec, recipe = description["network"], Recipe(**description["recipe"])
+    architecture = class_of(spec["kind"])(**spec["arguments"])
     with torch.random.fork_rng(devices=[]):
-        network = Network(KINDS[spec["kind"]](**spec["arguments"]), Recipe(**description["recipe"]), spec["outputs"])
-    network.load_state_dict(weights if spec["outputs"] else load_file(folder.parent / _SHARED))
+        network = (
+            FrozenNetwork(architecture, recipe) if spec["frozen"] else Network(architecture, recipe, spec["outputs"])
+        )
+    network.load_state_dict(load_file(folder.parent / _SHARED) if spec["frozen"] else _under("network.", tensors))
     return network
 
 
@@ -124,5 +141,11 @@ def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    # Copies, since safetensors refuses tied weights.
+    copies = {name: t.to("cpu", copy=True, memory_format=torch.contiguous_format) for name, t in tensors.items()}
     with atomic(path) as scratch:
-        scratch.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}))
+        scratch.write_bytes(save(copies))
+
+
+def _reason(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:300]

@@ -9,12 +9,12 @@ import numpy as np
 from retinalab.errors import InputError
 from retinalab.run_files import read_run_table, reading
 
-_Z = 1.959964  # for 95%
+_Z = 1.959964  # the normal quantile for a 95% confidence interval
 
 
 @dataclass(frozen=True)
 class Threshold:
-    """A probability of at least `value` counts as `positive`. The rest describes the validation set."""
+    """A decision threshold and its validation scores. A probability of at least `value` predicts `positive`."""
 
     value: float
     positive: str
@@ -33,7 +33,7 @@ class Threshold:
 
 
 def threshold_for(run: Path, label: str, sensitivity: float) -> Threshold:
-    """The highest threshold that is sensitive enough. `label` is the positive class."""
+    """Return the highest threshold whose validation sensitivity for the class `label` reaches `sensitivity`."""
     if not 0 < sensitivity <= 1:
         raise InputError(f"The sensitivity must be above 0 and at most 1, such as 0.95, not {sensitivity:g}.")
     path = run / "val_predictions.csv"

@@ -1,1 +1,1 @@
-"""The LightningModules: how each kind of model is fitted in a fold."""
+"""How each kind of model is fitted in a fold: LightningModules, callbacks, heads and the exudate SVM."""

@@ -1,28 +1,27 @@
-"""What the code that runs folds asks of every kind of model."""
+"""What the code that runs folds asks of every method."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import pandas as pd
-from pytorch_lightning import LightningModule, Trainer
+import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.loggers import Logger
 
 from retinalab.data.augment import Augment
-from retinalab.data.manifest import TrainingManifest
-from retinalab.data.splits import Fold
-from retinalab.datasets.base import RetinaData
+from retinalab.data.loaders import ordered_loader
+from retinalab.data.prepared import PreparedData
+from retinalab.data.sample_table import SampleTable
 from retinalab.errors import InputError
-from retinalab.evaluation.predictions import prediction_table
 from retinalab.imaging.recipe import Recipe
-from retinalab.inference.scoring import apply, probabilities
-from retinalab.models.calibration import MIN_SAMPLES, fit_calibration
+from retinalab.inference.scoring import outputs
 from retinalab.models.network import Architecture, Model
+from retinalab.targets.base import Target
 
-NewTrainer = Callable[..., Trainer]  # keyword arguments replace the user's settings
+NewTrainer = Callable[..., Trainer]  # its keyword arguments replace the user's settings; `callbacks` add to theirs
 Row = dict[str, float]
-_LEAST_SPREAD = 1e-5  # probabilities that differ less between images are constant but for rounding
 
 
 class Unused(NamedTuple):
@@ -33,87 +32,107 @@ class Unused(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FoldJob:
-    data: RetinaData
-    fold: Fold
+class TrainingFold:
+    """All that a method is given in one fold. The test samples are not in it.
+
+    Attributes:
+        data: The training and validation samples.
+        train, val: Rows of `data`.
+        index: The fold's number, for messages.
+        is_global_zero: Whether this process has rank 0 among those that train together.
+        checkpoint: Where to keep the state of an unfinished fit.
+        new_trainer: Makes a Trainer with the user's settings and callbacks, and with `logger`.
+    """
+
+    data: PreparedData
+    train: np.ndarray
+    val: np.ndarray
+    index: int
     augment: Augment
     seed: int
-    leads: bool  # whether this is the first of the processes that train together
+    is_global_zero: bool
     checkpoint: Path
     new_trainer: NewTrainer
-    log: Callable[[Row], None]  # takes each row of the history as it comes
+    logger: Logger
 
 
 @dataclass(frozen=True)
-class FoldResult:
+class Fit:
+    """What a method made of a fold.
+
+    Attributes:
+        model: The model, not yet calibrated.
+        history: A row for each epoch or iteration.
+        details: Plain values for the report.
+        notes: What a reader must know of this fit.
+        device: Where to run the model for its scores.
+        out_of_fold: Logits for all the fold's rows, each from a fit without its patient. They stand in for the
+            validation predictions of a model that was also trained on the validation rows.
+    """
+
     model: Model
-    test: pd.DataFrame
-    val: pd.DataFrame
-    history: list[Row]
+    history: list[Row] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    also_seen: TrainingManifest | None = None  # images from outside the sample table that it learned from
+    device: torch.device | str = "cpu"
+    out_of_fold: np.ndarray | None = None
 
 
-class Task(LightningModule):
-    """One instance serves all the folds of a run, and starts afresh in each."""
+class Method:
+    """The settings of one way to fit a model. It keeps nothing from one fold to the next.
 
-    needs_masks = False
-    architecture = Architecture()
+    Attributes:
+        kind: The kind of target that it learns.
+        name: Its name in reports.
+        architecture: Its network, or its fixed features.
+        calibrate: Whether the runner calibrates its output on the validation predictions.
+        columns: The dataset's own columns that it learns from.
+        validates_out_of_fold: Whether its validation predictions cover the training samples too.
+        init: An earlier run, or one of its folds, whose weights it starts from.
+    """
 
-    def __init__(self, name: str) -> None:
-        super().__init__()
-        self.name = name
+    kind: ClassVar[type[Target]]
+    name: str
+    architecture: Architecture
+    calibrate = True
+    validates_out_of_fold = False
+    columns: Sequence[str] = ()
+    init: Path | None = None
 
-    def check(self, data: RetinaData, recipe: Recipe) -> None:
-        """Refuse what cannot work, before any image is prepared."""
+    def supports(self, target: Target) -> bool:
+        """Return whether it can learn this target."""
+        return isinstance(target, self.kind)
 
-    def unused_settings(self, data: RetinaData) -> Iterator[Unused]:
+    def check(self, samples: SampleTable, recipe: Recipe) -> None:
+        """Refuse what cannot work or cannot be saved, before any image is prepared."""
+
+    def logged_metrics(self) -> list[str]:
+        """List what it logs after each epoch, which is what a callback can monitor. Empty if it has no epochs."""
+        return []
+
+    def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
         """Yield the settings outside the model's own that it does not read, and its own that are idle on this data.
 
         By default a model is fitted in one go, and Lightning's Trainer only places it on a device.
         """
         placing = "accelerator|devices|num_nodes|strategy|deterministic|benchmark"
-        yield Unused(rf"trainer\.(?!(?:{placing})$)\w+", "this model is not trained in epochs")
+        yield Unused(rf"trainer\.(?!(?:{placing})$)\w+|callbacks", "this model is not trained in epochs")
         yield Unused(r"augment|data\.(balanced_sampler|blended_pairs)", "this model draws no random batches")
 
-    def prepare(self, data: RetinaData, rows: np.ndarray, new_trainer: NewTrainer) -> None:
-        """Do the work that all folds share. Nothing may be learned here."""
+    def prepare(self, data: PreparedData, rows: np.ndarray, new_trainer: NewTrainer) -> PreparedData:
+        """Return the data with whatever all folds share computed for these rows. Nothing may be learned here."""
+        return data
 
-    def run_fold(self, job: FoldJob) -> FoldResult | None:
-        """Fit, then score the test samples once. With several processes, only the first has the result."""
+    def fit(self, fold: TrainingFold) -> Fit | None:
+        """Fit a new model. With several processes, all are called and only rank 0 returns it."""
         raise NotImplementedError
 
+    def logits(self, fit: Fit, data: PreparedData, rows: np.ndarray) -> np.ndarray:
+        """Return a fitted model's logits for some rows, in 32-bit precision."""
+        return outputs(fit.model, (batch.images for batch in ordered_loader(data, rows)), fit.device)
 
-def classified(
-    job: FoldJob,
-    model: Model,
-    val_rows: np.ndarray,
-    val_logits: np.ndarray,
-    test_logits: np.ndarray,
-    calibrate: bool,
-    history: list[Row],
-    details: dict[str, Any],
-) -> FoldResult:
-    """A classifier's result, calibrated on the validation logits."""
-    if not (np.isfinite(val_logits).all() and np.isfinite(test_logits).all()):
-        raise InputError(f"Training diverged in fold {job.fold.index}: the outputs are not finite. Lower model.lr.")
-    samples, notes = job.data.samples, []
-    if calibrate and (calibration := fit_calibration(val_logits, samples.labels[val_rows])) is not None:
-        model.steps.append(calibration)
-        val_logits, test_logits = apply(calibration, val_logits), apply(calibration, test_logits)
-    elif calibrate:
-        notes.append(
-            f"Probabilities are not calibrated: that takes {MIN_SAMPLES} validation images of two or more classes "
-            "in a fold."
-        )
-    test, val = (
-        prediction_table(samples.table.iloc[rows], probabilities(logits), samples.scheme.classes)
-        for rows, logits in ((job.fold.test, test_logits), (val_rows, val_logits))
-    )
-    if np.ptp(probabilities(np.vstack([val_logits, test_logits])), axis=0).max() < _LEAST_SPREAD:
-        notes.append(
-            "In at least one fold the model gives every image the same probabilities, so it has learned nothing. "
-            "For a network, lower model.lr or train for longer; for a head, check its features and its penalty."
-        )
-    return FoldResult(model, test, val, history, details, notes)
+
+def check_whole_images(recipe: Recipe) -> None:
+    """Refuse preprocessing under which a segmenter's output would not line up with its masks."""
+    if recipe.imf.band or recipe.input_size != recipe.transforms.size:
+        raise InputError("A segmenter takes neither an IMF band nor transforms.input_size. Leave them unset.")

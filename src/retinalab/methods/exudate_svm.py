@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from retinalab.datasets.base import RetinaData
+from retinalab.data.sample_table import SampleTable
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe
-from retinalab.methods.base import FoldJob, FoldResult, Task, Unused
-from retinalab.methods.segmenting import check_recipe, segmented
+from retinalab.methods.base import Fit, Method, TrainingFold, Unused, check_whole_images
 from retinalab.models.exudates.detector import ExudateDetector, ExudateSvm
 from retinalab.models.exudates.fitting import fit_detector
-from retinalab.models.network import Network
+from retinalab.models.network import Model, Network
 from retinalab.settings import checked
+from retinalab.targets.masks import Masks
 
 log = logging.getLogger(__name__)
 
@@ -33,36 +33,37 @@ class _Lazy(Sequence):
         return None if (array := self.read(self.rows[place])) is None else np.array(array)
 
 
-class ExudateTask(Task):
-    needs_masks = True
+class ExudateMethod(Method):
+    """Fits the exudate detector to the training images. It chooses its own threshold, on out-of-fold scores."""
+
+    kind = Masks
+    calibrate = False
 
     @checked
     def __init__(self, *, name: str, detector: ExudateSvm) -> None:
-        super().__init__(name)
-        self.architecture = detector
+        self.name, self.architecture = name, detector
 
-    def check(self, data: RetinaData, recipe: Recipe) -> None:
-        check_recipe(recipe)
+    def check(self, samples: SampleTable, recipe: Recipe) -> None:
+        check_whole_images(recipe)
         if recipe.geometry.modality != "fundus":
             raise InputError("The exudate SVM needs photographs of the fundus. For other images, use model=unet.")
-        if data.task not in ("exudates", "soft_exudates", "lesion"):
-            raise InputError(f"The exudate SVM finds bright lesions only. For {data.task}, use model=unet.")
+        if (task := samples.info.task) not in ("exudates", "soft_exudates", "lesion"):
+            raise InputError(f"The exudate SVM finds bright lesions only. For {task}, use model=unet.")
         Network(self.architecture, recipe, 1)
 
-    def unused_settings(self, data: RetinaData) -> Iterator[Unused]:
-        yield from super().unused_settings(data)
+    def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
+        yield from super().unused_settings(samples)
         yield Unused(r"trainer\.\w+|data\.(batch_size|workers)", "this model works on the CPU, image by image")
 
-    def run_fold(self, job: FoldJob) -> FoldResult | None:
-        if not job.leads:
+    def fit(self, fold: TrainingFold) -> Fit | None:
+        if not fold.is_global_zero:
             return None
-        torch.manual_seed(job.seed)
-        data, rows = job.data, job.fold.train
+        torch.manual_seed(fold.seed)
+        data, rows = fold.data, fold.train
         network = Network(self.architecture, data.images.recipe, 1)
         assert isinstance(network.body, ExudateDetector)
         images, masks, discs = (
-            _Lazy(read, rows) for read in (data.images.__getitem__, data.masks.__getitem__, data.masks.disc)
+            _Lazy(read, rows) for read in (data.images.__getitem__, data.targets.__getitem__, data.targets.disc)
         )
-        details = fit_detector(network.body, images, masks, discs, data.samples.patients[rows], job.seed, log.info)
-        # Its threshold is already chosen, on out-of-fold scores.
-        return segmented(job, network, "cpu", False, [], details)
+        details = fit_detector(network.body, images, masks, discs, data.patients[rows], fold.seed, log.info)
+        return Fit(Model(network, []), details=details)

@@ -10,31 +10,67 @@ from typing import Annotated, Any
 import numpy as np
 import torch
 from pydantic import Field
+from pytorch_lightning import LightningModule
 from sklearn.model_selection import ParameterGrid
 from tqdm import tqdm
 
 from retinalab.data.batches import Batch
 from retinalab.data.cache_folders import cache_folder
+from retinalab.data.loaders import ordered_loader
+from retinalab.data.prepared import PreparedData
+from retinalab.data.sample_table import SampleTable
 from retinalab.data.store import Store, megabytes, reserve
-from retinalab.datasets.base import RetinaData
+from retinalab.data.tables import numbers
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe
+from retinalab.inference.saved import check_savable, check_steps_savable
 from retinalab.inference.scoring import apply, full_precision, outputs, probabilities
-from retinalab.methods.base import FoldJob, FoldResult, NewTrainer, Task, Unused, classified
+from retinalab.methods.base import Fit, Method, NewTrainer, TrainingFold, Unused
 from retinalab.models.features.layers import SideBySide
 from retinalab.models.fitted import FeatureSet
-from retinalab.models.heads.classical import Head, OrdinalHead
+from retinalab.models.heads.classical import EstimatorHead, Head, OrdinalHead
 from retinalab.models.heads.reduction import Reduction
-from retinalab.models.network import Architecture, Model, Network
+from retinalab.models.kinds import is_built_in
+from retinalab.models.network import Architecture, FrozenNetwork, Model
 from retinalab.settings import checked
 from retinalab.stratify import assign_parts, random_ranks
 from retinalab.targets.class_metrics import point_scores
+from retinalab.targets.classes import Classes
 
 log = logging.getLogger(__name__)
 MAX_FEATURE_BYTES = 4 * 10**9  # a fold's features are held in memory, a few times over
+_REHEARSED = 300  # samples of noise
 
 
-class FittedHead(Task):
+class FeatureModule(LightningModule):
+    """Writes a frozen network's features of each batch to the cache, in `Trainer.predict`."""
+
+    def __init__(self, network: FrozenNetwork, store: Store, keys: list[str], bar: tqdm) -> None:
+        super().__init__()
+        self.network, self.store, self.keys, self.bar = network, store, keys, bar
+
+    def predict_step(self, batch: Batch, batch_idx: int) -> None:
+        for row, features in zip(batch.rows.tolist(), self.network(batch.images).cpu().numpy(), strict=True):
+            self.store.write(self.keys[row], features)
+        self.bar.update(len(batch.rows) * self.trainer.world_size)
+
+
+class FittedHead(Method):
+    """Fits a head to fixed features. Inner folds stand in for the validation set, so that too is trained on.
+
+    Args:
+        name: The name in reports.
+        features: The frozen network or transform.
+        reduction: The scaling and dimensionality reduction before the head.
+        head: Makes a `Head` or a scikit-learn classifier. Where one of its keywords is a list, the value with the
+            best inner out-of-fold AUROC is used.
+        inner_folds: The number of inner folds.
+        calibrate: Whether to calibrate the probabilities on the out-of-fold predictions.
+    """
+
+    kind = Classes
+    validates_out_of_fold = True
+
     @checked
     def __init__(
         self,
@@ -46,120 +82,144 @@ class FittedHead(Task):
         inner_folds: Annotated[int, Field(ge=2)] = 5,
         calibrate: bool = True,
     ) -> None:
-        """Where a keyword of `head` is a list, the value with the best inner out-of-fold AUROC is used."""
-        super().__init__(name)
-        self.architecture, self.reduction = features, reduction
+        self.name, self.architecture, self.reduction = name, features, reduction
         self.inner_folds, self.calibrate = inner_folds, calibrate
         self.choices = list(ParameterGrid({k: v for k, v in head.keywords.items() if isinstance(v, list) and v}))
-        self.heads: list[Head] = [head(**choice) for choice in self.choices]
+        self.heads = [_as_head(head, choice) for choice in self.choices]
+        self.columns = sorted({name for each in self.heads for name in getattr(each, "columns", ())})
+        self._built: dict[str, tuple[FrozenNetwork, np.ndarray]] = {}
 
-    def check(self, data: RetinaData, recipe: Recipe) -> None:
-        scheme = data.samples.scheme
-        if isinstance(self.heads[0], OrdinalHead) and not scheme.ordered and len(scheme.classes) > 2:
+    def check(self, samples: SampleTable, recipe: Recipe) -> None:
+        if isinstance(self.heads[0], OrdinalHead) and not samples.scheme.ordered and len(samples.scheme.classes) > 2:
             raise InputError(
-                f"This model needs grades, and the classes of {data.title} have no order. Use model=probe "
+                f"This model needs grades, and the classes of {samples.info.title} have no order. Use model=probe "
                 "features=layers or, for your own data, list the classes in order with data.classes=[...]."
             )
-        torch.manual_seed(0)  # whatever a frozen network does not load is the same in every process and run
-        self.network = Network(self.architecture, recipe, 0).eval().requires_grad_(False)
-        size = recipe.transforms.size
-        self.weights = _equal_say(self.network, torch.zeros(1, recipe.channels, size, size))
-        self.n_features = len(self.weights)
-        if (needed := 4 * self.n_features * len(data.samples)) > MAX_FEATURE_BYTES:
+        network, weights = self._network(recipe)
+        if (needed := 4 * len(weights) * len(samples)) > MAX_FEATURE_BYTES:
             raise InputError(
-                f"{len(data.samples)} images of {self.n_features} features take {megabytes(needed)}, above the limit "
+                f"{len(samples)} images of {len(weights)} features take {megabytes(needed)}, above the limit "
                 f"of {megabytes(MAX_FEATURE_BYTES)}. Lower transforms.size or data.limit, or use features=backbone."
             )
+        if not is_built_in(network.spec):
+            check_savable(Model(network, []), samples.target)
+        self._columns(samples)
+        for head in self.heads:
+            if isinstance(head, EstimatorHead) or not type(head).__module__.startswith("retinalab."):
+                self._rehearse(head, samples, weights)
 
-    def prepare(self, data: RetinaData, rows: np.ndarray, new_trainer: NewTrainer) -> None:
-        self.keys, images = data.images.keys, data.images
-        self.store = Store(
-            cache_folder(images.cache_dir, "features", self._inputs(images.store)), (self.n_features,), "float32"
-        )
-        trainer = new_trainer(precision="32-true", sync_batchnorm=False, limit_predict_batches=None, fast_dev_run=False)
-        todo = [row for row in rows if not self.store.has(self.keys[row])]
-        if not (todo := trainer.strategy.broadcast(todo)):
-            return
-        reserve({self.store: len(todo)})
-        log.info("Computing the features of %d images.", len(todo))
-        self.bar = tqdm(None, "Features", len(todo), leave=False, disable=None if trainer.is_global_zero else True)
-        with self.bar, full_precision():
-            trainer.predict(self, data.in_order(np.array(todo), trainer), return_predictions=False)
-        trainer.strategy.barrier()
-
-    def predict_step(self, batch: Batch, batch_idx: int) -> None:
-        for row, features in zip(batch.rows.tolist(), self.network(batch.images).cpu().numpy(), strict=True):
-            self.store.write(self.keys[row], features)
-        self.bar.update(len(batch.rows) * self.trainer.world_size)
-
-    def run_fold(self, job: FoldJob) -> FoldResult | None:
-        if not job.leads:
-            return None
-        # Inner folds stand in for the validation set, so that too is trained on.
-        samples, rows = job.data.samples, np.union1d(job.fold.train, job.fold.val)
-        examples = FeatureSet(
-            self._features(rows),
-            samples.labels[rows],
-            samples.patients[rows],
-            len(samples.scheme.classes),
-            samples.table.cup_ratio.to_numpy()[rows],
-        )
-        held_out = self._out_of_fold(examples, job.seed)
-        merits = [point_scores(examples.labels, probabilities(logits))["auroc"] for logits in held_out]
-        best = int(np.argmax(merits))
-        reduction, reduced = self._reduce(examples, job.seed)
-        fit = self.heads[best].fit(reduced, job.seed)
-        for row in fit.history:
-            job.log(row)
-        model = Model(self.network, [reduction, fit.module])
-        test = apply(model.steps, self._features(job.fold.test))
-        details: dict[str, Any] = {"features": reduced.features.shape[1], **self.choices[best], **fit.details}
-        return classified(job, model, rows, held_out[best], test, self.calibrate, fit.history, details)
-
-    def unused_settings(self, data: RetinaData) -> Iterator[Unused]:
-        yield from super().unused_settings(data)
+    def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
+        yield from super().unused_settings(samples)
         yield Unused(r"features\.[\w.]*\.(dropout|drop_path)", "the network is frozen")
-        if data.samples.table.cup_ratio.isna().all():
+        if all(np.isnan(values).all() for values in self._columns(samples).values()):
             yield Unused(r"model\.head\.cup_weight", "this data has no cup-to-disc ratios")
 
-    def _out_of_fold(self, examples: FeatureSet, seed: int) -> np.ndarray:
-        """(heads, samples, classes): each sample's logits from a chain fitted without its patient."""
+    def prepare(self, data: PreparedData, rows: np.ndarray, new_trainer: NewTrainer) -> PreparedData:
+        images, (network, weights) = data.images, self._network(data.images.recipe)
+        folder = cache_folder(images.cache_dir, "features", _cache_key(network, images.store))
+        store = Store(folder, (len(weights),), "float32")
+        trainer = new_trainer(precision="32-true", sync_batchnorm=False, limit_predict_batches=None, fast_dev_run=False)
+        if todo := trainer.strategy.broadcast([row for row in rows if not store.has(images.keys[row])]):
+            reserve({store: len(todo)})
+            log.info("Computing the features of %d images.", len(todo))
+            bar = tqdm(None, "Features", len(todo), leave=False, disable=None if trainer.is_global_zero else True)
+            with bar, full_precision():
+                loader = ordered_loader(data, np.array(todo), trainer)
+                trainer.predict(FeatureModule(network, store, images.keys, bar), loader, return_predictions=False)
+            trainer.strategy.barrier()
+        return replace(data, features=store)
+
+    def fit(self, fold: TrainingFold) -> Fit | None:
+        if not fold.is_global_zero:
+            return None
+        data, samples, (network, weights) = fold.data, fold.data.samples, self._network(fold.data.images.recipe)
+        features = _cached_features(data, np.arange(len(samples)))
+        examples = FeatureSet(features, samples.labels, data.patients, samples.target.outputs, self._columns(samples))
+        held_out = self._out_of_fold(examples, weights, fold.seed)
+        best = int(np.argmax([point_scores(examples.labels, probabilities(logits))["auroc"] for logits in held_out]))
+        reduction, reduced = self._reduce(examples, weights, fold.seed)
+        fit = self.heads[best].fit(reduced, fold.seed)
+        for step, row in enumerate(fit.history):
+            fold.logger.log_metrics(row, step)
+        details = {"features": reduced.features.shape[1], **self.choices[best], **fit.details}
+        return Fit(Model(network, [reduction, fit.module]), fit.history, details, out_of_fold=held_out[best])
+
+    def logits(self, fit: Fit, data: PreparedData, rows: np.ndarray) -> np.ndarray:
+        return apply(fit.model.steps, _cached_features(data, rows))
+
+    def _network(self, recipe: Recipe) -> tuple[FrozenNetwork, np.ndarray]:
+        """Return the frozen network, which is built only once, and a weight for each of its features."""
+        if repr(recipe) not in self._built:
+            torch.manual_seed(0)  # whatever it does not load is the same in every process and run
+            network = FrozenNetwork(self.architecture, recipe)
+            self._built[repr(recipe)] = network, _feature_weights(network)
+        return self._built[repr(recipe)]
+
+    def _columns(self, samples: SampleTable) -> dict[str, np.ndarray]:
+        given = samples.given_columns().reindex(columns=self.columns).astype(object).fillna("").astype(str)
+        given = given.set_axis(samples.table.id)
+        return {name: numbers(given[name], samples.root).to_numpy(float) for name in given}
+
+    def _rehearse(self, head: Head, samples: SampleTable, weights: np.ndarray) -> None:
+        """Fit a user's head to noise, and refuse it if that fails or if the result cannot be saved."""
+        count, classes = min(len(samples), _REHEARSED), samples.target.outputs
+        noise = np.random.default_rng(0).random((count, len(weights)), np.float32)
+        columns = {name: values[:count] for name, values in self._columns(samples).items()}
+        examples = FeatureSet(noise, np.arange(count) % classes, np.arange(count), classes, columns)
+        reduced = self._reduce(examples, weights, 0)[1]
+        try:
+            module = head.fit(reduced, 0).module
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{self.name} cannot be fitted to the features, or cannot be saved: {error}") from error
+        check_steps_savable(module, torch.from_numpy(reduced.features[:2]))
+
+    def _out_of_fold(self, examples: FeatureSet, weights: np.ndarray, seed: int) -> np.ndarray:
+        """Return (heads, samples, classes): each sample's logits from a chain fitted without its patient."""
         logits = np.zeros((len(self.heads), len(examples.labels), examples.n_classes), np.float32)
-        for held_out in self._inner_folds(examples, seed):
-            reduction, reduced = self._reduce(examples.take(~held_out), seed)
+        parts = assign_parts(random_ranks(examples.patients, seed), examples.labels, [1.0] * self.inner_folds)
+        for held_out in parts == np.unique(parts)[:, None]:
+            if len(np.unique(examples.labels[~held_out])) < 2:
+                raise InputError("A fitted head needs at least two training patients in each of two classes.")
+            reduction, reduced = self._reduce(examples.take(~held_out), weights, seed)
             unseen = apply(reduction, examples.features[held_out])
             for head, row in zip(self.heads, logits, strict=True):
                 row[held_out] = apply(head.fit(reduced, seed).module, unseen)
         return logits
 
-    def _inner_folds(self, examples: FeatureSet, seed: int) -> Iterator[np.ndarray]:
-        parts = assign_parts(random_ranks(examples.patients, seed), examples.labels, [1.0] * self.inner_folds)
-        for part in np.unique(parts):
-            if len(np.unique(examples.labels[parts != part])) < 2:
-                raise InputError("A fitted head needs at least two training patients in each of two classes.")
-            yield parts == part
-
-    def _reduce(self, examples: FeatureSet, seed: int) -> tuple[torch.nn.Module, FeatureSet]:
-        reduction = self.reduction.fit(examples, seed, self.weights)
-        reduced = apply(reduction, examples.features)
-        return reduction, replace(examples, features=reduced)
-
-    def _features(self, rows: np.ndarray) -> np.ndarray:
-        features = np.empty((len(rows), self.n_features), np.float32)
-        for place, row in enumerate(rows):
-            features[place] = self.store.read(self.keys[row])
-        return features
-
-    def _inputs(self, images: Store) -> tuple:
-        """Return all that the features depend on apart from the code, the weights' content included."""
-        weights = hashlib.sha256()
-        for tensor in self.network.state_dict().values():
-            weights.update(tensor.contiguous().numpy().data)
-        return images.folder.name, self.network.spec, self.network.normalise.size, weights.hexdigest()
+    def _reduce(self, examples: FeatureSet, weights: np.ndarray, seed: int) -> tuple[torch.nn.Module, FeatureSet]:
+        reduction = self.reduction.fit(examples, seed, weights)
+        return reduction, replace(examples, features=apply(reduction, examples.features))
 
 
-def _equal_say(network: Network, image: torch.Tensor) -> np.ndarray:
-    """A weight for each feature, such that networks side by side count alike, however many features each has."""
+def _as_head(make: partial, choice: dict[str, Any]) -> Head:
+    try:
+        head = make(**choice)
+    except TypeError as error:
+        raise InputError(f"model.head cannot be built: {error}.") from error
+    return EstimatorHead(head) if hasattr(head, "get_params") else head
+
+
+def _cached_features(data: PreparedData, rows: np.ndarray) -> np.ndarray:
+    assert data.features is not None
+    features = np.empty((len(rows), *data.features.shape), np.float32)
+    for place, row in enumerate(rows):
+        features[place] = data.features.read(data.images.keys[row])
+    return features
+
+
+def _cache_key(network: FrozenNetwork, images: Store) -> tuple:
+    """Return all that the features depend on apart from our code, the weights' content included."""
+    digest = hashlib.sha256()
+    for tensor in network.state_dict().values():
+        digest.update(tensor.contiguous().numpy().data)
+    if not is_built_in(network.spec):  # a user's code may have changed, which its output shows
+        digest.update(outputs(network, [network.example()]).data)
+    return images.folder.name, network.spec, network.normalise.size, digest.hexdigest()
+
+
+def _feature_weights(network: FrozenNetwork) -> np.ndarray:
+    """Return a weight for each feature, such that networks side by side count alike whatever their widths."""
+    image = network.example(1)
     if not isinstance(network.body, SideBySide):
         return np.ones(outputs(network, [image]).shape[1])
     widths = np.array([part.shape[1] for part in network.body.parts(network.normalise(image))])

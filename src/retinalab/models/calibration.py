@@ -11,7 +11,7 @@ _PRIOR = 1.0  # a unit normal prior on the log temperature and the biases: a few
 
 
 def fit_calibration(logits: np.ndarray, labels: np.ndarray) -> Affine | None:
-    """None when there are too few samples, or one class only."""
+    """Return the step that calibrates these logits, or None if there are too few samples or only one class."""
     if len(labels) < MIN_SAMPLES or len(np.unique(labels)) < 2:
         return None
     logits = logits.astype(np.float64)

@@ -12,7 +12,13 @@ class Fitted(nn.Module):
     """A step that is wholly described by the named arrays it was fitted to.
 
     Saved models rebuild it as `cls(**state_dict)`, so they depend on no other library's object layout.
+
+    Attributes:
+        why_no_gradient: Why saliency maps cannot pass through it, if they cannot.
+        why_no_export: Why it cannot be written as ONNX, if it cannot.
     """
+
+    why_no_gradient = why_no_export = ""
 
     def __init__(self, **arrays: Tensor | np.ndarray | float) -> None:
         super().__init__()
@@ -32,23 +38,53 @@ class Affine(Fitted):
         return x @ self.weight + self.bias
 
 
+class Decision(Fitted):
+    """Moves a segmenter's logits so that its threshold lies at 0.
+
+    An image counts as positive when more than `least_area` of its field of view is marked.
+    """
+
+    threshold: Tensor
+    least_area: Tensor
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x - self.threshold
+
+
 @dataclass(frozen=True)
 class FeatureSet:
-    """What a step may learn from."""
+    """The samples that a step is fitted to.
 
-    features: np.ndarray  # (samples, features), float32
-    labels: np.ndarray  # class indices; a rare class may be absent from an inner fold
-    patients: np.ndarray  # integer codes; whatever is held out is held out by patient
+    Attributes:
+        features: (samples, features) float32.
+        labels: Class indices. A rare class may be absent from an inner fold.
+        patients: Integer codes. Whatever is held out must be held out by patient.
+        n_classes: The number of classes in the whole dataset.
+        columns: The dataset's own columns that the head asked for, as numbers, with NaN where unknown.
+    """
+
+    features: np.ndarray
+    labels: np.ndarray
+    patients: np.ndarray
     n_classes: int
-    cup_ratios: np.ndarray | None = None  # the graders' cup-to-disc ratios; NaN where there is none
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
 
     def take(self, rows: np.ndarray) -> "FeatureSet":
-        ratios = None if self.cup_ratios is None else self.cup_ratios[rows]
-        return FeatureSet(self.features[rows], self.labels[rows], self.patients[rows], self.n_classes, ratios)
+        """Return only these rows."""
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return FeatureSet(self.features[rows], self.labels[rows], self.patients[rows], self.n_classes, columns)
 
 
 @dataclass(frozen=True)
 class HeadFit:
-    module: nn.Module  # features to logits, (batch, n_classes)
-    details: dict[str, Any] = field(default_factory=dict)  # plain numbers, for the report
-    history: list[dict[str, float]] = field(default_factory=list)  # a row per iteration of a search
+    """A fitted head.
+
+    Attributes:
+        module: From features to logits, (batch, n_classes).
+        details: Plain numbers for the report.
+        history: A row for each iteration of a search.
+    """
+
+    module: nn.Module
+    details: dict[str, Any] = field(default_factory=dict)
+    history: list[dict[str, float]] = field(default_factory=list)

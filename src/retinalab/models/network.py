@@ -1,27 +1,42 @@
 """A model from prepared image to logits: normalisation, a network, then whatever steps were fitted on top."""
 
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from retinalab.errors import InputError
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe
 
-_BAND_GAIN = 4.0  # a band's spread is about a quarter of a photograph's
+_BAND_GAIN = 4.0  # a band's standard deviation is about a quarter of a photograph's
 
 
 class Architecture:
-    """The settings of a network, or of fixed features. Subclasses are `@settings` dataclasses."""
+    """The settings of a network, or of fixed features. Subclasses are `@settings` dataclasses.
+
+    Attributes:
+        memory_format: The layout of its weights and inputs.
+        why_no_export: Why it cannot be written as ONNX, if it cannot.
+    """
+
+    memory_format: ClassVar[torch.memory_format] = torch.channels_last
+    why_no_export: ClassVar[str] = ""
 
     def build(self, outputs: int, channels: int, size: int) -> nn.Module:
-        """The module with its starting weights. With no outputs, it returns features."""
+        """Make the module with its starting weights.
+
+        Args:
+            outputs: The number of logits. With 0, the module returns features.
+            channels: The channels of the prepared images, 1 or 3.
+            size: The side of the input in pixels.
+        """
         raise NotImplementedError
 
     def spec(self) -> "Self | Architecture":
-        """What a saved model records: the same structure, with no reference to starting weights."""
+        """Return what a saved model records: the same structure, with no reference to starting weights."""
         return self
 
     def weight_files(self) -> list[Path]:
@@ -29,61 +44,115 @@ class Architecture:
         return []
 
     def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        """The mean and spread that the module expects of images in 0..1."""
+        """Return the mean and standard deviation that the module expects of images in 0..1."""
         return (0.0,), (1.0,)
 
     def input_size(self, size: int) -> int:
+        """Return the side that the module takes for images of about this size."""
         return size
+
+    def embed(self, body: nn.Module, images: Tensor) -> Tensor:
+        """Return a trained module's features, (batch, features): the input of the last linear layer that it runs."""
+        inputs: list[Tensor] = []
+        layers = [layer for layer in body.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+        hooks = [
+            layer.register_forward_pre_hook(lambda _, given: inputs.__setitem__(slice(1), given)) for layer in layers
+        ]
+        try:
+            body(images)
+        finally:
+            for hook in hooks:
+                hook.remove()
+        if not inputs:
+            raise InputError("This model has no layer that features could be taken from.")
+        return inputs[0].mean(dim=(2, 3)) if inputs[0].ndim == 4 else inputs[0].flatten(1)
 
 
 class Normalise(nn.Module):
+    """Resizes grey levels to `size`, if one is given, and standardises them. A `signed` band is not shifted."""
+
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...], size: int, signed: bool) -> None:
+    def __init__(self, architecture: Architecture, size: int | None, signed: bool) -> None:
         super().__init__()
-        self.size = size
+        self.size, self.memory_format = size, architecture.memory_format
+        mean, std = architecture.normalisation()
         centre, gain = (0.0, _BAND_GAIN) if signed else (255.0, 1.0)
         self.register_buffer("mean", centre * torch.tensor(mean).view(-1, 1, 1))
         self.register_buffer("scale", gain / 255 / torch.tensor(std).view(-1, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.shape[-1] != self.size:
+        if self.size and images.shape[-1] != self.size:
             images = F.interpolate(images.to(self.mean.dtype), (self.size, self.size), mode="bilinear")
-        return self.levels(images)
+        return self.standardise(images)
 
-    def levels(self, images: Tensor) -> Tensor:
-        # A grey image broadcasts to the three channels of pretrained weights.
-        return ((images - self.mean) * self.scale).contiguous(memory_format=torch.channels_last)
+    def standardise(self, images: Tensor) -> Tensor:
+        """Standardise without resizing. A grey image broadcasts to the three channels of pretrained weights."""
+        return ((images - self.mean) * self.scale).contiguous(memory_format=self.memory_format)
 
 
-class Network(nn.Module):
-    """Takes (batch, channels, size, size) in grey levels, as `recipe` prepares them."""
+class Normalised(nn.Module):
+    """A module behind its normalisation. It takes (batch, channels, size, size) in grey levels."""
 
-    def __init__(self, architecture: Architecture, recipe: Recipe, outputs: int) -> None:
+    def __init__(self, normalise: Normalise, body: nn.Module) -> None:
         super().__init__()
-        self.spec, self.recipe, self.outputs = architecture.spec(), recipe, outputs
-        size = self.spec.input_size(recipe.input_size)
-        self.normalise = Normalise(*self.spec.normalisation(), size, signed=recipe.imf.band is not None)
-        self.body = architecture.build(outputs, recipe.channels, size)
-        self.to(memory_format=torch.channels_last)
+        self.normalise, self.body = normalise, body
 
     def forward(self, images: Tensor) -> Tensor:
         return self.body(self.normalise(images))
 
 
+class Network(Normalised):
+    """A network that can be saved: it knows its architecture, and the recipe that prepares its images."""
+
+    def __init__(self, architecture: Architecture, recipe: Recipe, outputs: int) -> None:
+        spec = architecture.spec()
+        size = spec.input_size(recipe.input_size)
+        normalise = Normalise(spec, size, signed=recipe.imf.band is not None)
+        super().__init__(normalise, architecture.build(outputs, recipe.channels, size))
+        self.spec, self.recipe, self.outputs = spec, recipe, outputs
+        self.to(memory_format=spec.memory_format)
+
+    def embed(self, images: Tensor) -> Tensor:
+        """Return the features of prepared images, (batch, features)."""
+        return self.spec.embed(self.body, self.normalise(images))
+
+    def example(self, count: int = 2) -> Tensor:
+        """Return a batch of noise in the form of prepared images, the same each time."""
+        shape = (count, self.recipe.channels, *[self.recipe.transforms.size] * 2)
+        return torch.rand(shape, generator=torch.Generator().manual_seed(0)) * 255
+
+
+class FrozenNetwork(Network):
+    """A network that is never trained and returns features. All the folds of a run share it."""
+
+    def __init__(self, architecture: Architecture, recipe: Recipe) -> None:
+        super().__init__(architecture, recipe, 0)
+        self.eval().requires_grad_(False)
+
+    def embed(self, images: Tensor) -> Tensor:
+        return self(images)
+
+
 class Model(nn.Module):
-    """One fold's whole chain. The softmax of its output is the recorded probability."""
+    """One fold's whole chain, from prepared images to logits.
+
+    Attributes:
+        steps: What was fitted on top of the network, in order.
+        profiles: What its training images looked like, by the name of their role.
+    """
 
     def __init__(self, network: Network, steps: list[nn.Module]) -> None:
         super().__init__()
         self.network = network
-        self.profiles: dict[str, ImageProfile] = {}  # of its training images, by file column
-        self.steps = nn.Sequential(*(leaf for step in steps for leaf in _leaves(step)))
+        self.profiles: dict[str, ImageProfile] = {}
+        self.steps = nn.Sequential(*(leaf for step in steps for leaf in leaves(step)))
 
     def forward(self, images: Tensor) -> Tensor:
         return self.steps(self.network(images))
 
 
-def _leaves(step: nn.Module) -> list[nn.Module]:
-    return [leaf for child in step for leaf in _leaves(child)] if isinstance(step, nn.Sequential) else [step]
+def leaves(step: nn.Module) -> list[nn.Module]:
+    """Return a step, or the steps within it if it is a nested `Sequential`."""
+    return [leaf for child in step for leaf in leaves(child)] if isinstance(step, nn.Sequential) else [step]

@@ -1,4 +1,4 @@
-"""One image's way through the IMF filter, as a picture."""
+"""A figure of one image at each stage of the IMF filter."""
 
 import math
 from dataclasses import replace
@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 from retinalab.data.augment import Augment
 from retinalab.errors import InputError
-from retinalab.imaging.capture import Photograph, Source
+from retinalab.imaging.capture import Photograph
 from retinalab.imaging.recipe import Recipe, grey_levels
+from retinalab.imaging.source import Source
 from retinalab.outputs import Outputs
 
 _COLUMNS = 4
@@ -51,7 +52,7 @@ def draw_bands(image: Path, recipe: Recipe, augment: Augment, out: Path) -> None
 
 
 def _visible(values: np.ndarray, like: np.ndarray | None = None) -> np.ndarray:
-    """Signed values round mid-grey, each picture at its own gain."""
+    """Scale signed values to uint8 with zero at mid-grey, using the range of `like` or else their own."""
     if values.dtype == np.uint8:
         return values
     reach = np.quantile(np.abs(values if like is None else like), 0.995) or 1

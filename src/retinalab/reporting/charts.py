@@ -13,9 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
-from retinalab.evaluation.predictions import arrays_of, classes_of
-from retinalab.targets import pixel_metrics as pixels
-from retinalab.targets.class_metrics import Scorer
+from retinalab.targets import pixel_metrics
+from retinalab.targets.class_metrics import ClassScorer
+from retinalab.targets.classes import arrays_of, classes_of
+from retinalab.targets.masks import counts_of
 
 COLOURS = ["#0b6e99", "#d1600f", "#1a8a5c", "#b0457f", "#7a5fc0", "#a58300", "#4aa3cf", "#555555"]
 _STYLE: Any = {
@@ -33,6 +34,8 @@ Curve = tuple[str, np.ndarray, np.ndarray]
 
 
 def chart(draw: Callable[_Arguments, Axes]) -> Callable[_Arguments, bytes]:
+    """Decorate a function that draws on axes, so that it uses the report's style and returns SVG bytes."""
+
     @wraps(draw)
     def as_svg(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> bytes:
         with matplotlib.rc_context(_STYLE):
@@ -46,12 +49,13 @@ def chart(draw: Callable[_Arguments, Axes]) -> Callable[_Arguments, bytes]:
 
 
 def new_axes(x: str, y: str) -> Axes:
+    """Return the axes of a new figure, with these axis labels."""
     return Figure(figsize=(3.7, 3.4)).add_axes((0.17, 0.14, 0.8, 0.83), xlabel=x, ylabel=y)
 
 
 def class_curves(table: pd.DataFrame) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
-    """Name, false positive rate, recall and precision of each class; of the positive one alone if there are two."""
-    classes, scorer = classes_of(table), Scorer(*arrays_of(table))
+    """Yield each class's name, false positive rate, recall and precision. Binary tasks yield the positive class."""
+    classes, scorer = classes_of(table), ClassScorer(*arrays_of(table))
     for index in range(len(classes) == 2, len(classes)):
         found, mistaken = (counts.cumsum() for counts in scorer.curve_counts(index, scorer.once))
         if found[-1] and mistaken[-1]:
@@ -66,31 +70,43 @@ def class_curves(table: pd.DataFrame) -> Iterator[tuple[str, np.ndarray, np.ndar
             )
 
 
+def mean_roc(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Return the false and true positive rates of the ROC curve, macro-averaged for more than two classes."""
+    curves = [(mistaken, recall) for _, mistaken, recall, _ in class_curves(table)]
+    if len(curves) < 2:
+        return curves[0] if curves else (np.empty(0), np.empty(0))
+    grid = np.linspace(0, 1, 201)
+    return np.r_[0, grid], np.r_[0, np.mean([np.interp(grid, *curve) for curve in curves], axis=0)]
+
+
 def pixel_curve(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Recall and precision over all pixels."""
-    precision, recall = (values[::-1] for values in pixels.precision_recall(pixels.counts_of(table).sum(axis=0)))
+    """Return recall and precision over all pixels."""
+    precision, recall = (values[::-1] for values in pixel_metrics.precision_recall(counts_of(table).sum(axis=0)))
     defined = np.isfinite(precision * recall)
     return recall[defined], precision[defined]
 
 
 @chart
 def roc(curves: list[Curve]) -> Axes:
+    """Draw ROC curves, each given as (name, false positive rate, true positive rate)."""
     return _unit_square(new_axes("1 - specificity", "Sensitivity"), curves, diagonal=True)
 
 
 @chart
 def precision_recall(curves: list[Curve]) -> Axes:
+    """Draw precision-recall curves, each given as (name, recall, precision)."""
     return _unit_square(new_axes("Recall", "Precision"), curves, drawstyle="steps-pre")
 
 
 @chart
 def calibration(table: pd.DataFrame) -> Axes:
+    """Draw the reliability diagram of a predictions table, with bins of equal count."""
     labels, probabilities = arrays_of(table)
     if probabilities.shape[1] == 2:
-        axes = new_axes("Predicted probability", "Share that is positive")
+        axes = new_axes("Predicted probability", "Fraction that is positive")
         stated, happened = probabilities[:, 1], labels == 1
     else:
-        axes = new_axes("Probability of the predicted class", "Share that is right")
+        axes = new_axes("Probability of the predicted class", "Fraction that is right")
         stated, happened = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
     bins = np.array_split(np.argsort(stated), int(np.clip(table.id.nunique() // 15, min(len(table), 3), 10)))
     means = np.array([(stated[rows].mean(), happened[rows].mean()) for rows in bins])
@@ -101,7 +117,7 @@ def calibration(table: pd.DataFrame) -> Axes:
 
 @chart
 def history(folds: list[pd.DataFrame], columns: dict[str, str], y: str) -> Axes:
-    """A thin line per fold and column, against the histories' first column."""
+    """Draw a thin line per fold and column, against the histories' first column."""
     step = folds[0].columns[0]
     axes = new_axes(step.capitalize(), y)
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))

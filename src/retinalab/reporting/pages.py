@@ -14,6 +14,7 @@ from retinalab.reporting.wording import SCORE_NAMES, number, span
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:
+    """Render a Jinja template with `content` as its variables, and write it to `path`."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,

@@ -1,4 +1,4 @@
-"""Results as short tables."""
+"""Tables of results in the terminal."""
 
 import sys
 from typing import Any
@@ -13,6 +13,7 @@ _LEFT_TO_THE_REPORT = ("f1_macro", "f1_weighted", "brier")
 
 
 def print_scores(metrics: dict[str, Any]) -> None:
+    """Print the main scores in a run's metrics.json, with their confidence intervals and baselines."""
     print_table(
         f"{metrics['model']} on {metrics['data']}",
         f"{metrics['protocol']}: {metrics['images']} test images of {metrics['patients']} patients",
@@ -30,6 +31,7 @@ def print_scores(metrics: dict[str, Any]) -> None:
 def print_table(
     title: str, subtitle: str, headings: list[str], rows: list[list[str]], below: str, notes: list[str]
 ) -> None:
+    """Print a titled table, followed by the text `below` and the notes."""
     console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 1000)
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD)
     for row in rows:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from retinalab.targets.kinds import TARGETS
+
 SCORE_NAMES = {
     "auroc": "AUROC",
     "aupr": "AUPR",
@@ -22,15 +24,17 @@ SCORE_NAMES = {
 
 
 def number(value: float | None) -> str:
+    """Format a score with three decimals, or as n/a."""
     return "n/a" if value is None else f"{round(value, 3) + 0:.3f}"
 
 
 def span(bounds: list[float] | None) -> str:
+    """Format the bounds of a confidence interval, or return n/a."""
     return "n/a" if bounds is None else f"{number(bounds[0])} to {number(bounds[1])}"
 
 
 def shown_scores(metrics: dict[str, Any]) -> dict[str, str]:
-    """The scores that say something of their own for this many classes, with their names."""
+    """Return the display names of a run's scores by key, without those that are redundant or do not apply."""
     hidden = (
         {"qwk"} if len(metrics["classes"]) <= 2 else {"f1_macro", "recall"} | (set() if metrics["ordered"] else {"qwk"})
     )
@@ -38,16 +42,12 @@ def shown_scores(metrics: dict[str, Any]) -> dict[str, str]:
 
 
 def averaging(metrics: dict[str, Any]) -> str:
-    classes = metrics["classes"]
-    if not classes:
-        return f"Pixels inside the field of view are pooled over images, at {metrics['size']} px."
-    if len(classes) == 2:
-        return f"The positive class is {classes[1]}."
-    return f"AUROC, AUPR, specificity, precision and F1 are means over the {len(classes)} classes."
+    """Return a sentence that says how a run's scores were averaged."""
+    return TARGETS[metrics["target"]].averaging(metrics)
 
 
 def cue_rows(cues: list[dict[str, Any]]) -> list[list[str]]:
-    """The audit's cues as a table, headings first; empty if none was judged."""
+    """Return the audit's cues as table rows, headings first, or an empty list if there are none."""
     rows = [
         [
             cue["cue"][0].upper() + cue["cue"][1:],

@@ -1,20 +1,25 @@
-"""Classification scores under many weightings of the samples at once, which makes resampling cheap.
+"""Classification scores under many weightings of the samples at once, which makes the bootstrap cheap.
 
 Whatever is undefined is NaN. Averages over classes take in the classes for which the score is defined.
 """
 
-import numpy as np
-from scipy.sparse import csr_array
+from typing import Any
 
-Scores = dict[str, np.ndarray]
+import numpy as np
+
+from retinalab.targets.base import Scores
+
 PER_CLASS = ("precision", "recall", "specificity", "f1", "auroc", "aupr")
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """Divide elementwise, with NaN where the divisor is 0."""
     return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, np.nan), where=bottom != 0)
 
 
-class Scorer:
+class ClassScorer:
+    """Scores class indices (samples,) against probabilities (samples, classes). `ordered` enables quadratic kappa."""
+
     def __init__(self, labels: np.ndarray, probabilities: np.ndarray, ordered: bool = True) -> None:
         count, self.n_classes = probabilities.shape
         self.ordered = ordered or self.n_classes == 2
@@ -28,16 +33,16 @@ class Scorer:
         self.once = np.ones((1, count))
 
     def confusion(self, weights: np.ndarray) -> np.ndarray:
-        """(weightings, true class, predicted class)."""
+        """Return the confusion matrices, (weightings, true class, predicted class)."""
         return (self.cells @ weights.T).T.reshape(-1, self.n_classes, self.n_classes)
 
     def curve_counts(self, index: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A class's positives and negatives at each threshold, each (thresholds, weightings)."""
+        """Return a class's positives and negatives at each threshold, each (thresholds, weightings)."""
         positives, negatives = np.split(self.rankings[index] @ weights.T, 2)
         return positives, negatives
 
     def __call__(self, weights: np.ndarray) -> Scores:
-        """Each score for each row of `weights`. Per-class scores are named `class/<index>/<score>`."""
+        """Return each score for each row of `weights`. Per-class scores are named `class/<index>/<score>`."""
         confusion = self.confusion(weights)
         hits, true, called = (
             confusion.diagonal(axis1=1, axis2=2),
@@ -70,18 +75,21 @@ class Scorer:
 
 
 def curve_areas(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
-    """AUROC and average precision, from counts per threshold on the first axis, the highest first."""
+    """Return AUROC and average precision, from counts per threshold on the first axis, the highest first."""
     found, mistaken = positives.cumsum(axis=0), negatives.cumsum(axis=0)
     auroc = ratio((negatives * (found - positives / 2)).sum(axis=0), found[-1] * mistaken[-1])
     return np.stack([auroc, ratio((positives * found / np.maximum(found + mistaken, 1e-12)).sum(axis=0), found[-1])])
 
 
 def point_scores(labels: np.ndarray, probabilities: np.ndarray, ordered: bool = True) -> dict[str, float]:
-    scorer = Scorer(labels, probabilities, ordered)
+    """Return each score with every sample counted once."""
+    scorer = ClassScorer(labels, probabilities, ordered)
     return {name: float(values[0]) for name, values in scorer(scorer.once).items()}
 
 
-def _tally(bins: np.ndarray, count: int) -> csr_array:
+def _tally(bins: np.ndarray, count: int) -> Any:
+    from scipy.sparse import csr_array  # slow to import, and `predict` scores nothing
+
     return csr_array((np.ones(len(bins)), (bins, np.arange(len(bins)))), shape=(count, len(bins)))
 
 

@@ -1,4 +1,4 @@
-"""What labels mean, so that datasets which grade the same thing name it alike."""
+"""Label schemes, which give classes the same names in all datasets that grade the same measure."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ class LabelScheme:
 
     @classmethod
     def of(cls, measure: str, *classes: str, ordered: bool = True) -> "LabelScheme":
+        """Return a scheme with one class per level, counting from level 0."""
         return cls(measure, {name: (level,) for level, name in enumerate(classes)}, ordered)
 
     @property
@@ -29,6 +30,7 @@ class LabelScheme:
 
 
 def presence(finding: str) -> LabelScheme:
+    """Return the binary scheme for the absence or presence of a finding."""
     return LabelScheme.of(finding, f"no_{finding}", finding)
 
 

@@ -1,4 +1,4 @@
-"""Matching a model's classes with another dataset's by what they mean."""
+"""Matching a model's classes to those of another dataset."""
 
 from dataclasses import dataclass
 
@@ -10,24 +10,25 @@ from retinalab.targets.label_scheme import LabelScheme
 
 @dataclass(frozen=True)
 class Match:
-    """The classes that are scored, and which of them each of the model's and the data's classes falls in."""
+    """The label scheme used for scoring, and the mappings to it from the model's and the data's classes."""
 
     scheme: LabelScheme
     of_model: dict[str, str]
     of_data: dict[str, str]
 
     def pooled(self, probabilities: np.ndarray) -> np.ndarray:
+        """Sum (samples, model classes) probabilities into (samples, scored classes)."""
         return probabilities @ (np.array(list(self.of_model.values()))[:, None] == np.array(self.scheme.classes))
 
 
 def match(model: LabelScheme, data: LabelScheme, meanings: list[str] | None = None) -> Match:
-    """Score on the coarser of two scales. `meanings` names the model's class for each of the data's."""
+    """Match two label schemes on the coarser one. `meanings` names the model's class for each of the data's."""
     same = {name: name for name in model.classes}
     if meanings is not None:
         return _as_told(model, data, meanings)
-    if not (model.measure and data.measure):  # a user's own classes have only their names to go by
+    if not (model.measure and data.measure):  # user-defined classes can be matched only by name
         by_name = {name.casefold(): name for name in model.classes}
-        # A name means the same in a shorter list. A number does not: 1 of 0-1 is not 1 of 0-4.
+        # A subset of names can match, but a subset of numbers cannot: grade 1 of 0-1 is not grade 1 of 0-4.
         fewer_numbers = len(data.classes) < len(by_name) and any(name[:1].isdigit() for name in data.classes)
         if all(name.casefold() in by_name for name in data.classes) and not fewer_numbers:
             return Match(model, same, {name: by_name[name.casefold()] for name in data.classes})

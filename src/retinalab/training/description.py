@@ -2,26 +2,22 @@
 
 from typing import Any
 
-from retinalab.datasets.base import RetinaData
+from retinalab.data.prepared import PreparedData
 from retinalab.imaging.recipe import Recipe
 
-_GENERATED = "These images are generated. The scores show that the software runs, and say nothing about real eyes."
 
-
-def describe(
-    model: str, data: RetinaData, recipe: Recipe, protocol: str, notes: list[str], origin: dict[str, Any]
-) -> dict[str, Any]:
-    title = data.title_with_task
-    versions = ", ".join(f"{name} {version}" for name, version in origin["versions"].items())
+def describe(model: str, data: PreparedData, protocol: str, provenance: dict[str, Any]) -> dict[str, Any]:
+    """Return the entries of metrics.json that say what was trained on what, and how."""
+    title, recipe = data.samples.info.title, data.images.recipe
+    versions = ", ".join(f"{name} {version}" for name, version in provenance["versions"].items())
     return {
         "model": model,
         "data": title,
         "size": recipe.transforms.size,
-        "generated": data.generated,
+        "generated": data.samples.info.generated,
         "protocol": protocol[0].upper() + protocol[1:],
-        "notes": list(dict.fromkeys([_GENERATED] * data.generated + notes)),
         "method": {
-            "Data": f"{title}; fingerprint {origin['data_fingerprint'][:12]}",
+            "Data": f"{title}; fingerprint {provenance['data_fingerprint'][:12]}",
             "Split": protocol[0].upper() + protocol[1:],
             "Preparation": ", ".join(_steps(recipe)),
             "Model": f"{model}; all settings are in config.yaml",

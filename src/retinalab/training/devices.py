@@ -4,13 +4,16 @@ import inspect
 import io
 import multiprocessing
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from copy import copy, deepcopy
 from pathlib import Path
 from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import Checkpoint, EarlyStopping, ModelCheckpoint, ModelSummary, ProgressBar
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins import TorchSyncBatchNorm
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.plugins.io import TorchCheckpointIO
@@ -18,30 +21,26 @@ from pytorch_lightning.strategies import ParallelStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
-from retinalab.errors import InputError, did_you_mean
+from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.methods.base import Unused
 from retinalab.run_files import reading
 from retinalab.settings import checked
-from retinalab.training.distributed import Team
+from retinalab.targets.base import higher_is_better
+from retinalab.training.distributed import World
 
-# What the run itself takes care of.
-_OURS = {
-    "logger": False,
-    "enable_checkpointing": False,
-    "enable_progress_bar": False,
-    "enable_model_summary": False,
-    "use_distributed_sampler": False,  # it pads the validation set with repeats
-}
+# The run sets these itself. The first four follow from the `logger` and `callbacks` groups.
+_OURS = ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary", "use_distributed_sampler")
 # Saved models hold 32-bit weights and are scored in 32 bits, so the precisions that convert the weights are left out.
 _PRECISIONS = ("auto", "32-true", "bf16-mixed", "16-mixed")
 _PRECISION_ALIASES = ("32", "bf16", "16")
 
 
 class _WrittenInPlace(TorchCheckpointIO):
-    """Lightning would stage a checkpoint in the temporary folder, which is often small."""
+    """Writes checkpoints directly. Lightning would stage them in the temporary folder, which is often small."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         torch.save(checkpoint, content := io.BytesIO())  # writing by itself, torch hides that the disk is full
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_bytes(content.getbuffer())
 
     def load_checkpoint(self, path: Any, *arguments: Any, **options: Any) -> dict[str, Any]:
@@ -66,7 +65,12 @@ class _TimmSyncBatchNorm(TorchSyncBatchNorm):
 
 
 class TrainerFactory:
-    """Makes a new Trainer for each fold."""
+    """Makes a new Trainer for each fold.
+
+    Args:
+        callbacks: The user's callbacks, by name or in a list. Each fold gets fresh copies.
+        arguments: Any other arguments of Lightning's Trainer.
+    """
 
     @checked
     def __init__(
@@ -75,6 +79,7 @@ class TrainerFactory:
         max_epochs: PositiveInt,
         accumulate_grad_batches: PositiveInt = 1,
         gradient_clip_val: NonNegativeFloat | None = None,
+        callbacks: dict[str, Any] | list[Any] | None = None,
         **arguments: Any,
     ) -> None:
         known = inspect.signature(Trainer).parameters
@@ -91,27 +96,64 @@ class TrainerFactory:
         for name in ("max_steps", "limit_train_batches"):
             if arguments.get(name) == 0:
                 raise InputError(f"trainer.{name}=0 would train nothing. Raise it, or leave it out.")
+        self.callbacks = _listed_callbacks(callbacks)
         self.arguments = arguments | {
             "max_epochs": max_epochs,
             "accumulate_grad_batches": accumulate_grad_batches,
             "gradient_clip_val": gradient_clip_val,
         }
 
+    def with_callbacks(self, callbacks: Any) -> "TrainerFactory":
+        """Return a factory with these callbacks too."""
+        factory = copy(self)
+        factory.callbacks = self.callbacks + _listed_callbacks(callbacks)
+        return factory
+
     def processes(self) -> int:
-        """How many processes the settings ask for on this machine."""
-        trainer = self.new(Team())
+        """Return how many processes the settings ask for on this machine."""
+        trainer = self.new(World())
         if trainer.num_nodes > 1:
             raise InputError("For several nodes, start the command with torchrun or srun; trainer.num_nodes follows.")
         return trainer.num_devices
 
     def unused_settings(self, processes: int) -> Iterator[Unused]:
         """Yield the Trainer's arguments that have no effect on any model, in a run with so many processes."""
-        yield Unused(r"trainer\.(log_every_n_steps|default_root_dir)", "retinalab writes its own logs")
+        yield Unused(r"trainer\.default_root_dir", "each fold writes to its own folder")
         if processes == 1:
             yield Unused(r"trainer\.sync_batchnorm", "there is only one process")
 
-    def new(self, team: Team, **overrides: Any) -> Trainer:
-        arguments = {"num_sanity_val_steps": 0, **self.arguments, **_OURS, **overrides}
+    def check_callbacks(self, logged: list[str]) -> None:
+        """Refuse a callback that monitors a metric that is not logged, or monitors one in the wrong direction."""
+        may_log_more = any(not type(each).__module__.startswith("pytorch_lightning.") for each in self.callbacks)
+        for callback in self.callbacks if logged else ():
+            if not isinstance(callback, EarlyStopping | ModelCheckpoint) or not (metric := callback.monitor):
+                continue
+            name, mode = type(callback).__name__, "max" if higher_is_better(metric) else "min"
+            if metric in logged and callback.mode != mode:
+                raise InputError(f"{name} monitors {metric} with mode={callback.mode}. Give it mode={mode}.")
+            if metric not in (*logged, "epoch", "step") and not may_log_more:
+                raise InputError(f"{name} monitors {metric}, which is not logged. Choose from: {listing(logged)}.")
+
+    def for_fold(
+        self, world: World, folder: Path, logger: Logger, callbacks: Sequence[Callback] = (), **overrides: Any
+    ) -> Trainer:
+        """Make a Trainer with copies of the user's callbacks, followed by a method's own."""
+        theirs = deepcopy(self.callbacks)
+        for callback in theirs:
+            if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:
+                callback.dirpath = folder / "checkpoints"
+        return self.new(world, callbacks=[*theirs, *callbacks], logger=logger, default_root_dir=folder, **overrides)
+
+    def new(self, world: World, callbacks: Sequence[Callback] = (), **overrides: Any) -> Trainer:
+        """Make a Trainer with only these callbacks. `overrides` replace the user's settings."""
+        arguments = {"num_sanity_val_steps": 0, "logger": False, **self.arguments, **overrides}
+        arguments["callbacks"] = list(callbacks)
+        for switch, cls in (
+            ("checkpointing", Checkpoint),
+            ("progress_bar", ProgressBar),
+            ("model_summary", ModelSummary),
+        ):
+            arguments[f"enable_{switch}"] = any(isinstance(callback, cls) for callback in callbacks)
         cuda = torch.cuda.is_available() and arguments.get("accelerator", "auto") in ("auto", "gpu", "cuda")
         if arguments.get("precision", "auto") == "auto":
             bf16 = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -119,10 +161,10 @@ class TrainerFactory:
         if cuda:
             torch.backends.cuda.matmul.allow_tf32 = True
             arguments.setdefault("benchmark", not arguments.get("deterministic"))
-        if team.size > 1:
-            listed = isinstance(arguments.get("devices"), list) and len(arguments["devices"]) == team.per_node
-            arguments["devices"] = arguments["devices"] if listed else team.per_node
-            arguments["num_nodes"] = team.size // team.per_node
+        if world.size > 1:
+            listed = isinstance(arguments.get("devices"), list) and len(arguments["devices"]) == world.per_node
+            arguments["devices"] = arguments["devices"] if listed else world.per_node
+            arguments["num_nodes"] = world.size // world.per_node
             arguments["strategy"] = "ddp" if arguments.get("strategy", "auto") == "auto" else arguments["strategy"]
         elif cuda and arguments.get("devices") == 1:
             arguments["devices"] = [sweep_worker() % torch.cuda.device_count()]
@@ -138,7 +180,16 @@ class TrainerFactory:
         return trainer
 
 
+def _listed_callbacks(callbacks: Any) -> list[Callback]:
+    listed = [each for each in (callbacks.values() if isinstance(callbacks, dict) else callbacks or ()) if each]
+    if wrong := [each for each in listed if not isinstance(each, Callback)]:
+        raise InputError(
+            f"A callback must derive from pytorch_lightning.Callback, and have a _target_: {wrong[0]!r:.200}"
+        )
+    return listed
+
+
 def sweep_worker() -> int:
-    """Which of joblib's workers this process is, so that each can keep to a GPU of its own."""
+    """Return which of joblib's workers this process is, so that each can keep to a GPU of its own."""
     match = re.fullmatch(r"LokyProcess-(\d+)", multiprocessing.current_process().name)
     return int(match[1]) - 1 if match else 0

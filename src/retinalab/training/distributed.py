@@ -14,63 +14,65 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
+import cloudpickle
 import joblib
 import torch
 import torch.distributed as dist
 from pytorch_lightning.plugins.environments import SLURMEnvironment
 
-from retinalab.errors import InputError
+from retinalab import registry
+from retinalab.errors import InputError, LoneError, SharedError
 from retinalab.failures import message
-from retinalab.process import slurm_tasks, tune_process
+from retinalab.process import offline_imports, slurm_tasks, tune_process
 from retinalab.training.logging import quiet_libraries
 
-_PATIENCE = timedelta(hours=24)  # the others wait while the leader fills the cache or fits a head
+_TIMEOUT = timedelta(hours=24)  # the others wait while rank 0 fills the cache or fits a head
 _GRACE_SECONDS = 3  # how long a process that has failed waits for the others to reach the same point
 _LOST_PEER = re.compile(r"Connection (closed|reset) by peer|Broken pipe")  # gloo raises a plain RuntimeError
 _Result = TypeVar("_Result")
 
 
-class SharedError(InputError):
-    """Raised by every process of a team at the same point."""
-
-
 @dataclass(frozen=True)
-class Team:
+class World:
+    """This process's rank, the number of processes, and how many of them are on each node."""
+
     rank: int = 0
     size: int = 1
     per_node: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_global_zero(self) -> bool:
+        """Whether this process has rank 0."""
         return self.rank == 0
 
     @classmethod
-    def join(cls) -> "Team":
-        """The team that this process was started in; by default, one of its own."""
+    def join(cls) -> "World":
+        """Join the process group that a launcher started this process in, if any."""
         env = os.environ
         if "WORLD_SIZE" not in env and (tasks := slurm_tasks()) > 1:
             slurm = SLURMEnvironment(auto_requeue=False)
             per_node = tasks // int(env.get("SLURM_STEP_NUM_NODES", 1))
-            _describe(slurm.global_rank(), tasks, per_node, slurm.main_address, slurm.main_port)
+            _set_rank_variables(slurm.global_rank(), tasks, per_node, slurm.main_address, slurm.main_port)
         if not dist.is_initialized():
             if int(env.get("WORLD_SIZE", 1)) == 1:
                 return cls()
-            dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=_PATIENCE)
+            dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=_TIMEOUT)
         return cls(dist.get_rank(), dist.get_world_size(), int(env.get("LOCAL_WORLD_SIZE", dist.get_world_size())))
 
-    def from_leader(self, work: Callable[[], _Result]) -> _Result:
-        """The leader does the work; all get its result, or its complaint."""
+    def from_rank_zero(self, work: Callable[[], _Result]) -> _Result:
+        """Run `work` on rank 0, and broadcast the result or the error."""
         if self.size == 1:
             return work()
-        with self.sharing_errors():
-            result = [work() if self.leads else None]
+        with self.share_errors():
+            result = [work() if self.is_global_zero else None]
         dist.broadcast_object_list(result, device=torch.device("cpu"))
         return cast(_Result, result[0])
 
     @contextmanager
-    def sharing_errors(self) -> Iterator[None]:
+    def share_errors(self) -> Iterator[None]:
         """Wait for all processes at the end of the block, and raise an error of any of them in all of them.
 
         If the others do not get there, as when they are waiting for this one's gradients, the error is raised here
@@ -79,32 +81,32 @@ class Team:
         if self.size == 1:
             yield
             return
-        complaint, complaints = "", [""] * self.size
+        text, errors = "", [""] * self.size
         try:
             yield
         except Exception as error:
-            if not (complaint := message(error) or "") or not self._others_reach(self._count_block()):
+            if not (text := message(error) or "") or not self._others_reach(self._count_block()):
                 raise
         else:
             self._count_block()
-        dist.all_gather_object(complaints, complaint)
-        if any(complaints):
-            raise SharedError(max(complaints))
+        dist.all_gather_object(errors, text)
+        if any(errors):
+            raise SharedError(max(errors))
 
     @contextmanager
-    def failing_as_one(self) -> Iterator[None]:
-        """After a failure that the others know nothing of, going on to a sweep's next job would hang them all."""
+    def abort_on_lone_error(self) -> Iterator[None]:
+        """Turn an error that was not shared into a `LoneError`, whose text is empty if another rank failed first."""
         try:
             yield
         except Exception as error:
             if self.size == 1 or isinstance(error, SharedError):
                 raise
             if isinstance(error, RuntimeError) and _LOST_PEER.search(str(error)):
-                sys.exit(1)  # the process that failed first has said why
-            sys.exit(f"Error: {message(error)}" if message(error) else traceback.format_exc())
+                raise LoneError from error
+            raise LoneError(f"Error: {message(error)}" if message(error) else traceback.format_exc()) from error
 
     def _count_block(self) -> int:
-        """Record that this process has reached the end of another `sharing_errors` block, and return its number."""
+        """Record that this process has reached the end of another `share_errors` block, and return its number."""
         return _blocks_ended(self.rank, 1)
 
     def _others_reach(self, block: int) -> bool:
@@ -117,42 +119,50 @@ class Team:
 
 
 def _blocks_ended(rank: int, more: int = 0) -> int:
-    """A counter in the process group's store, which unlike a collective can be read while the others are busy."""
+    """Add to and return a counter in the process group's store, which can be read while the others are busy."""
     assert dist.group.WORLD is not None
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # torchrun keeps its store over restarts
     return dist.group.WORLD.get_group_store().add(f"retinalab/{attempt}/blocks/{rank}", more)
 
 
-def in_new_team(size: int, work: Callable[[Team], None]) -> None:
+def spawn(size: int, work: Callable[[World], None]) -> None:
     """Run `work` in `size` new processes on this machine. They end when this one does."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    complaints = torch.multiprocessing.get_context("spawn").SimpleQueue()
+    errors = torch.multiprocessing.get_context("spawn").SimpleQueue()
+    # Classes from a notebook or a script travel by value. The script is hidden, or each process would run it again.
+    payload, main = cloudpickle.dumps((registry.plugins(), work)), sys.modules["__main__"]
     try:
-        torch.multiprocessing.spawn(_member, (size, port, work, complaints), size)
+        sys.modules["__main__"] = ModuleType("__main__")
+        torch.multiprocessing.spawn(_worker, (size, port, payload, errors), size)
     except (torch.multiprocessing.ProcessRaisedException, torch.multiprocessing.ProcessExitedException):
-        if complaints.empty():
+        if errors.empty():
             raise
-        raise InputError(complaints.get()) from None
+        raise InputError(errors.get()) from None
+    finally:
+        sys.modules["__main__"] = main
 
 
-def _member(rank: int, size: int, port: int, work: Callable[[Team], None], complaints: Any) -> None:
-    _describe(rank, size, size, "127.0.0.1", port)
-    quiet_libraries()
+def _worker(rank: int, size: int, port: int, payload: bytes, errors: Any) -> None:
+    _set_rank_variables(rank, size, size, "127.0.0.1", port)
     tune_process()
+    with offline_imports():
+        plugins, work = cloudpickle.loads(payload)
+    registry.PLUGINS.update(plugins)
+    quiet_libraries()
     torch.set_num_threads(max(joblib.cpu_count() // size, 1))
     try:
-        work(Team.join())
+        work(World.join())
     except Exception as error:
         if message(error):
-            complaints.put(message(error))
+            errors.put(message(error))
         raise
     dist.barrier()
     dist.destroy_process_group()
 
 
-def _describe(rank: int, size: int, per_node: int, address: str, port: int) -> None:
+def _set_rank_variables(rank: int, size: int, per_node: int, address: str, port: int) -> None:
     """Set the variables that torchrun would."""
     os.environ.update(
         RANK=str(rank),

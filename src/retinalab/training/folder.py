@@ -1,4 +1,4 @@
-"""The run folder: claiming it, what is recorded of the run's origin, and each fold's files."""
+"""The run folder: claiming it, what is recorded of the run's provenance, and each fold's files."""
 
 import json
 import platform
@@ -15,20 +15,21 @@ import pandas as pd
 import yaml
 from filelock import FileLock, Timeout
 
+from retinalab import format_1
 from retinalab.data.digests import file_digest, text_digest
 from retinalab.data.manifest import TrainingManifest
-from retinalab.data.splits import Fold
+from retinalab.data.sample_table import SampleTable
+from retinalab.data.splits import Fold, Plan
 from retinalab.data.tables import write_table
 from retinalab.errors import InputError, listing
-from retinalab.evaluation.predictions import read_predictions
 from retinalab.evaluation.runs import INCIDENTAL
 from retinalab.files import flattened, write_json, write_text
 from retinalab.inference.saved import FORMAT, save_model
-from retinalab.methods.base import FoldResult
-from retinalab.run_files import read_config, read_record, reading
-from retinalab.targets.label_scheme import LabelScheme
+from retinalab.run_files import read_config, read_record, read_run_table, reading
+from retinalab.targets.base import Target
+from retinalab.training.fold_scoring import FoldResult
 
-SEEN = "seen.safetensors"
+MANIFEST = "seen.safetensors"
 _PACKAGES = (
     "retinalab",
     "torch",
@@ -57,10 +58,12 @@ class Invocation:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder of one run."""
+
     path: Path
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         """Keep other processes out. The system lifts the lock if this one is killed."""
         lock = FileLock(self.path / ".lock", blocking=False)
         try:
@@ -74,10 +77,14 @@ class RunFolder:
                 Path(lock.lock_file).unlink()
             lock.release()
 
-    def check_free(self, config: dict[str, Any], resume: bool) -> None:
+    def check_free(self, invocation: Invocation, resume: bool) -> None:
+        """Refuse a folder that holds a run, unless this is that same run being resumed."""
         if resume and (self.path / "config.yaml").exists():
-            then, now = flattened(read_config(self.path)), flattened(config)
-            changed = sorted(k for k in then | now if then.get(k) != now.get(k) and not k.startswith(_UNCHECKED))
+            then, now = _comparable(read_config(self.path)), _comparable(invocation.config)
+            # A setting that the run's release did not have is at its default, unless it was typed now.
+            is_old = read_record(self.path / "run.json", "format")["format"] < FORMAT
+            keys = [key for key in then | now if key in then or not is_old or key in invocation.chosen]
+            changed = sorted(key for key in keys if then.get(key) != now.get(key) and not key.startswith(_UNCHECKED))
             if changed:
                 changes = listing(f"{key} was {then.get(key)}, now {now.get(key)}" for key in changed)
                 raise InputError(f"{self.path} was started with other settings ({changes}). Start a new run for these.")
@@ -88,53 +95,72 @@ class RunFolder:
             )
 
     def begin(
-        self, invocation: Invocation, fingerprint: str, splits: pd.DataFrame, weights: Sequence[Path] = ()
+        self,
+        invocation: Invocation,
+        samples: SampleTable,
+        plan: Plan,
+        weights: Sequence[Path] = (),
+        columns: Sequence[str] = (),
     ) -> None:
         """Record how the run starts or, if it has begun before, make sure that it is still the same run.
 
-        `weights` are the files of starting weights that the folds still to be fitted will load.
+        Args:
+            invocation: How it was asked for.
+            samples: Its data.
+            plan: Its folds.
+            weights: The files of starting weights that the folds still to be fitted will load.
+            columns: The dataset's own columns that the method learns from.
         """
+        splits, fingerprint = plan.table(samples), samples.fingerprint
+        learned = text_digest(samples.given_columns().reindex(columns=columns).to_csv()) if columns else None
         for leftover in self.path.rglob(".partial-*"):
             leftover.unlink()
         folds = text_digest(splits.to_csv(index=False, lineterminator="\n"))
         digests = [file_digest(file) for file in weights]
         if (self.path / "config.yaml").exists():
-            if (self.origin["data_fingerprint"], self.origin["folds_fingerprint"]) != (fingerprint, folds):
+            then = self.provenance
+            recorded = then["data_fingerprint"], then["folds_fingerprint"], then.get("columns_digest", learned)
+            if recorded != (fingerprint, folds, learned):
                 raise InputError(
                     f"The images, labels or folds have changed since {self.path} was started. Start a new run."
                 )
-            # Runs of release 0.1.0 have no digests.
-            for file, now, then in zip(weights, digests, self.origin.get("weights_digests", ()), strict=False):
-                if now != then:
+            if then["format"] < FORMAT:  # such checkpoints cannot be read, so their folds start again
+                for checkpoint in self.path.glob("fold_*/last.ckpt"):
+                    checkpoint.unlink()
+            for file, now, before in zip(weights, digests, then.get("weights_digests", ()), strict=False):
+                if now != before:
                     raise InputError(
                         f"The weights in {file} have changed since {self.path} was started. "
                         "Put the earlier file back, or start a new run."
                     )
         else:
-            self._record(invocation, fingerprint, folds, digests)
+            inputs = {"data_fingerprint": fingerprint, "folds_fingerprint": folds, "columns_digest": learned}
+            self._record(invocation, inputs | {"weights_digests": digests})
         write_table(self.path / "splits.csv", splits)
 
-    def _record(self, invocation: Invocation, fingerprint: str, folds: str, weights: list[str]) -> None:
-        origin = {
+    def _record(self, invocation: Invocation, digests: dict[str, Any]) -> None:
+        provenance = {
             "format": FORMAT,
             "group": f"{invocation.label}-{uuid.uuid4().hex[:8]}",
-            "data_fingerprint": fingerprint,
-            "folds_fingerprint": folds,
-            "weights_digests": weights,
+            **digests,
             "git_commit": _git_commit(),
             "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES},
             "overrides": invocation.overrides,
             "command": invocation.command,
         }
-        write_json(self.path / "run.json", origin)
+        write_json(self.path / "run.json", provenance)
         write_text(self.path / "config.yaml", yaml.safe_dump(invocation.config, sort_keys=False, allow_unicode=True))
 
     @property
-    def origin(self) -> dict[str, Any]:
-        return read_record(self.path / "run.json", "group", "data_fingerprint", "folds_fingerprint", "versions")
+    def provenance(self) -> dict[str, Any]:
+        """The content of run.json."""
+        return read_record(
+            self.path / "run.json", "format", "group", "data_fingerprint", "folds_fingerprint", "versions"
+        )
 
     @property
     def finished(self) -> bool:
+        """Whether the run has its scores."""
         return (self.path / "metrics.json").exists()
 
     def reopen(self) -> None:
@@ -142,49 +168,62 @@ class RunFolder:
         (self.path / "metrics.json").unlink(missing_ok=True)
 
     def of(self, fold: Fold) -> Path:
+        """Return a fold's folder."""
         return self.path / f"fold_{fold.number}"
 
     def checkpoint(self, fold: Fold) -> Path:
+        """Return the file that an unfinished fold goes on from."""
         return self.of(fold) / "last.ckpt"
 
     def has_result(self, fold: Fold) -> bool:
+        """Return whether a fold is done."""
         return all((self.of(fold) / name).exists() for name in ("fold.json", "model.json", "model.safetensors"))
 
     def record(self, fold: Fold) -> dict[str, Any]:
         """Read a fitted fold's details and notes."""
         return read_record(self.of(fold) / "fold.json", "details", "notes")
 
-    def write_result(self, fold: Fold, result: FoldResult, scheme: LabelScheme) -> None:
-        folder = self.of(fold)
-        save_model(folder, result.model, scheme)
+    def write_result(self, fold: Fold, result: FoldResult, target: Target) -> None:
+        """Write a fold's files. fold.json comes last, as it marks the fold as done."""
+        folder, fit = self.of(fold), result.fit
+        save_model(folder, fit.model, target)
         write_table(folder / "predictions.csv", result.test)
         write_table(folder / "val_predictions.csv", result.val)
-        if result.also_seen:
-            result.also_seen.write(folder / SEEN)
-        if result.history:
-            write_table(folder / "history.csv", pd.DataFrame(result.history))
-        write_json(folder / "fold.json", {"details": result.details, "notes": result.notes})  # last: marks it done
+        if result.also_learned:
+            result.also_learned.write(folder / MANIFEST)
+        if fit.history:
+            write_table(folder / "history.csv", pd.DataFrame(fit.history))
+        write_json(folder / "fold.json", {"details": fit.details, "notes": fit.notes})
         self.checkpoint(fold).unlink(missing_ok=True)
 
-    def gather(self, folds: list[Fold], name: str) -> pd.DataFrame:
-        """The folds' tables of this name as one, which is also written to the run folder."""
-        table = pd.concat([read_predictions(self.of(fold) / name) for fold in folds], ignore_index=True)
-        write_table(self.path / name, table)
+    def gather(self, folds: list[Fold], name: str, samples: SampleTable) -> pd.DataFrame:
+        """Return the folds' tables of this name as one, and write it with the dataset's own columns added."""
+        table = pd.concat([read_run_table(self.of(fold) / name) for fold in folds], ignore_index=True)
+        write_table(self.path / name, samples.with_given_columns(table))
         return table
 
-    def write_seen(self, folds: list[Fold], seen: TrainingManifest) -> None:
+    def write_manifest(self, folds: list[Fold], learned: list[TrainingManifest]) -> None:
         """Record all the images that any fold learned from, so that `evaluate` can leave them out."""
-        more = [read_seen(path) for fold in folds if (path := self.of(fold) / SEEN).exists()]
-        TrainingManifest.together([seen, *more]).write(self.path / SEEN)
+        more = [read_manifest(path) for fold in folds if (path := self.of(fold) / MANIFEST).exists()]
+        TrainingManifest.together(learned + more).write(self.path / MANIFEST)
 
     def histories(self, folds: list[Fold]) -> list[pd.DataFrame]:
+        """Read the history of each fold that has one."""
         return [_read_history(path) for fold in folds if (path := self.of(fold) / "history.csv").exists()]
 
 
-def read_seen(path: Path) -> TrainingManifest:
+def read_manifest(path: Path) -> TrainingManifest:
     """Read the record of the images that a run or a fold learned from."""
     with reading(path):
         return TrainingManifest.read(path)
+
+
+def _comparable(config: dict[str, Any]) -> dict[str, Any]:
+    """Flatten a config, and name its classes without their modules, which may have moved."""
+    return {
+        key: format_1.class_name(value.rpartition(".")[2]) if str(value).startswith("retinalab.") else value
+        for key, value in flattened(config).items()
+    }
 
 
 def _read_history(path: Path) -> pd.DataFrame:
@@ -193,7 +232,7 @@ def _read_history(path: Path) -> pd.DataFrame:
 
 
 def _git_commit() -> str | None:
-    """Of retinalab itself: the commit that pip installed, or the checkout that it runs from."""
+    """Return retinalab's own commit: the one that pip installed, or that of the checkout that it runs from."""
     source = json.loads(metadata.distribution("retinalab").read_text("direct_url.json") or "{}")
     checkout = Path(__file__).parents[3]
     if "vcs_info" in source or not (checkout / ".git").exists():

@@ -7,29 +7,39 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from retinalab.datasets.base import RetinaData
-from retinalab.evaluation.predictions import arrays_of
+from retinalab.data.prepared import PreparedData
 from retinalab.imaging.overlay import marked
 from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.imaging.window import resize
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.saliency.examples import report_example
-from retinalab.methods.segmenting import lesion_logits
+from retinalab.inference.scoring import lesion_logits
+from retinalab.targets.classes import Classes, arrays_of
+from retinalab.targets.kinds import target_of
+from retinalab.targets.masks import Masks
 from retinalab.targets.matching import Match
-from retinalab.targets.pixel_metrics import is_pixel_table
 
 _ERRORS, _MAPS, _OVERLAYS, _STAGED = 12, 3, 6, 3
 
 
 @dataclass(frozen=True)
 class ReportPictures:
-    data: RetinaData
-    model_for: Callable[[Any], Ensemble]  # the model that gave a row of the predictions table
-    matched: Match | None = None  # where a scored class may pool several of the model's
+    """Draws a report's pictures.
+
+    Attributes:
+        data: The samples.
+        model_for: Returns the model that gave a row of the predictions table.
+        matched: How the classes that are scored pool the model's, if they are not its own.
+    """
+
+    data: PreparedData
+    model_for: Callable[[Any], Ensemble]
+    matched: Match | None = None
 
     def of(self, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
-        first = table[table.repeat == table.repeat.min()]
-        return self._of_masks(first) if is_pixel_table(table) else self._of_classes(first)
+        """Return the pictures of a predictions table's first repeat, by section."""
+        draw = {Classes: self._of_classes, Masks: self._of_masks}[type(target_of(table))]
+        return draw(table[table.repeat == table.repeat.min()])
 
     def _of_classes(self, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
         labels, probabilities = arrays_of(table)
@@ -47,17 +57,17 @@ class ReportPictures:
         return {"errors": errors, "maps": maps}
 
     def _of_masks(self, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
-        """Evenly spaced from the best F1 to the worst, so that the choice flatters nothing."""
+        """Draw images that are evenly spaced from the best F1 to the worst, so that the choice is fair."""
         table = table.assign(f1=2 * table.tp / (2 * table.tp + table.fp + table.fn)).dropna(subset="f1")
         table = table.sort_values("f1", ascending=False)
         chosen = table.iloc[np.unique(np.linspace(0, len(table) - 1, min(_OVERLAYS, len(table))).round().astype(int))]
         overlays, stages = [], []
         for place, example in enumerate(chosen.itertuples()):
             model = self.model_for(example)
-            ((row, found, inside),) = lesion_logits(model.mean_logits(), self.data, [self._row(example.id)])
-            picture = marked(self._photograph(example.id, len(found)), (found > 0) & inside, self.data.masks[row])
+            ((row, found, inside),) = lesion_logits(model.mean_logits(), self.data.images, [self._row(example.id)])
+            picture = marked(self._photograph(example.id, len(found)), (found > 0) & inside, self.data.targets[row])
             overlays.append({"id": example.id, "f1": example.f1, "pixels": resize(picture, min(len(picture), 640))})
-            body: Any = model.members[0].network.body  # type: ignore[union-attr]
+            body = model.models[0].network.body
             if hasattr(body, "stages") and place % (_OVERLAYS // _STAGED) == 0:
                 steps = body.stages(np.array(self.data.images[row])) | {"Hits and misses": picture}
                 stages.append({"id": example.id, "steps": {name: resize(step, 256) for name, step in steps.items()}})
@@ -67,7 +77,7 @@ class ReportPictures:
         return int(self.data.samples.table.id.searchsorted(sample))
 
     def _photograph(self, sample: str, size: int) -> np.ndarray:
-        """The part that the model saw, in its own colours."""
+        """Return the part that the model saw, in its own colours."""
         recipe = self.data.images.recipe
         transforms = Transforms(size=size, crop=recipe.transforms.crop, disc_share=recipe.transforms.disc_share)
         return Recipe(recipe.geometry, transforms).prepare(self.data.samples.sources[self._row(sample)])

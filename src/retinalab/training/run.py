@@ -2,51 +2,58 @@
 
 import logging
 import time
-from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from pydantic import NonNegativeInt
-from tqdm import tqdm
 
-from retinalab.audit.checks import audit
 from retinalab.data.augment import Augment
 from retinalab.data.manifest import TrainingManifest
-from retinalab.data.splits import Fold, Plan, Split
+from retinalab.data.prepared import PreparedData
+from retinalab.data.sample_table import SampleTable
+from retinalab.data.splits import Fold, Plan, Split, plan_and_prepare
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError
 from retinalab.evaluation.summary import summarise
 from retinalab.files import plain
-from retinalab.imaging.recipe import Recipe
+from retinalab.imaging.bands import ImfFilter
+from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.inference.ensemble import Ensemble
-from retinalab.methods.base import FoldJob, Row, Task, Unused
+from retinalab.methods.base import Method, TrainingFold, Unused
+from retinalab.notes import Note
 from retinalab.settings import settings
 from retinalab.training.description import describe
 from retinalab.training.devices import TrainerFactory
-from retinalab.training.distributed import Team, in_new_team
+from retinalab.training.distributed import World, spawn
+from retinalab.training.earlier_runs import learned_before, starting_weights, without_known_patients
+from retinalab.training.fold_scoring import calibrate_and_score
 from retinalab.training.folder import Invocation, RunFolder
 from retinalab.training.report_pictures import ReportPictures
 from retinalab.training.results import announce, publish
 from retinalab.training.tracking import RunLogger, Tracker
-from retinalab.training.unused import unused_by_recipe, unused_notes
+from retinalab.training.unused import unused_by_recipe, warn_of_unused
 
 log = logging.getLogger(__name__)
 
 
 @settings
 class Experiment:
+    """The objects and settings of a training run, as the config describes them."""
+
     data: RetinaData
-    recipe: Recipe
+    transforms: Transforms
+    imf: ImfFilter
     augment: Augment
     split: Split
-    task: Task
+    method: Method
     trainers: TrainerFactory
     tracker: Tracker
     seed: NonNegativeInt
+    same_patient_ids: bool
     cache_dir: Path
     report_images: bool
     resume: bool
@@ -54,155 +61,149 @@ class Experiment:
 
 
 @dataclass(frozen=True)
-class Run:
+class _Run:
+    """A run that has passed all checks and has its images in the cache."""
+
     experiment: Experiment
     folder: RunFolder
+    data: PreparedData
     plan: Plan
     pending: list[Fold]
-    notes: list[str]  # on the settings
+    notes: list[Note]
+    learned_before: TrainingManifest | None
+
+    def logger(self, name: str) -> AbstractContextManager[RunLogger]:
+        config = self.experiment.invocation.config
+        return self.experiment.tracker.open(self.folder.path, self.folder.provenance["group"], name, config)
 
 
-def train(experiment: Experiment, path: Path) -> None:
-    team = Team.join()
-    processes = experiment.trainers.processes() if team.size == 1 else 1
-    with team.failing_as_one(), ExitStack() as stack:
-        run = team.from_leader(partial(_start, experiment, RunFolder(path), processes * team.size, stack))
-        with team.sharing_errors():
+def train(experiment: Experiment, path: Path) -> Path:
+    """Run an experiment in the folder `path`, or go on with it there.
+
+    Returns:
+        The run folder. Under torchrun or srun it is that of rank 0, on every rank.
+    """
+    world = World.join()
+    processes = experiment.trainers.processes() if world.size == 1 else 1
+    with world.abort_on_lone_error(), ExitStack() as stack:
+        run = world.from_rank_zero(partial(_start, experiment, RunFolder(path), processes * world.size, stack))
+        with world.share_errors():
             if not (run.folder.path.exists() and run.experiment.cache_dir.exists()):
                 raise InputError("The run folder and cache_dir must be on a disk that all nodes share.")
         if run.pending and processes > 1:
-            in_new_team(processes, partial(_fit_folds, run))
+            spawn(processes, partial(_fit_folds, run))
         elif run.pending:
-            _fit_folds(run, team)
-        with team.sharing_errors():
-            if team.leads:
+            _fit_folds(run, world)
+        with world.share_errors():
+            if world.is_global_zero:
                 if not run.folder.finished:
                     _finish(run)
                 announce(path)
+    return run.folder.path
 
 
-def _start(experiment: Experiment, folder: RunFolder, processes: int, stack: ExitStack) -> Run:
-    """Whatever can be refused is refused here, before the folder is written to."""
-    stack.enter_context(folder.held())
-    folder.check_free(experiment.invocation.config, experiment.resume)
-    data = experiment.data
-    data.choose_task(experiment.task.needs_masks)
-    samples = data.load(experiment.cache_dir)
-    plan = data.usable_part(experiment.split.plan(samples))
+def _start(experiment: Experiment, folder: RunFolder, processes: int, stack: ExitStack) -> _Run:
+    """Refuse whatever can be refused before the folder is written to, and prepare the images."""
+    stack.enter_context(folder.lock())
+    folder.check_free(experiment.invocation, experiment.resume)
+    method, cache_dir = experiment.method, experiment.cache_dir
+    recipe = Recipe(experiment.data.geometry, experiment.transforms, experiment.imf)
+    samples = experiment.data.sample_table(cache_dir, method.kind)
+    draft = experiment.split.plan(samples)
     counts = samples.table.label.value_counts()
     classes = ", ".join(f"{name} {counts.get(name, 0)}" for name in samples.scheme.classes)
-    log.info("%s: %d images of %d patients (%s).", data.title, len(samples), samples.patients.max() + 1, classes)
-    notes, weights = [], []
-    if not (folder.finished and all(map(folder.has_result, plan.folds))):
-        experiment.augment.check(experiment.recipe.transforms.size)
-        experiment.task.check(data, experiment.recipe)
-        notes, weights = _name_unused_settings(experiment, processes), experiment.task.architecture.weight_files()
-    data.prepare_images(experiment.recipe, experiment.cache_dir, plan.rows)
-    if data.samples is not samples:  # some patients turned out to be one
-        plan = data.usable_part(experiment.split.plan(data.samples))
-    folder.begin(experiment.invocation, data.samples.fingerprint, plan.table(data.samples), weights)
+    log.info(
+        "%s: %d images of %d patients (%s).", samples.info.title, len(samples), samples.patients.max() + 1, classes
+    )
+    notes, weights = [], starting_weights(method) if method.init else []
+    if not (folder.finished and all(map(folder.has_result, draft.folds))):
+        notes, weights = _check(experiment, samples, recipe, processes), starting_weights(method)
+    known = learned_before(weights)
+    data, plan = plan_and_prepare(samples, experiment.split, draft, recipe, cache_dir, experiment.data.loader)
+    if known:
+        plan = without_known_patients(plan, data, known, experiment.same_patient_ids, method.validates_out_of_fold)
+    folder.begin(experiment.invocation, data.samples, plan, weights, method.columns)
     log.info("Run folder: %s", folder.path)
     if pending := [fold for fold in plan.folds if not folder.has_result(fold)]:
         folder.reopen()
-    return Run(experiment, folder, plan, pending, notes)
+    return _Run(experiment, folder, data, plan, pending, notes, known)
 
 
-def _name_unused_settings(experiment: Experiment, processes: int) -> list[str]:
-    """Warn of the chosen settings that have no effect, and return the warnings as notes."""
+def _check(experiment: Experiment, samples: SampleTable, recipe: Recipe, processes: int) -> list[Note]:
+    """Refuse the settings that cannot work, and return notes on those that have no effect."""
+    method = experiment.method
+    experiment.augment.check(recipe.transforms.size, recipe.channels, signed=recipe.imf.band is not None)
+    experiment.trainers.check_callbacks(method.logged_metrics())
+    method.check(samples, recipe)
     unused = [
         *(Unused(group, "this model does not use them") for group in experiment.invocation.unread),
-        *experiment.task.unused_settings(experiment.data),
+        *method.unused_settings(samples),
         *experiment.trainers.unused_settings(processes),
-        *unused_by_recipe(experiment.recipe),
+        *unused_by_recipe(recipe),
     ]
-    notes = unused_notes(experiment.invocation.chosen, unused)
-    for note in notes:
-        log.warning(note)
-    return notes
+    return warn_of_unused(experiment.invocation.chosen, unused)
 
 
-def _fit_folds(run: Run, team: Team) -> None:
+def _fit_folds(run: _Run, world: World) -> None:
     experiment = run.experiment
     try:
-        experiment.task.prepare(experiment.data, run.plan.rows, partial(experiment.trainers.new, team))
+        data = experiment.method.prepare(run.data, run.plan.rows, partial(experiment.trainers.new, world))
         for fold in run.pending:
-            tracked = _channel(run, f"fold_{fold.number}") if team.leads else nullcontext(RunLogger())
-            with team.sharing_errors(), tracked as channel:
-                _fit_fold(run, fold, team, channel)
+            opened = run.logger(f"fold_{fold.number}") if world.is_global_zero else nullcontext(RunLogger())
+            with world.share_errors(), opened as logger:
+                _fit_fold(run, data, fold, world, logger)
     except torch.OutOfMemoryError:
         raise InputError(
-            f"The GPU ran out of memory at data.batch_size={experiment.data.batch_size}. Halve it and double "
+            f"The GPU ran out of memory at data.batch_size={run.data.loader.batch_size}. Halve it and double "
             "trainer.accumulate_grad_batches; for a large network, also try model.checkpointing=true, "
             "model.train_blocks=4 or a smaller transforms.size."
         ) from None
 
 
-def _fit_fold(run: Run, fold: Fold, team: Team, channel: RunLogger) -> None:
-    experiment, started = run.experiment, time.perf_counter()
-    title = f"Fold {fold.index}" + (f" of repeat {fold.repeat}" if run.plan.folds[-1].repeat else "")
-    bar = tqdm(
-        desc=title,
-        total=experiment.trainers.arguments["max_epochs"],
-        unit="epoch",
-        leave=False,
-        delay=1e-3,
-        disable=None if team.leads else True,
-    )
-
-    def on_row(row: Row) -> None:
-        channel.log(row)
-        if "epoch" in row:
-            bar.set_postfix({name: f"{row[name]:.3f}" for name in ("train_loss", "val_loss") if name in row}, False)
-            bar.update(row["epoch"] - bar.n)
-
-    job = FoldJob(
-        data=experiment.data,
-        fold=fold,
+def _fit_fold(run: _Run, data: PreparedData, fold: Fold, world: World, logger: RunLogger) -> None:
+    experiment, started, target = run.experiment, time.perf_counter(), data.samples.target
+    training_fold = TrainingFold(
+        data=data.take(fold.learned),
+        train=fold.learned.searchsorted(fold.train),
+        val=fold.learned.searchsorted(fold.val),
+        index=fold.index,
         augment=experiment.augment,
         seed=int(np.random.default_rng([experiment.seed, fold.number]).integers(2**31)),
-        leads=team.leads,
+        is_global_zero=world.is_global_zero,
         checkpoint=run.folder.checkpoint(fold),
-        new_trainer=partial(experiment.trainers.new, team),
-        log=on_row,
+        new_trainer=partial(experiment.trainers.for_fold, world, run.folder.of(fold), logger.lightning),
+        logger=logger.lightning,
     )
-    with bar:
-        result = experiment.task.run_fold(job)
-    if result is not None:
-        scheme = experiment.data.samples.scheme
-        test, val = (table.assign(repeat=fold.repeat, fold=fold.index) for table in (result.test, result.val))
-        result = replace(result, test=test, val=val)
-        result.model.profiles = experiment.data.profiles(np.union1d(fold.train, fold.val))
-        run.folder.write_result(fold, result, scheme)
-        channel.result(plain(summarise(result.test, scheme.ordered, result.val, resamples=0)), result.test)
-        log.info("%s took %.0f s.", title, time.perf_counter() - started)
+    if (fit := experiment.method.fit(training_fold)) is None:
+        return
+    result = calibrate_and_score(experiment.method, fit, data, fold, experiment.data)
+    result.fit.model.profiles = training_fold.data.profiles()
+    run.folder.write_result(fold, result, target)
+    logger.log_result(plain(summarise(result.test, target, result.val, resamples=0)), result.test)
+    repeat = f" of repeat {fold.repeat}" if run.plan.folds[-1].repeat else ""
+    log.info("Fold %d%s took %.0f s.", fold.index, repeat, time.perf_counter() - started)
 
 
-def _finish(run: Run) -> None:
-    experiment, folder, folds = run.experiment, run.folder, run.plan.folds
-    data, task = experiment.data, experiment.task
-    table, validation = folder.gather(folds, "predictions.csv"), folder.gather(folds, "val_predictions.csv")
+def _finish(run: _Run) -> None:
+    experiment, folder, folds, data = run.experiment, run.folder, run.plan.folds, run.data
+    table, validation = (
+        folder.gather(folds, name, data.samples) for name in ("predictions.csv", "val_predictions.csv")
+    )
     records = [folder.record(fold) for fold in folds]
     notes = [*data.samples.notes, *run.plan.notes, *run.notes]
-    notes += [note for record in records for note in record["notes"]]
+    notes += [Note("training", text) for record in records for text in record["notes"]]
     metrics = plain(
-        describe(task.name, data, experiment.recipe, run.plan.description, notes, folder.origin)
-        | summarise(table, data.samples.scheme.ordered, validation)
+        describe(experiment.method.name, data, run.plan.description, folder.provenance)
+        | summarise(table, data.samples.target, validation)
     )
     for scores, record in zip(metrics["folds"], records, strict=True):
         scores["details"] = record["details"]
-    learned = np.unique(np.concatenate([rows for fold in folds for rows in (fold.train, fold.val)]))
-    folder.write_seen(folds, TrainingManifest.of(data, learned))
+    learned = TrainingManifest.of(data.take(np.unique(np.concatenate([fold.learned for fold in folds]))))
+    folder.write_manifest(folds, [learned, *filter(None, [run.learned_before])])
     numbers = {(fold.repeat, fold.index): fold.number for fold in folds}
     load = lru_cache(1)(partial(Ensemble.load, folder.path))
-    examples = (
+    pictures = (
         ReportPictures(data, lambda row: load(numbers[row.repeat, row.fold])) if experiment.report_images else None
     )
-    found = audit(data.samples, data.geometry, experiment.cache_dir)
-    with _channel(run, "summary") as channel:
-        publish(folder.path, metrics, table, folder.histories(folds), found, examples, channel)
-
-
-def _channel(run: Run, name: str) -> Any:
-    return run.experiment.tracker.channel(
-        run.folder.path, run.folder.origin["group"], name, run.experiment.invocation.config
-    )
+    with run.logger("summary") as logger:
+        publish(folder.path, metrics, notes, table, folder.histories(folds), data, pictures, logger)

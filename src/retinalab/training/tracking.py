@@ -1,188 +1,107 @@
-"""Weights & Biases: a group per experiment, a run per fold and a summary run. Only totals are sent by default."""
+"""Where a run's curves and scores go: any Lightning logger, opened for each fold and for the summary."""
 
-import logging
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
+from pytorch_lightning.loggers import Logger, TensorBoardLogger
+from pytorch_lightning.loggers.logger import DummyLogger
 
 from retinalab.files import writing
-from retinalab.reporting.charts import class_curves
 from retinalab.settings import settings
-
-log = logging.getLogger(__name__)
-# Settings whose values may name a file, a column or a patient.
-_PRIVATE = {"root", "labels", "path", "weights", "cache_dir", "columns", "patient_pattern", "where", "run"}
-_REACH_SECONDS = 3
 
 
 @dataclass(frozen=True)
 class RunLogger:
-    """Where one fold's, or the summary's, numbers go. This one lets them go."""
+    """The logger of one fold, or of the summary. By default it discards everything."""
 
-    def log(self, row: dict[str, float]) -> None: ...
+    lightning: Logger = field(default_factory=DummyLogger)
 
-    def result(self, metrics: dict[str, Any], table: pd.DataFrame, report: Path | None = None) -> None: ...
+    def log_result(self, metrics: dict[str, Any], table: pd.DataFrame, report: Path | None = None) -> None:
+        """Log the final scores, given the content of metrics.json and the predictions, which stay on this machine."""
+        self.lightning.log_metrics(
+            {name: value for name, value in final_scores(metrics).items() if value is not None}, 0
+        )
+
+
+class Tracker:
+    """The base of the choices for `logger`."""
+
+    @contextmanager
+    def open(self, folder: Path, group: str, name: str, config: dict[str, Any]) -> Iterator[RunLogger]:
+        """Yield a logger, and close it afterwards.
+
+        Args:
+            folder: The run folder.
+            group: A name for the whole run, which is safe to send.
+            name: `fold_N` or `summary`.
+            config: The run's settings, which may name files and patients.
+        """
+        logger, status = self.logger(folder, name), "failed"
+        try:
+            yield RunLogger(logger)
+            status = "success"
+        finally:
+            with writing(folder):
+                logger.finalize(status)
+
+    def logger(self, folder: Path, name: str) -> Logger:
+        """Return the Lightning logger for one fold or the summary."""
+        return DummyLogger()
 
 
 @settings
-class Tracker:
-    """Sends nothing: the run folder's CSV files are the record."""
+class CsvTracker(Tracker):
+    """Sends nothing. The run folder's history.csv and metrics.json are the record."""
 
-    @contextmanager
-    def channel(self, folder: Path, group: str, name: str, config: dict[str, Any]) -> Iterator[RunLogger]:
-        yield RunLogger()
+
+@settings
+class TensorBoardTracker(Tracker):
+    """Writes TensorBoard's event files to `tensorboard/` in the run folder."""
+
+    def logger(self, folder: Path, name: str) -> Logger:
+        return _Reopenable(folder, "tensorboard", name, default_hp_metric=False)
 
 
 @dataclass(frozen=True)
-class WandbChannel(RunLogger):
-    run: Any
-    send_report: bool
+class AnyLogger(Tracker):
+    """Sends all folds to one Lightning logger of the user's, with the fold's name before each metric."""
 
-    def log(self, row: dict[str, float]) -> None:
-        self.run.log(row)
+    shared: Logger
 
-    def result(self, metrics: dict[str, Any], table: pd.DataFrame, report: Path | None = None) -> None:
-        import wandb
-
-        summary = {f"test/{name}": value for name, value in metrics["pooled"].items()}
-        for name, bounds in metrics["ci95"].items():
-            summary |= {f"ci95/{name}_{end}": bound for end, bound in zip(("low", "high"), bounds or (), strict=False)}
-        self.run.summary.update(summary | {f"val/{k}": v for k, v in metrics.get("validation", {}).items()})
-        if "prediction" in table:
-            self.run.log(_classifier_charts(metrics, table))
-        if report and self.send_report:
-            self.run.log({"report": wandb.Html(report.read_text(encoding="utf-8"), inject=False)})
+    def logger(self, folder: Path, name: str) -> Logger:
+        return _Prefixed(self.shared, name)
 
 
-@settings
-class Wandb(Tracker):
-    project: str = "retinalab"
-    entity: str | None = None
-    tags: list[str] = field(default_factory=list)
-    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    send_report: bool = False  # report.html, with the images and ids that it shows
-    send_console: bool = False
+class _Reopenable(TensorBoardLogger):
+    """Lightning closes a logger when fitting ends. One that is reopened in the same second would replace its file."""
 
-    @contextmanager
-    def channel(self, folder: Path, group: str, name: str, config: dict[str, Any]) -> Iterator[RunLogger]:
-        logging.raiseExceptions = False  # on a full disk, each line of W&B's own log would print a traceback
-        with writing(folder / "wandb"):
-            run = self._start(folder, group, name, config, _usual_mode() if self.mode == "auto" else self.mode)
-        # The run is always finished, or the next fold would log into it.
-        try:
-            yield WandbChannel(run, self.send_report)
-        except BaseException:
-            with suppress(Exception):  # the first failure is the one to report
-                run.finish(1)
-            raise
-        with writing(folder / "wandb"):
-            run.finish(0)
-
-    def _start(self, folder: Path, group: str, name: str, config: dict[str, Any], mode: str) -> Any:
-        wandb = _wandb()
-        private = wandb.Settings(
-            console="auto" if self.send_console else "off",
-            host="hidden",
-            x_disable_meta=True,  # the command line, paths and user name
-            x_save_requirements=False,
-            disable_git=True,
-            disable_code=True,
-            save_code=False,
-            silent=True,
-            init_timeout=15,
-            finish_timeout=60,
-        )
-        try:
-            run = wandb.init(
-                project=self.project,
-                entity=self.entity,
-                tags=self.tags,
-                dir=folder,
-                group=group,
-                name=f"{group}/{name}",
-                id=f"{group.rpartition('-')[2]}-{name}",
-                resume="allow" if mode == "online" else None,
-                job_type=name.partition("_")[0],
-                config=shareable(config),
-                mode=mode,
-                settings=private,
-            )
-        except wandb.Error as error:
-            if mode != "online":
-                raise
-            log.warning("W&B did not take the run (%s), so it is kept offline.", type(error).__name__)
-            return self._start(folder, group, name, config, "offline")
-        if mode == "online":
-            log.info("W&B: %s", run.url)
-        for curve in ("train_loss", "val_*", "lr"):
-            run.define_metric(curve, step_metric="epoch")
-        return run
+    def finalize(self, status: str) -> None:
+        super().finalize(status)
+        self._experiment, self._kwargs["filename_suffix"] = None, f".{uuid.uuid4().hex[:8]}"
 
 
-def shareable(config: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: shareable(value) if isinstance(value, dict) else value
-        for key, value in config.items()
-        if key not in _PRIVATE and not (isinstance(value, str) and {"/", "\\"} & set(value))
-    }
+class _Prefixed(DummyLogger):
+    def __init__(self, logger: Logger, prefix: str) -> None:
+        super().__init__()
+        self._logger, self._prefix = logger, prefix
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        self._logger.log_metrics({f"{self._prefix}/{name}": value for name, value in metrics.items()}, step)
+
+    def finalize(self, status: str) -> None:
+        self._logger.save()
+        if self._prefix == "summary" or status != "success":
+            self._logger.finalize(status)
 
 
-def _wandb() -> Any:
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    os.environ.setdefault("WANDB_SILENT", "true")
-    import wandb
-
-    return wandb
-
-
-@cache
-def _usual_mode() -> str:
-    """Online if the user is logged in and the server answers at once. Nothing is contacted otherwise."""
-    import requests
-
-    wandb = _wandb()
-    wishes = wandb.setup().settings
-    if wishes.mode != "online":  # by WANDB_MODE or `wandb offline`
-        return wishes.mode
-    try:
-        if wandb.login(prompt=False, verify=False):
-            requests.head(wishes.base_url, timeout=_REACH_SECONDS)
-            return "online"
-        reason = "you are not logged in"
-    except (wandb.Error, requests.RequestException) as error:
-        reason = f"its server cannot be used ({type(error).__name__})"
-    log.info("W&B is offline, as %s. `wandb sync` can upload the run later.", reason)
-    return "offline"
-
-
-def _classifier_charts(metrics: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
-    import wandb
-
-    classes = metrics["classes"]
-    cells = [
-        [a, p, n]
-        for a, row in zip(classes, metrics["confusion"], strict=True)
-        for p, n in zip(classes, row, strict=True)
-    ]
-    points = [[name, x, y] for name, xs, ys, _ in class_curves(table) for x, y in zip(xs, ys, strict=True)]
-    columns: list[Any] = ["Actual", "Predicted", "nPredictions"]
-    return {
-        "confusion_matrix": wandb.plot_table(
-            "wandb/confusion_matrix/v1",
-            wandb.Table(columns, data=cells),
-            {name: name for name in columns},
-            {"title": "Confusion matrix"},
-        ),
-        "roc": wandb.plot_table(
-            "wandb/area-under-curve/v0",
-            wandb.Table(["class", "fpr", "tpr"], data=points),
-            {"x": "fpr", "y": "tpr", "class": "class"},
-            {"title": "ROC", "x-axis-title": "1 - specificity", "y-axis-title": "Sensitivity"},
-        ),
-    }
+def final_scores(metrics: dict[str, Any]) -> dict[str, Any]:
+    """Return the test scores, their confidence intervals and the validation scores, under flat names."""
+    scores = {f"test/{name}": value for name, value in metrics["pooled"].items()}
+    for name, bounds in metrics["ci95"].items():
+        scores |= {f"ci95/{name}_{end}": bound for end, bound in zip(("low", "high"), bounds or (), strict=False)}
+    return scores | {f"val/{name}": value for name, value in metrics.get("validation", {}).items()}

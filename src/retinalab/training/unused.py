@@ -3,16 +3,20 @@
 They are named and not refused, so that one command can sweep over models of different kinds.
 """
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from retinalab.imaging.recipe import Recipe
 from retinalab.methods.base import Unused
+from retinalab.notes import Note
+
+log = logging.getLogger(__name__)
 
 
-def unused_notes(chosen: Iterable[str], unused: Iterable[Unused]) -> list[str]:
-    """Describe the chosen settings that have no effect, in one note for each reason.
+def warn_of_unused(chosen: Iterable[str], unused: Iterable[Unused]) -> list[Note]:
+    """Log a warning of the chosen settings that have no effect, and return it as one note for each reason.
 
     Args:
         chosen: The dotted names of the settings and groups that the user or an experiment chose.
@@ -24,7 +28,10 @@ def unused_notes(chosen: Iterable[str], unused: Iterable[Unused]) -> list[str]:
             if match := re.match(rf"(?:{pattern})(?=\.|$)", key):
                 names[reason].append(match[0])
                 break
-    return [f"Settings with no effect, as {reason}: {', '.join(sorted(set(keys)))}." for reason, keys in names.items()]
+    texts = [f"Settings with no effect, as {why}: {', '.join(sorted(set(keys)))}." for why, keys in names.items()]
+    for text in texts:
+        log.warning("%s", text)
+    return [Note("settings", text) for text in texts]
 
 
 def unused_by_recipe(recipe: Recipe) -> Iterator[Unused]:

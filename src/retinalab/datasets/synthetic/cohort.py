@@ -1,4 +1,4 @@
-"""Seeded cohorts of generated patients, written to disk so that they go the same way as real files."""
+"""Seeded cohorts of synthetic patients, written to disk so that they are loaded as real files are."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,23 +12,23 @@ from retinalab.data.cache_folders import folder_name
 from retinalab.data.masks import LESIONS
 from retinalab.data.parallel import on_all_cores
 from retinalab.datasets.synthetic.fundus import draw_fundus
-from retinalab.datasets.synthetic.widefield import DISEASES, draw_widefield
 from retinalab.files import atomic
 
 # Each cycle is short, so that a small cohort has every class.
 _GRADES = (0, 2, 1, 3, 0, 4)
-_DISEASES = (0, 1, 2, 3, 4, 0)
-_ROLES = ("train", "train", "test", "train", "train")
+_SPLITS = ("train", "train", "test", "train", "train")
 
 
 @dataclass(frozen=True)
 class Cohort:
+    """Base class for `patients` synthetic patients with two eyes each, drawn `size` pixels high."""
+
     patients: int
     size: int
     seed: int
 
     def describe(self, number: int, eye: str, name: str) -> dict[str, Any]:
-        """One eye's files and findings."""
+        """Return one eye's file names and labels, as table columns."""
         raise NotImplementedError
 
     def draw(self, row: Any, folder: Path) -> None:
@@ -40,7 +40,7 @@ class Cohort:
                 "id": (name := f"p{number:04d}_{eye}"),
                 "patient": f"p{number:04d}",
                 "eye": eye,
-                "split": _ROLES[number % len(_ROLES)],
+                "split": _SPLITS[number % len(_SPLITS)],
                 "seed": self.seed * 10**6 + number,
                 **self.describe(number, eye, name),
             }
@@ -49,7 +49,7 @@ class Cohort:
         )
 
     def write(self, root: Path) -> Path:
-        """Draw whatever is not on disk yet; returns the cohort's folder."""
+        """Draw the images that are not yet under `root`, and return the cohort's folder."""
         folder = root / folder_name("generated", self)
         jobs = [(row, folder) for row in self.rows().itertuples() if not (folder / row.image).exists()]
         list(on_all_cores(self.draw, jobs, "Generating"))
@@ -57,6 +57,8 @@ class Cohort:
 
 
 class FundusCohort(Cohort):
+    """A cohort of colour fundus photographs with retinopathy grades, glaucoma labels and masks."""
+
     def describe(self, number: int, eye: str, name: str) -> dict[str, Any]:
         grade = _GRADES[number % len(_GRADES)]
         milder = eye == "right" and number % 7 == 3  # some patients' eyes differ
@@ -69,22 +71,10 @@ class FundusCohort(Cohort):
     def draw(self, row: Any, folder: Path) -> None:
         fundus = draw_fundus(row.seed, row.eye, grade=row.level, glaucoma=bool(row.glaucoma), size=self.size)
         for name in (*LESIONS, "disc"):
-            _save(fundus.masks[name], folder / "masks" / f"{row.id}_{name}.png")
-        _save(fundus.image, folder / row.image)
+            save_image(fundus.masks[name], folder / "masks" / f"{row.id}_{name}.png")
+        save_image(fundus.image, folder / row.image)
 
 
-class WidefieldCohort(Cohort):
-    def describe(self, number: int, eye: str, name: str) -> dict[str, Any]:
-        faf = "" if number % 7 == 3 else f"{name}_faf.jpg"  # missing in every class alike
-        return {"image": f"{name}_rg.jpg", "faf": faf, "level": _DISEASES[number % len(_DISEASES)]}
-
-    def draw(self, row: Any, folder: Path) -> None:
-        pair = draw_widefield(row.seed, row.eye, disease=DISEASES[row.level], size=self.size)
-        if row.faf:
-            _save(pair.faf, folder / row.faf)
-        _save(pair.colour, folder / row.image)  # last, as it marks the eye as done
-
-
-def _save(pixels: np.ndarray, path: Path) -> None:
+def save_image(pixels: np.ndarray, path: Path) -> None:
     with atomic(path) as scratch:
         Image.fromarray(pixels).save(scratch, quality=95)

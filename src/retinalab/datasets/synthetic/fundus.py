@@ -1,17 +1,25 @@
-"""Generated colour fundus photographs, with the masks of everything in them."""
+"""Synthetic colour fundus photographs, with masks of their anatomy and lesions."""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from retinalab.datasets.synthetic.canvas import FOVEA, Canvas, Eye, streams
-from retinalab.datasets.synthetic.retinopathy import COUNTS, add_retinopathy
-from retinalab.datasets.synthetic.texture import bell, blur, choroid, clouds, fit, paint, ramp
-from retinalab.datasets.synthetic.vessels import grow_tree, outlines
+from retinalab.datasets.synthetic.canvas import FOVEA, Canvas, Eye, spawn_generators
+from retinalab.datasets.synthetic.retinopathy import LESION_COUNTS, add_retinopathy
+from retinalab.datasets.synthetic.texture import (
+    blur,
+    draw_choroid,
+    gaussian,
+    paint,
+    resize_to,
+    smooth_noise,
+    smoothstep,
+)
+from retinalab.datasets.synthetic.vessels import grow_tree, vessel_outlines
 
 MIN_SIZE = 96
-_SMOOTH = (128, 160)  # enough pixels for whatever changes slowly
+_COARSE_SHAPE = (128, 160)  # enough pixels for smooth fields
 
 
 @dataclass(frozen=True)
@@ -23,16 +31,16 @@ class Fundus:
 
 
 def draw_fundus(seed: int, eye: Eye, *, grade: int = 0, glaucoma: bool = False, size: int = 512) -> Fundus:
-    """One eye of patient `seed`, `size` pixels high, with diabetic retinopathy of `grade` 0 to 4.
+    """Draw one eye of patient `seed`, `size` pixels high, with diabetic retinopathy of `grade` 0 to 4.
 
     `grade` changes only the lesions and `glaucoma` only the cup, so a model can find no shortcut to either.
     """
-    if grade not in range(len(COUNTS)):
-        raise ValueError(f"grade must be from 0 to {len(COUNTS) - 1}, not {grade!r}")
+    if grade not in range(len(LESION_COUNTS)):
+        raise ValueError(f"grade must be from 0 to {len(LESION_COUNTS) - 1}, not {grade!r}")
     if size < MIN_SIZE:
         raise ValueError(f"size must be at least {MIN_SIZE}, not {size}")
-    patient, anatomy, disease, camera = streams(seed, eye, 3)
-    canvas = Canvas.looking_at(
+    patient, anatomy, disease, camera = spawn_generators(seed, eye, 3)
+    canvas = Canvas.centred_on(
         complex(camera.uniform(3.3, 4.4), camera.uniform(-0.5, 0.3)),
         (size, round(size * 1.25)),
         scale=size * patient.uniform(0.069, 0.077),
@@ -44,33 +52,37 @@ def draw_fundus(seed: int, eye: Eye, *, grade: int = 0, glaucoma: bool = False, 
     vessels = _add_vessels(patient, anatomy, canvas, planes)
     masks |= add_retinopathy(disease, canvas, planes, grade)
     masks["vessels"] |= vessels
-    image, fov = _photograph(camera, planes)
+    image, fov = _simulate_camera(camera, planes)
     return Fundus(image, {"fov": fov} | {name: mask & fov for name, mask in masks.items()}, canvas.disc)
 
 
 def _background(patient: np.random.Generator, rng: np.random.Generator, canvas: Canvas) -> np.ndarray:
-    """Pigment, macula and choroid as channel-first RGB from 0 to 1."""
+    """Return the pigment, macula and choroid as (3, height, width) RGB from 0 to 1."""
     red = patient.uniform(0.7, 0.88)
     green = red * patient.uniform(0.42, 0.52)
     colour = (red, green, green * patient.uniform(0.2, 0.6))
     tessellation = patient.uniform(0.08, 0.24)
 
-    z = canvas.resized(*_SMOOTH).grid()
+    z = canvas.resized(*_COARSE_SHAPE).grid()
     to_fovea = abs(z - FOVEA)
-    macula = 0.2 * bell(to_fovea, 1.9) + patient.uniform(0.14, 0.26) * bell(to_fovea, 0.6)
+    macula = 0.2 * gaussian(to_fovea, 1.9) + patient.uniform(0.14, 0.26) * gaussian(to_fovea, 0.6)
     # The nerve fibre layer is thickest, and palest, along the arcades near the disc.
-    fibres = bell(to_fovea - 4.3, 1.5) * bell(abs(z), 5) * ramp(abs(z.imag), -1, 2) + 0.5 * bell(abs(z), 2.2)
-    patches = 0.02 * clouds(rng, _SMOOTH, 6) + 0.012 * clouds(rng, _SMOOTH, 22)
-    tangle = fit(choroid(rng, canvas.resized(192, 240), 9.5, 800, 2.2), canvas.shape)
-    tangle = (tangle - 0.4) * fit(tessellation * ramp(to_fovea, 0.5, 6.5), canvas.shape)
-    grain = 1 + 0.011 * clouds(rng, canvas.shape, 120)
+    fibres = gaussian(to_fovea - 4.3, 1.5) * gaussian(abs(z), 5) * smoothstep(abs(z.imag), -1, 2) + 0.5 * gaussian(
+        abs(z), 2.2
+    )
+    patches = 0.02 * smooth_noise(rng, _COARSE_SHAPE, 6) + 0.012 * smooth_noise(rng, _COARSE_SHAPE, 22)
+    choroid = resize_to(draw_choroid(rng, canvas.resized(192, 240), 9.5, 800, 2.2), canvas.shape)
+    choroid = (choroid - 0.4) * resize_to(tessellation * smoothstep(to_fovea, 0.5, 6.5), canvas.shape)
+    grain = 1 + 0.011 * smooth_noise(rng, canvas.shape, 120)
 
     planes = []
-    for level, absorbed, sheen, through in zip(
+    for level, absorbed, sheen, transmitted in zip(
         colour, (0.8, 1.1, 1.1), (0.07, 0.09, 0.09), (1.0, 0.8, 0.4), strict=True
     ):
-        smooth = level * (1 - absorbed * macula + patches + 0.015 * clouds(rng, _SMOOTH, 4)) + sheen * fibres
-        planes.append(fit(smooth, canvas.shape) * (grain + through * tangle))
+        smooth = (
+            level * (1 - absorbed * macula + patches + 0.015 * smooth_noise(rng, _COARSE_SHAPE, 4)) + sheen * fibres
+        )
+        planes.append(resize_to(smooth, canvas.shape) * (grain + transmitted * choroid))
     return np.stack(planes)
 
 
@@ -86,9 +98,9 @@ def _add_disc(
     z = z.real * oval + 1j * z.imag / oval
     z *= 1 + 0.015 * np.sin(3 * np.angle(z) + rng.uniform(0, 2 * np.pi))
     disc, cup = abs(z), abs(z - 0.15 * (1 - ratio)) / ratio
-    paint(patch, crescent * bell(abs(z - 0.12) - 1.05, 0.12) * ramp(z.real, -0.3, 1), (0.45, 0.24, 0.12))
-    paint(patch, ramp(disc, 1.12, 0.88) * (0.88 + 0.1 * np.clip(z.real, -1, 1)), (1.0, 0.62, 0.33))
-    paint(patch, 0.9 * ramp(cup, 1 + 0.13 / ratio, 1 - 0.15 / ratio), (1.05, 0.88, 0.6))
+    paint(patch, crescent * gaussian(abs(z - 0.12) - 1.05, 0.12) * smoothstep(z.real, -0.3, 1), (0.45, 0.24, 0.12))
+    paint(patch, smoothstep(disc, 1.12, 0.88) * (0.88 + 0.1 * np.clip(z.real, -1, 1)), (1.0, 0.62, 0.33))
+    paint(patch, 0.9 * smoothstep(cup, 1 + 0.13 / ratio, 1 - 0.15 / ratio), (1.05, 0.88, 0.6))
 
     masks = {name: np.zeros(canvas.shape, bool) for name in ("disc", "cup")}
     masks["disc"][window], masks["cup"][window] = disc < 1, cup < 1
@@ -102,18 +114,18 @@ def _add_vessels(
     calibre = patient.uniform(0.16, 0.19)
     for artery, width, absorbed in ((False, 1.0, (0.22, 0.54, 0.46)), (True, 0.76, (0.12, 0.44, 0.42))):
         tree = grow_tree(patient, rng, artery=artery, reach=9, branches=54)
-        cover = canvas.cover(outlines(tree, calibre * width)).astype(np.float32) / 255
-        mask |= cover > 0.45
+        coverage = canvas.rasterise(vessel_outlines(tree, calibre * width)).astype(np.float32) / 255
+        mask |= coverage > 0.45
         # The blur leaves thin vessels fainter than thick ones, as their shorter light path does.
-        depth = blur(cover, 0.024 * canvas.scale)
-        depth -= (0.35 if artery else 0.12) * ramp(depth, 0.85, 1)  # the light reflex along the crest
-        for plane, share in zip(planes, absorbed, strict=True):
-            plane *= 1 - share * depth
+        depth = blur(coverage, 0.024 * canvas.scale)
+        depth -= (0.35 if artery else 0.12) * smoothstep(depth, 0.85, 1)  # the light reflex along the crest
+        for plane, fraction in zip(planes, absorbed, strict=True):
+            plane *= 1 - fraction * depth
     return mask
 
 
-def _photograph(rng: np.random.Generator, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Add what the camera adds. Returns the picture and its field of view."""
+def _simulate_camera(rng: np.random.Generator, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Add vignetting, haze, defocus and noise. Return the uint8 image and its field-of-view mask."""
     height, width = shape = planes.shape[1:]
     y, x = ((np.arange(n, dtype=np.float32) + 0.5 - n / 2) / (0.49 * height) for n in shape)
     radius = np.sqrt(x**2 + y[:, None] ** 2)

@@ -1,11 +1,11 @@
-"""Retinal vessel trees: trunks arch round the macula, and branches grow to wherever supply is poorest."""
+"""Retinal vessel trees: trunks arch around the macula, and branches grow towards the least perfused points."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from retinalab.datasets.synthetic.canvas import FOVEA
-from retinalab.datasets.synthetic.texture import scatter
+from retinalab.datasets.synthetic.texture import sample_annulus
 
 _STEP = 0.12  # disc radii between the points of a vessel
 
@@ -24,13 +24,13 @@ class Vessel:
 def grow_tree(
     patient: np.random.Generator, rng: np.random.Generator, *, artery: bool, reach: float, branches: int
 ) -> list[Vessel]:
-    """The arteries or the veins within `reach` of the macula, parents before their branches."""
+    """Grow the arteries or the veins within `reach` of the macula. Parents come before their branches."""
     spread, tortuosity = patient.uniform(0.88, 1.1), patient.uniform(0.7, 1.4)
     root = complex(rng.normal(-0.2, 0.08), rng.normal(0, 0.1))
     tree = []
     for side in (1, -1):
         for controls in _TRUNKS:
-            controls = controls + scatter(rng, 4, 0, 1) * [0, 0.7, 1.0, 1.3]
+            controls = controls + sample_annulus(rng, 4, 0, 1) * [0, 0.7, 1.0, 1.3]
             if artery:  # beside its vein, not on top of it
                 controls = controls + np.array([0, 0.6 - 0.5j, 0.2 - 0.7j, -0.9j])
             controls = root + controls.real + 1j * side * spread * controls.imag
@@ -42,14 +42,14 @@ def grow_tree(
         bearing = np.angle(trunk.points[end]) + rng.normal(0, 0.2)
         tree.append(_branch(rng, trunk, FOVEA + reach * np.exp(1j * bearing), tortuosity, end))
 
-    targets = FOVEA + scatter(rng, 5 * branches, 1.6, reach)
+    targets = FOVEA + sample_annulus(rng, 5 * branches, 1.6, reach)
     targets = targets[abs(targets) > 1.4].astype(np.complex64)
-    need = 1 / (0.6 + np.sqrt(abs(targets - FOVEA)))
+    demand = 1 / (0.6 + np.sqrt(abs(targets - FOVEA)))
     gap = np.full(len(targets), np.inf)
     nearest = np.zeros(len(targets), int)
     for index in range(len(tree) + branches):
         if index == len(tree):
-            poorest = np.argmax(gap * need)
+            poorest = np.argmax(gap * demand)
             tree.append(_branch(rng, tree[nearest[poorest]], complex(targets[poorest]), tortuosity))
         distance = abs(tree[index].points[::-4, None].astype(np.complex64) - targets).min(axis=0)
         nearest[distance < gap] = index
@@ -61,15 +61,15 @@ def grow_tree(
     return tree
 
 
-def outlines(tree: list[Vessel], calibre: float, *, trim: float = 0.012) -> list[np.ndarray]:
-    """A polygon per vessel; the widest is `calibre` across. `trim` offsets the rim that filling adds."""
-    most = max(vessel.flow[0] for vessel in tree)
+def vessel_outlines(tree: list[Vessel], calibre: float, *, trim: float = 0.012) -> list[np.ndarray]:
+    """Return a polygon per vessel, the widest `calibre` across. `trim` offsets the rim that rasterising adds."""
+    max_flow = max(vessel.flow[0] for vessel in tree)
     # Width follows a power of flow, as in Murray's law, so a vessel narrows at each fork.
-    return [ribbon(v.points, np.maximum(calibre * (v.flow / most) ** 0.42 - trim, 0)) for v in tree]
+    return [ribbon(v.points, np.maximum(calibre * (v.flow / max_flow) ** 0.42 - trim, 0)) for v in tree]
 
 
 def ribbon(points: np.ndarray, widths: np.ndarray | float) -> np.ndarray:
-    """The outline of a band along the last axis of `points`."""
+    """Return the outline of a strip of these `widths` along the last axis of `points`."""
     along = np.empty_like(points)
     along[..., :-1] = points[..., 1:] - points[..., :-1]
     along[..., -1] = along[..., -2]
@@ -78,10 +78,10 @@ def ribbon(points: np.ndarray, widths: np.ndarray | float) -> np.ndarray:
 
 
 def _macular_branches(rng: np.random.Generator, arcade: Vessel, side: int, tortuosity: float) -> list[Vessel]:
-    """Branches that close in on the fovea and stop short of it, leaving no gap to draw others across."""
+    """Return branches that stop just short of the fovea, so that no later branch grows across it."""
     branches = []
-    for share, bearing in ((0.12, 2.6), (0.33, 1.7), (0.6, 0.6)):
-        fork = int((share + rng.uniform(-0.07, 0.07)) * len(arcade.points))
+    for fraction, bearing in ((0.12, 2.6), (0.33, 1.7), (0.6, 0.6)):
+        fork = int((fraction + rng.uniform(-0.07, 0.07)) * len(arcade.points))
         start = arcade.points[fork]
         outward = np.exp(1j * side * (bearing + rng.uniform(-0.35, 0.35)))
         end = FOVEA + rng.uniform(0.65, 1.1) * outward

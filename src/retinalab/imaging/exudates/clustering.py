@@ -8,15 +8,15 @@ _TOLERANCE = 0.05  # grey levels
 
 
 def fuzzy_centroids(histograms: np.ndarray, clusters: int, iterations: int = _ITERATIONS) -> np.ndarray:
-    """(n, clusters) centroids of (n, levels) counts, with fuzziness 2. No histogram may be empty."""
+    """Return the (n, clusters) centroids of (n, levels) non-empty histograms, with fuzziness 2."""
     levels = np.arange(histograms.shape[1], dtype=np.float32)
-    shares = (histograms / histograms.sum(axis=1, keepdims=True)).astype(np.float32)
-    mean = shares @ levels
-    spread = np.sqrt((shares * np.square(levels - mean[:, None])).sum(axis=1))
-    centroids = mean + spread * np.linspace(-1, 1, clusters, dtype=np.float32)[:, None]
+    fractions = (histograms / histograms.sum(axis=1, keepdims=True)).astype(np.float32)
+    mean = fractions @ levels
+    std = np.sqrt((fractions * np.square(levels - mean[:, None])).sum(axis=1))
+    centroids = mean + std * np.linspace(-1, 1, clusters, dtype=np.float32)[:, None]
     for _ in range(iterations):
-        nearness = 1 / (np.square(levels - centroids[..., None]) + 1e-4)
-        weights = np.square(nearness / nearness.sum(axis=0)) * shares
+        inverse_distance = 1 / (np.square(levels - centroids[..., None]) + 1e-4)
+        weights = np.square(inverse_distance / inverse_distance.sum(axis=0)) * fractions
         previous, centroids = centroids, weights @ levels / weights.sum(axis=2)
         if np.abs(centroids - previous).max() < _TOLERANCE:
             break
@@ -24,7 +24,7 @@ def fuzzy_centroids(histograms: np.ndarray, clusters: int, iterations: int = _IT
 
 
 def mixed_threshold(image: np.ndarray, valid: np.ndarray, window: int, clusters: int, alpha: float) -> np.ndarray:
-    """alpha T_local + (1 - alpha) T_global at each pixel of a square uint8 image, from its `valid` pixels.
+    """Return alpha T_local + (1 - alpha) T_global at each pixel of a square uint8 image, from its `valid` pixels.
 
     Each T is the mean of the centroids. Windows overlap by half, and T_local is interpolated between their centres.
     """

@@ -1,4 +1,4 @@
-"""Neighbourhood filters whose lengths are stated for a 512 px picture and follow the picture's size."""
+"""Neighbourhood filters. Lengths are given for a 512 px image, and scale with the image's size."""
 
 import cv2
 import numpy as np
@@ -6,13 +6,13 @@ import numpy as np
 REFERENCE_SIZE = 512
 
 
-def zoom(image: np.ndarray) -> float:
+def size_ratio(image: np.ndarray) -> float:
     return len(image) / REFERENCE_SIZE
 
 
-def reach(image: np.ndarray, radius: float) -> int:
-    """The odd side, in the image's own pixels, of a window of this radius."""
-    return 2 * max(round(radius * zoom(image)), 1) + 1
+def kernel_side(image: np.ndarray, radius: float) -> int:
+    """Return the odd side length, in the image's own pixels, of a window of this radius."""
+    return 2 * max(round(radius * size_ratio(image)), 1) + 1
 
 
 def shrink(image: np.ndarray, step: int) -> np.ndarray:
@@ -21,7 +21,7 @@ def shrink(image: np.ndarray, step: int) -> np.ndarray:
 
 
 def blur(image: np.ndarray, sigma: float) -> np.ndarray:
-    sigma *= zoom(image)
+    sigma *= size_ratio(image)
     step = int(sigma // 2)
     if step < 2:
         return cv2.GaussianBlur(image, (0, 0), sigma)
@@ -29,8 +29,8 @@ def blur(image: np.ndarray, sigma: float) -> np.ndarray:
 
 
 def median(image: np.ndarray, radius: float) -> np.ndarray:
-    """The local median of a float32 plane; a wide window is sampled coarsely."""
-    side = reach(image, radius)
+    """Return the local median of a float32 plane. A wide window is sampled coarsely."""
+    side = kernel_side(image, radius)
     if side <= 5:
         return cv2.medianBlur(image, side)
     step = max(side // 10, 1)
@@ -42,19 +42,19 @@ def median(image: np.ndarray, radius: float) -> np.ndarray:
     return cv2.resize(cv2.LUT(cv2.medianBlur(coded, side // step | 1), levels), image.shape)
 
 
-def highest(image: np.ndarray, radius: float) -> np.ndarray:
-    return cv2.dilate(image, _element(reach(image, radius)))
+def dilate(image: np.ndarray, radius: float) -> np.ndarray:
+    return cv2.dilate(image, _structuring_element(kernel_side(image, radius)))
 
 
-def lowest(image: np.ndarray, radius: float) -> np.ndarray:
-    return cv2.erode(image, _element(reach(image, radius)))
+def erode(image: np.ndarray, radius: float) -> np.ndarray:
+    return cv2.erode(image, _structuring_element(kernel_side(image, radius)))
 
 
 def distance_to(mask: np.ndarray) -> np.ndarray:
-    """The distance to the nearest true pixel; the picture's side if there is none."""
-    return np.minimum(cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 3), len(mask)) / zoom(mask)
+    """Return each pixel's distance to the nearest true pixel, capped at the image's side."""
+    return np.minimum(cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 3), len(mask)) / size_ratio(mask)
 
 
-def _element(side: int) -> np.ndarray:
+def _structuring_element(side: int) -> np.ndarray:
     # Wide squares are separable, and so several times faster than discs.
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE if side <= 7 else cv2.MORPH_RECT, (side, side))

@@ -1,19 +1,19 @@
-"""Vessels, by the filter of Frangi et al. (1998)."""
+"""Vessel segmentation with the filter of Frangi et al. (1998)."""
 
 from collections.abc import Iterable
 
 import cv2
 import numpy as np
 
-from retinalab.imaging.exudates.filters import zoom
+from retinalab.imaging.exudates.filters import size_ratio
 from retinalab.imaging.exudates.regions import keep_regions
 
 _SIGMAS = (1.2, 2.0, 3.0)
 _BETA = 0.5
 
 
-def curvatures(image: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
-    """The Hessian's larger and smaller eigenvalue times sigma squared. `sigma` is in the image's own pixels."""
+def hessian_eigenvalues(image: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the Hessian's larger and smaller eigenvalue times sigma squared. `sigma` is in the image's pixels."""
     radius = int(4 * sigma + 1)
     x = np.arange(-radius, radius + 1) / sigma
     bell = np.exp(-x * x / 2)
@@ -29,10 +29,10 @@ def curvatures(image: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]
 
 
 def frangi(image: np.ndarray, sigmas: Iterable[float], gamma: float) -> np.ndarray:
-    """How much each pixel of a float32 plane looks like a dark line, 0 to 1. Curvature below `gamma` counts little."""
+    """Return a float32 plane's vesselness for dark lines, from 0 to 1. Curvature below `gamma` counts little."""
     best = np.zeros_like(image)
     for sigma in sigmas:
-        across, along = curvatures(image, sigma)
+        across, along = hessian_eigenvalues(image, sigma)
         dark = across > np.abs(along)
         across, along = across * across, along * along
         # The cap keeps exp away from denormal numbers, which are slow.
@@ -42,8 +42,8 @@ def frangi(image: np.ndarray, sigmas: Iterable[float], gamma: float) -> np.ndarr
     return best
 
 
-def find_vessels(green: np.ndarray, threshold: float, least_area: float) -> tuple[np.ndarray, np.ndarray]:
-    """Vesselness and the vessel mask, from green contrast."""
-    # Without its bright half, the gaps between exudates are not dark lines.
-    vesselness = frangi(np.minimum(green, 0), [max(sigma * zoom(green), 0.7) for sigma in _SIGMAS], gamma=0.2)
-    return vesselness, keep_regions(vesselness > threshold, least_area * zoom(green) ** 2)
+def find_vessels(green: np.ndarray, threshold: float, min_area: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the vesselness and the vessel mask, given the green channel's contrast."""
+    # Positive contrast is clipped, or the gaps between exudates would look like vessels.
+    vesselness = frangi(np.minimum(green, 0), [max(sigma * size_ratio(green), 0.7) for sigma in _SIGMAS], gamma=0.2)
+    return vesselness, keep_regions(vesselness > threshold, min_area * size_ratio(green) ** 2)

@@ -1,8 +1,8 @@
-"""A small map for the report."""
+"""Small saliency maps for the example images in a run's report."""
 
 import numpy as np
 
-from retinalab.imaging.capture import Source
+from retinalab.imaging.source import Source
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.inference.saliency.maps import meaningful_methods, saliency_map
@@ -15,14 +15,14 @@ _LONGEST = 320
 
 
 def report_example(ensemble: Ensemble, source: Source, among: list[str]) -> tuple[str, np.ndarray] | None:
-    """A caption, and a map over the photograph for the likeliest of some classes. None if no method has meaning."""
+    """Return a caption and a saliency overlay for the likeliest class in `among`, or None if no method applies."""
     methods = [method for method in _CHEAPEST_FIRST if method in meaningful_methods(ensemble)]
     if not methods:
         return None
     sight = PreprocessedImage.of(source, ensemble.recipe)
     label, remark = among[0], ""
     if len(among) > 1:
-        probabilities = dict(zip(ensemble.scheme.classes, outputs(ensemble, [sight.batch()])[0], strict=True))
+        probabilities = dict(zip(ensemble.classes, outputs(ensemble, [sight.batch()])[0], strict=True))
         label = max(among, key=probabilities.__getitem__)
         remark = f" for {label}"
     for method in methods:

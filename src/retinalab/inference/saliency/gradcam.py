@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -19,7 +20,7 @@ NO_MAPS = "the model has no layer of feature maps"
 
 
 @dataclass(frozen=True)
-class _Tap:
+class _Trace:
     """A network's output, and the activations that it was computed from."""
 
     output: Tensor
@@ -29,66 +30,81 @@ class _Tap:
 
 
 def gradcam(score: Score, image: Tensor) -> Tensor:
-    """(1, 1, size, size). The folds' maps are summed before the negative part is dropped.
+    """Return the Grad-CAM map, (1, 1, size, size), of one image. The folds' maps are summed before the ReLU.
 
     Each curvelet subband counts as a layer with a map of its own. Magnitudes are never negative, so one subband
-    that speaks against the class would otherwise blank the whole image.
+    with evidence against the class would otherwise blank the whole image.
     """
     members: list[Any] = list(score.ensemble.members)
-    taps = [_tap(member.network, image) for member in (members[:1] if score.ensemble.frozen else members)]
-    logits = torch.stack([member.steps(taps[n % len(taps)].output) for n, member in enumerate(members)])
-    tapped = [(tap, activation) for tap in taps for activation in tap.activations]
-    gradients = torch.autograd.grad(score.of_logits(logits).sum(), [activation for _, activation in tapped])
+    traces = [_trace(member.network, image) for member in (members[:1] if score.ensemble.frozen else members)]
+    logits = torch.stack([member.steps(traces[n % len(traces)].output) for n, member in enumerate(members)])
+    traced = [(trace, activation) for trace in traces for activation in trace.activations]
+    gradients = torch.autograd.grad(score.of_logits(logits).sum(), [activation for _, activation in traced])
     maps = []
-    for (tap, activation), gradient in zip(tapped, gradients, strict=True):
+    for (trace, activation), gradient in zip(traced, gradients, strict=True):
         # The sum, not the mean, puts subbands of different sizes on one scale.
-        weights = tap.as_maps(gradient).sum(dim=(2, 3), keepdim=True)
-        weighted = (weights * tap.as_maps(activation.detach())).sum(dim=1, keepdim=True)
-        maps.append(_enlarged(weighted, image.shape[-1], tap.periodic))
-    return torch.stack(maps).unflatten(0, (len(taps), -1)).sum(dim=0).relu().sum(dim=0)
+        weights = trace.as_maps(gradient).sum(dim=(2, 3), keepdim=True)
+        weighted = (weights * trace.as_maps(activation.detach())).sum(dim=1, keepdim=True)
+        maps.append(_upsample(weighted, image.shape[-1], trace.periodic))
+    return torch.stack(maps).unflatten(0, (len(traces), -1)).sum(dim=0).relu().sum(dim=0)
 
 
-def _tap(network: Network, image: Tensor) -> _Tap:
-    """Gradients start at the activations, so the layers below them need no backward pass."""
+def _trace(network: Network, image: Tensor) -> _Trace:
+    """Run the network and keep its last feature maps. Gradients stop there, so earlier layers need no backward."""
     body, image = network.body, network.normalise(image)
     if isinstance(body, CurveletFeatures):
         subbands = [maps.requires_grad_() for maps in body.subbands(image)]
-        return _Tap(body.flatten(subbands), subbands, periodic=True)
+        return _Trace(body.flatten(subbands), subbands, periodic=True)
     if isinstance(body, nn.Sequential):
         for layer, following in pairwise(body):
             if isinstance(following, nn.AdaptiveAvgPool2d):
-                return _Tap(*_leaving(layer, body, image))
+                return _Trace(*_capture_output(layer, body, image))
     inner: Any = body.network if isinstance(body, PooledFeatures) else body
     prefix = getattr(inner, "num_prefix_tokens", 0)
     if prefix and (inner is not body or inner.global_pool != "avg"):
-        # What leaves the last block for a patch never reaches the class token; what enters its attention does.
+        # The last block's patch outputs do not affect the class token, so use the input of its attention.
         norm = getattr(getattr(inner, "blocks", [None])[-1], "norm1", None)
         if norm is None:
             raise NoMeaning("Grad-CAM is not defined here: the model has a class token, but not a ViT's blocks.")
-        return _Tap(*_leaving(norm, body, image), lambda tokens: _grid(tokens[:, prefix:]))
-    features = inner.forward_features(image) if hasattr(inner, "forward_head") else None
+        return _Trace(*_capture_output(norm, body, image), lambda tokens: _tokens_to_grid(tokens[:, prefix:]))
+    if not hasattr(inner, "forward_head"):
+        return _trace_last_maps(body, image)
+    features = inner.forward_features(image)
     if not isinstance(features, Tensor) or features.ndim < 3:
         raise NoMeaning(f"Grad-CAM has no meaning here: {NO_MAPS}.")
     output = inner.forward_head(features.requires_grad_().clone())
     if features.ndim == 3 or getattr(inner, "output_fmt", "") == "NHWC":
-        return _Tap(output, [features], lambda tokens: _grid(tokens.flatten(1, -2)[:, prefix:]))
-    return _Tap(output, [features])
+        return _Trace(output, [features], lambda tokens: _tokens_to_grid(tokens.flatten(1, -2)[:, prefix:]))
+    return _Trace(output, [features])
 
 
-def _leaving(layer: nn.Module, body: nn.Module, image: Tensor) -> tuple[Tensor, list[Tensor]]:
-    seen: list[Tensor] = []
-    with layer.register_forward_hook(lambda _, inputs, output: seen.append(output.requires_grad_())):
-        return body(image), seen
+def _trace_last_maps(body: nn.Module, image: Tensor) -> _Trace:
+    """For a network of unknown structure, keep the last feature maps that any of its layers returns."""
+    outputs: list[Any] = []
+    with ExitStack() as hooks:
+        for layer in body.modules():
+            hooks.enter_context(layer.register_forward_hook(lambda _, inputs, output: outputs.append(output)))
+        output = body(image.detach().requires_grad_().clone())
+    maps = [each for each in outputs if isinstance(each, Tensor) and each.ndim == 4 and each.requires_grad]
+    if not (maps := [each for each in maps if each.shape[2] == each.shape[3] > 1]):
+        raise NoMeaning(f"Grad-CAM has no meaning here: {NO_MAPS}.")
+    return _Trace(output, maps[-1:])
 
 
-def _grid(tokens: Tensor) -> Tensor:
+def _capture_output(layer: nn.Module, body: nn.Module, image: Tensor) -> tuple[Tensor, list[Tensor]]:
+    outputs: list[Tensor] = []
+    with layer.register_forward_hook(lambda _, inputs, output: outputs.append(output.requires_grad_())):
+        return body(image), outputs
+
+
+def _tokens_to_grid(tokens: Tensor) -> Tensor:
     side = math.isqrt(tokens.shape[1])
     if tokens.ndim != 3 or side**2 != tokens.shape[1]:
         raise NoMeaning("Grad-CAM has no meaning here: the model's tokens do not form a grid.")
     return tokens.mT.unflatten(2, (side, side))
 
 
-def _enlarged(maps: Tensor, size: int, periodic: bool) -> Tensor:
+def _upsample(maps: Tensor, size: int, periodic: bool) -> Tensor:
     if not periodic:
         return F.interpolate(maps, (size, size), mode="bilinear")
     # A curvelet coefficient lies at its cell's first pixel, not its middle, and the last is followed by the first.

@@ -17,11 +17,12 @@ from retinalab.models.networks.lightcnn import MaxFeatureMap
 
 NO_RECTIFIER = "the model has no rectifier to guide, so the map would be the plain gradient"
 # ReLU6 reaches torch as hardtanh.
-_FUNCTIONS = {"relu", "relu6", "hardtanh", "leaky_relu", "prelu", "elu", "gelu", "silu", "mish", "hardswish"}
+_RECTIFIERS = {"relu", "relu6", "hardtanh", "leaky_relu", "prelu", "elu", "gelu", "silu", "mish", "hardswish"}
 
 
 def guided_backprop(score: Score, image: Tensor) -> Tensor:
-    guide = _Guide()
+    """Return the guided gradient, shaped like `image`. Raise `NoMeaning` if the model has no rectifier."""
+    guide = _GuidedMode()
     with ExitStack() as stack:
         for module in score.ensemble.modules():
             if isinstance(module, MaxFeatureMap | CurveletFeatures):
@@ -33,8 +34,8 @@ def guided_backprop(score: Score, image: Tensor) -> Tensor:
     return values
 
 
-class _Guide(TorchFunctionMode):
-    """Watches functions, not modules: timm has activation classes of its own, and calls some directly."""
+class _GuidedMode(TorchFunctionMode):
+    """Intercepts functions, not modules, since timm has its own activation classes and calls some directly."""
 
     gates = 0
 
@@ -46,7 +47,7 @@ class _Guide(TorchFunctionMode):
         return values
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
-        if getattr(func, "__name__", "") not in _FUNCTIONS:
+        if getattr(func, "__name__", "") not in _RECTIFIERS:
             return func(*args, **(kwargs or {}))
         # On both sides, since GELU and SiLU slope downwards below zero.
         return self.gate(func(self.gate(args[0]), *args[1:], **(kwargs or {})))

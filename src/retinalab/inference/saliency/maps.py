@@ -1,4 +1,4 @@
-"""Any of the seven methods on any saved model, or the reason why not."""
+"""Saliency maps of a saved model, and checks of which methods apply to it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from retinalab.errors import InputError, did_you_mean, listing
+from retinalab.inference.decisions import decision_rule
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.pictures import LONGEST, heat_overlay
 from retinalab.inference.preprocessed_image import PreprocessedImage
@@ -19,7 +20,7 @@ from retinalab.inference.saliency.score import NoMeaning, Score
 from retinalab.inference.scoring import full_precision
 from retinalab.models.features.fixed import Pixels
 from retinalab.models.features.layers import SideBySide
-from retinalab.models.heads.sklearn_layers import Neighbours, Relu, Trees
+from retinalab.models.heads.sklearn_layers import Relu
 
 MAX_STEPS = 10_000
 _ONE_PASS: dict[str, Callable[[Score, Tensor], Tensor]] = {
@@ -37,32 +38,33 @@ _STEPPED: dict[str, Callable[[Score, Tensor, int | None], Tensor]] = {
 
 @dataclass(frozen=True)
 class SaliencyMap:
+    """The attributions of one saliency method for one image and class."""
+
     method: str
     label: str  # the class that is explained
     sight: PreprocessedImage
     values: np.ndarray  # signed, (size, size, channels) like the model's input; Grad-CAM has one channel
-    note: str = ""  # what a reader of this map must know
+    note: str = ""  # a caveat to show with the map
 
     @property
     def heat(self) -> np.ndarray:
-        """The values' magnitude from 0 to 1, (size, size). A few extreme pixels do not set the scale."""
+        """The attributions' magnitude from 0 to 1, (size, size), clipped at the 99.9th percentile."""
         magnitude = np.abs(self.values).sum(axis=2)
         top = float(np.quantile(magnitude, 0.999)) or float(magnitude.max()) or 1.0
         return np.minimum(magnitude / top, 1)
 
     def overlay(self, longest: int = LONGEST) -> np.ndarray:
-        """The map over the photograph, as uint8 RGB."""
+        """Return the map drawn over the photograph, as uint8 RGB."""
         return heat_overlay(self.sight, self.heat, longest)
 
 
 def why_not(ensemble: Ensemble, method: str) -> str | None:
-    """A sentence, if the kind of model rules the method out."""
+    """Return the reason why a saliency method does not apply to the model, or None if it applies."""
     parts = {type(module) for module in ensemble.modules()}
-    pixels = any(isinstance(getattr(module, "spec", None), Pixels) for module in ensemble.modules())
-    if ensemble.segments:
-        reason = "a segmenter's mask, which `retinalab predict` draws, already shows where it sees lesions"
-    elif parts & {Trees, Neighbours}:
-        reason = "trees and nearest neighbours change in jumps, so their gradient is zero"
+    pixels = isinstance(ensemble.models[0].network.spec, Pixels)
+    reasons = [decision_rule(ensemble).why_no_saliency, *(step.why_no_gradient for step in ensemble.models[0].steps)]
+    if any(reasons):
+        reason = next(filter(None, reasons))
     elif pixels and method in ("gradcam", "guided_gradcam"):
         reason = NO_MAPS
     elif SideBySide in parts and method in ("gradcam", "guided_gradcam"):
@@ -75,10 +77,12 @@ def why_not(ensemble: Ensemble, method: str) -> str | None:
 
 
 def meaningful_methods(ensemble: Ensemble) -> list[str]:
+    """Return the names of the saliency methods that apply to the model."""
     return [method for method in METHODS if why_not(ensemble, method) is None]
 
 
 def check_request(classes: list[str], label: str | None, steps: int | None) -> None:
+    """Raise an InputError if the class is unknown or the number of steps is out of range."""
     if label is not None and label not in classes:
         raise InputError(f"The model has no class '{label}'. Its classes are: {listing(classes, 20)}.")
     if steps is not None and not 2 <= steps <= MAX_STEPS:
@@ -88,12 +92,16 @@ def check_request(classes: list[str], label: str | None, steps: int | None) -> N
 def saliency_map(
     ensemble: Ensemble, sight: PreprocessedImage, method: str, label: str, steps: int | None = None
 ) -> SaliencyMap:
+    """Compute one image's saliency map for the class `label`. Raise NoMeaning if the method does not apply.
+
+    `steps` is the number of gradient evaluations for integrated gradients, guided IG and SmoothGrad.
+    """
     if method not in METHODS:
         raise InputError(f"There is no method '{method}'.{did_you_mean(method, METHODS)} We have: {listing(METHODS)}.")
     if reason := why_not(ensemble, method):
         raise NoMeaning(reason)
-    check_request(ensemble.scheme.classes, label, steps)
-    score, image = Score(ensemble, ensemble.scheme.classes.index(label)), sight.batch(next(ensemble.buffers()).device)
+    check_request(ensemble.classes, label, steps)
+    score, image = Score(ensemble, ensemble.classes.index(label)), sight.batch(next(ensemble.buffers()).device)
     with torch.enable_grad(), full_precision():
         values = _STEPPED[method](score, image, steps) if method in _STEPPED else _ONE_PASS[method](score, image)
         note = _note(score, image, method, values.detach())

@@ -1,4 +1,4 @@
-"""The methods, as users type them and as they are shown. Kept apart from torch, so that help is quick."""
+"""The saliency methods' names and titles. This module does not import torch, so that `--help` is quick."""
 
 METHODS = {
     "gradient": "Vanilla gradient",

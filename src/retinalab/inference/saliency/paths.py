@@ -1,4 +1,7 @@
-"""The methods that take many gradients: along a path from a featureless image, or round the image."""
+"""Saliency methods that average many gradients, along a path from a baseline or around the image.
+
+Each takes one image, (1, channels, size, size), and returns attributions of the same shape.
+"""
 
 import torch
 from torch import Tensor
@@ -6,13 +9,13 @@ from torch import Tensor
 from retinalab.inference.saliency.score import Score
 
 TOLERANCE = 0.02  # of the change in score, for the sum of integrated gradients
-_LEAST_CHANGE = 0.1  # in log-odds: where the score hardly changes, a share of that change is out of reach
+_MIN_CHANGE = 0.1  # in log-odds: where the score hardly changes, a relative tolerance cannot be met
 _STEPS = (32, 128, 512)
 _NOISE = 0.15  # of the input's range, as Smilkov et al. (2017) advise
 
 
 def baseline(image: Tensor) -> Tensor:
-    """The field of view filled with its mean colour.
+    """Return the baseline image: the field of view filled with its mean colour.
 
     The usual black image would credit each pixel by its brightness: much to the disc, and little to a haemorrhage.
     """
@@ -21,14 +24,14 @@ def baseline(image: Tensor) -> Tensor:
 
 
 def shortfall(score: Score, image: Tensor, values: Tensor) -> float:
-    """How far the values' sum lies from the change in score, as a share of that change."""
+    """Return the completeness error: how far the attributions' sum is from the change in score, as a fraction."""
     with torch.no_grad():
         change = float(score(image) - score(baseline(image)))
-    return abs(float(values.sum()) - change) / max(abs(change), _LEAST_CHANGE)
+    return abs(float(values.sum()) - change) / max(abs(change), _MIN_CHANGE)
 
 
 def integrated_gradients(score: Score, image: Tensor, steps: int | None = None) -> Tensor:
-    """Sundararajan et al. (2017). Unless the steps are given, more are taken until the sum is right."""
+    """Compute integrated gradients (Sundararajan et al. 2017). By default, steps are added until they converge."""
     from captum.attr import IntegratedGradients
 
     for count in (steps,) if steps else _STEPS:
@@ -41,7 +44,7 @@ def integrated_gradients(score: Score, image: Tensor, steps: int | None = None) 
 
 
 def smoothgrad(score: Score, image: Tensor, steps: int | None = None) -> Tensor:
-    """The mean gradient over noisy copies. The noise is seeded, so an image always gets the same map."""
+    """Average the gradient over `steps` noisy copies. The noise is seeded, so the map is reproducible."""
     from captum.attr import NoiseTunnel, Saliency
 
     with torch.random.fork_rng(devices=[image.device] if image.is_cuda else []):
@@ -58,31 +61,32 @@ def smoothgrad(score: Score, image: Tensor, steps: int | None = None) -> Tensor:
 def guided_ig(
     score: Score, image: Tensor, steps: int | None = None, fraction: float = 0.25, leeway: float = 0.02
 ) -> Tensor:
-    """Kapishnikov et al. (2021): each step moves the pixels of least gradient first, `fraction` of them at a time.
+    """Compute guided integrated gradients (Kapishnikov et al. 2021).
 
-    No pixel strays more than `leeway` of its way from the straight path. The authors' `saliency` package
-    (0.2.1) does not run on NumPy 2.4.
+    Each step moves the pixels with the smallest gradients first, `fraction` of them at a time. No pixel's progress
+    deviates from the straight path by more than `leeway`. The authors' `saliency` package (0.2.1) does not
+    run on NumPy 2.4.
     """
     steps = steps or 128
     start = baseline(image)
-    way = (image - start).flatten()
-    length = way.abs()
-    done, values = torch.zeros_like(way), torch.zeros_like(way)  # `done` is each pixel's share of its way
+    delta = (image - start).flatten()
+    length = delta.abs()
+    progress, values = torch.zeros_like(delta), torch.zeros_like(delta)  # per pixel, from 0 to 1
     gradient = score.gradient(start).flatten()
     for step in range(1, steps + 1):
-        due = step / steps
-        moved, limit = done.clamp(min=due - leeway), min(due + leeway, 1.0)
-        owed = float(((due - moved) * length).sum())
+        target = step / steps
+        moved, limit = progress.clamp(min=target - leeway), min(target + leeway, 1.0)
+        remaining = float(((target - moved) * length).sum())
         order = gradient.abs().argsort(stable=True)
-        for group in order[((moved < limit) & (length > 0))[order]].split(max(round(fraction * len(way)), 1)):
-            if owed <= 0 or not len(group):
+        for group in order[((moved < limit) & (length > 0))[order]].split(max(round(fraction * len(delta)), 1)):
+            if remaining <= 0 or not len(group):
                 break
             room = limit - moved[group]
             distance = float((room * length[group]).sum())
-            moved[group] = limit if owed >= distance else moved[group] + room * (owed / distance)
-            owed -= distance
+            moved[group] = limit if remaining >= distance else moved[group] + room * (remaining / distance)
+            remaining -= distance
         # The gradient that chose the pixels is biased towards zero on them, so the next one counts as much.
-        arrived = score.gradient(start + (moved * way).view_as(image)).flatten()
-        values += (moved - done) * way * (gradient + arrived) / 2
-        done, gradient = moved, arrived
+        next_gradient = score.gradient(start + (moved * delta).view_as(image)).flatten()
+        values += (moved - progress) * delta * (gradient + next_gradient) / 2
+        progress, gradient = moved, next_gradient
     return values.view_as(image)

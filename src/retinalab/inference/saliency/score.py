@@ -1,4 +1,4 @@
-"""The number that every method explains."""
+"""The scalar model output that every saliency method explains."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from torch import Tensor
 from retinalab.errors import InputError
 from retinalab.inference.ensemble import Ensemble
 
-_SMALL = 5_000_000  # parameters, up to which several images' gradients are taken at once
+_MAX_BATCHED_PARAMETERS = 5_000_000  # larger models take one image's gradient at a time
 
 
 class NoMeaning(InputError):
@@ -19,7 +19,7 @@ class NoMeaning(InputError):
 class Score:
     """The log-odds of one class in the folds' mean probabilities.
 
-    A probability has no gradient left when the model is sure, and a lone logit moves with what all classes share.
+    A probability saturates when the model is confident, and a single logit includes an offset common to all classes.
     """
 
     ensemble: Ensemble
@@ -29,7 +29,7 @@ class Score:
         return self.of_logits(self.ensemble.logits(images))
 
     def of_logits(self, logits: Tensor) -> Tensor:
-        """From (folds, batch, classes) to (batch,)."""
+        """Reduce logits (folds, batch, classes) to log-odds (batch,)."""
         classes = logits.log_softmax(dim=2).logsumexp(dim=0)
         others = torch.cat([classes[:, : self.target], classes[:, self.target + 1 :]], dim=1)
         return classes[:, self.target] - others.logsumexp(dim=1)
@@ -40,4 +40,4 @@ class Score:
 
     @property
     def batch_size(self) -> int:
-        return 8 if sum(weights.numel() for weights in self.ensemble.parameters()) < _SMALL else 1
+        return 8 if sum(weights.numel() for weights in self.ensemble.parameters()) < _MAX_BATCHED_PARAMETERS else 1

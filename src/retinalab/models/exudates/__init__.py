@@ -1,1 +1,1 @@
-"""The exudate detector: a disc U-Net and a pixel SVM round the stages in `imaging.exudates`."""
+"""The exudate detector: a disc U-Net and a pixel SVM, built on the stages in `imaging.exudates`."""

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from retinalab.errors import InputError
 from retinalab.imaging.exudates.clustering import mixed_threshold
 from retinalab.imaging.exudates.enhance import Enhanced, enhance
-from retinalab.imaging.exudates.features import describe
-from retinalab.imaging.exudates.filters import distance_to, zoom
+from retinalab.imaging.exudates.features import pixel_features
+from retinalab.imaging.exudates.filters import distance_to, size_ratio
 from retinalab.imaging.exudates.regions import keep_regions
 from retinalab.imaging.exudates.vessels import find_vessels
 from retinalab.models.exudates.disc import DiscNet
@@ -21,7 +21,7 @@ from retinalab.models.exudates.svm import PixelSvm
 from retinalab.models.network import Architecture
 from retinalab.settings import Share, settings
 
-LOWEST = -12.0  # the logit of a pixel that is no candidate, or was removed
+MIN_LOGIT = -12.0  # the logit of a pixel that is not a candidate, or was removed
 Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 
@@ -51,6 +51,11 @@ class ExudateSvm(Architecture):
     least_area: NonNegativeFloat = 2.0
     most_elongation: Annotated[float, Field(ge=1)] = 8.0
 
+    why_no_export = "the exudate SVM runs in NumPy and OpenCV, which ONNX cannot express"
+
+    def embed(self, body: nn.Module, images: Tensor) -> Tensor:
+        raise InputError("The exudate SVM describes single pixels, so it has no features of a whole image.")
+
     def build(self, outputs: int, channels: int, size: int) -> "ExudateDetector":
         if channels != 3:
             raise InputError("The exudate detector needs colour. Set transforms.colour=rgb.")
@@ -58,8 +63,8 @@ class ExudateSvm(Architecture):
 
 
 @dataclass(frozen=True)
-class Findings:
-    """All that comes before the SVM."""
+class StageResults:
+    """The results of the stages before the SVM, for one image."""
 
     picture: Enhanced
     disc: np.ndarray
@@ -73,7 +78,10 @@ class Findings:
 
 
 class ExudateDetector(nn.Module):
-    """(batch, 3, size, size) in 0..1, and 0 outside the field, to logits (batch, 1, size, size). Above 0 is exudate."""
+    """Maps images (batch, 3, size, size) to logits (batch, 1, size, size), which are positive on exudates.
+
+    The images run from 0 to 1, and are 0 outside the field of view.
+    """
 
     def __init__(self, architecture: ExudateSvm) -> None:
         super().__init__()
@@ -86,25 +94,27 @@ class ExudateDetector(nn.Module):
         logits = [self._clean_up(self._classify(self.examine(pixels))) for pixels in views.cpu().numpy()]
         return torch.from_numpy(np.stack(logits))[:, None].to(images.device)
 
-    def examine(self, pixels: np.ndarray, disc: np.ndarray | None = None) -> Findings:
-        """`disc` saves finding the outline again in an altered copy of a picture."""
-        chosen = self.settings
-        picture = enhance(pixels, chosen.clahe_clip)
+    def examine(self, pixels: np.ndarray, disc: np.ndarray | None = None) -> StageResults:
+        """Find a uint8 RGB image's candidate pixels and their features. A given `disc` mask is reused."""
+        config = self.settings
+        picture = enhance(pixels, config.clahe_clip)
         disc = self.disc.outline(pixels) if disc is None else disc
-        vesselness, vessels = find_vessels(picture.green, chosen.vessel_threshold, chosen.vessel_least_area)
+        vesselness, vessels = find_vessels(picture.green, config.vessel_threshold, config.vessel_least_area)
         disc_distance = distance_to(disc)
-        valid = picture.field & ~vessels & (disc_distance > chosen.disc_margin)
-        levels = picture.cleaned if chosen.cluster_on == "clahe" else picture.brightness()
-        window = max(round(chosen.window * zoom(pixels)), 4)
-        candidates = valid & (levels > mixed_threshold(levels, valid, window, chosen.clusters, chosen.alpha))
-        return Findings(picture, disc, vessels, candidates, describe(picture, vesselness, disc_distance, candidates))
+        valid = picture.field & ~vessels & (disc_distance > config.disc_margin)
+        levels = picture.cleaned if config.cluster_on == "clahe" else picture.brightness()
+        window = max(round(config.window * size_ratio(pixels)), 4)
+        candidates = valid & (levels > mixed_threshold(levels, valid, window, config.clusters, config.alpha))
+        return StageResults(
+            picture, disc, vessels, candidates, pixel_features(picture, vesselness, disc_distance, candidates)
+        )
 
     def stages(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
-        """Each stage of a uint8 RGB view as a uint8 picture, by title."""
+        """Return a uint8 illustration of each stage for a uint8 RGB image, keyed by title."""
         found = self.examine(pixels)
         picture, logits = found.picture, self._classify(found)
         inside = pixels[..., 0] > 0
-        anatomy = _painted(_painted(pixels, found.vessels & picture.field, (0, 90, 255)), found.disc, (0, 220, 220))
+        anatomy = _paint(_paint(pixels, found.vessels & picture.field, (0, 90, 255)), found.disc, (0, 220, 220))
         return {
             "Photograph": pixels,
             "Luminance adjusted in YIQ": picture.adjusted * inside[..., None],
@@ -113,25 +123,25 @@ class ExudateDetector(nn.Module):
             "Disc and vessels": anatomy,
             "Fuzzy c-means candidates": found.candidates * np.uint8(255),
             "SVM score": cv2.convertScaleAbs(1 / (1 + np.exp(-logits)), alpha=255),
-            "Exudates": _painted(pixels, self._clean_up(logits) > 0, (0, 255, 0)),
+            "Exudates": _paint(pixels, self._clean_up(logits) > 0, (0, 255, 0)),
         }
 
-    def _classify(self, found: Findings) -> np.ndarray:
+    def _classify(self, found: StageResults) -> np.ndarray:
         if not self.svm.fitted:
             raise RuntimeError("The exudate detector is not fitted: call fit_detector or load_state_dict first.")
         device = self.svm.support.device
         with torch.autocast(device.type, enabled=False):  # the sum cancels too much for 16 bits
             values = self.svm(torch.from_numpy(found.table).to(device)).cpu().numpy()
-        logits = np.full(found.candidates.shape, LOWEST, np.float32)
+        logits = np.full(found.candidates.shape, MIN_LOGIT, np.float32)
         # Doubled, a margin is roughly a logit. The tanh bounds it and keeps the order.
-        logits[found.candidates] = -LOWEST * np.tanh(2 * values / -LOWEST)
+        logits[found.candidates] = -MIN_LOGIT * np.tanh(2 * values / -MIN_LOGIT)
         return logits
 
     def _clean_up(self, logits: np.ndarray) -> np.ndarray:
         positive = logits > 0
-        kept = keep_regions(positive, self.settings.least_area * zoom(logits) ** 2, self.settings.most_elongation)
-        return np.where(positive & ~kept, np.float32(LOWEST), logits)
+        kept = keep_regions(positive, self.settings.least_area * size_ratio(logits) ** 2, self.settings.most_elongation)
+        return np.where(positive & ~kept, np.float32(MIN_LOGIT), logits)
 
 
-def _painted(pixels: np.ndarray, mask: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
+def _paint(pixels: np.ndarray, mask: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
     return np.where(mask[..., None], np.array(colour, np.uint8), pixels)

@@ -1,6 +1,6 @@
-"""The optic disc's outline: a small U-Net that looks where the classical locator points.
+"""Optic disc segmentation by a small U-Net, on a crop around the classical locator's estimate.
 
-A few dozen pictures teach a network the outline, but not to tell the disc from a plaque in another camera's picture.
+A few dozen images are enough to learn the outline, but not to tell the disc from a plaque on another camera.
 """
 
 from collections.abc import Sequence
@@ -14,10 +14,10 @@ from torch.nn import functional as F
 from retinalab.imaging.disc import locate_disc
 
 _SIDE = 48
-_SPAN = 0.4  # the crop's side over the picture's: about five disc radii
+_SPAN = 0.4  # the crop's side over the image's: about five disc radii
 _WIDTHS = (8, 16, 32, 32)
 _BATCH = 8
-_LEAST_SHARE = 0.4  # of the locator's circle; a smaller outline is a failure
+_MIN_OVERLAP = 0.4  # of the locator's circle; a smaller outline is a failure
 
 
 def _block(inputs: int, outputs: int) -> nn.Sequential:
@@ -49,7 +49,7 @@ class DiscNet(nn.Module):
         return self.head(x)
 
     def outline(self, pixels: np.ndarray) -> np.ndarray:
-        """The disc's mask in a view. It is the locator's circle if the network is untrained, or finds too little."""
+        """Return a uint8 RGB image's disc mask, or the locator's circle if the network is untrained or fails."""
         size = len(pixels)
         x, y, radius = locate_disc(pixels, pixels[..., 0] > 0)
         circle = np.hypot(np.arange(size) - x, np.arange(size)[:, None] - y) <= radius
@@ -57,15 +57,15 @@ class DiscNet(nn.Module):
             return circle
         crop = torch.from_numpy(_crop(pixels, (x, y))).permute(2, 0, 1)[None]
         with torch.no_grad():
-            chance = self.eval()(crop.to(self.head.weight)).sigmoid()[0, 0].float().cpu().numpy()
-        found = cv2.warpAffine(chance, cv2.invertAffineTransform(_framing(size, (x, y))), (size, size)) > 0.5
+            probability = self.eval()(crop.to(self.head.weight)).sigmoid()[0, 0].float().cpu().numpy()
+        found = cv2.warpAffine(probability, cv2.invertAffineTransform(_crop_matrix(size, (x, y))), (size, size)) > 0.5
         count, labels = cv2.connectedComponents(found.view(np.uint8))
         overlap = np.bincount(labels[circle & found], minlength=count)
-        return labels == overlap.argmax() if overlap.max() > _LEAST_SHARE * circle.sum() else circle
+        return labels == overlap.argmax() if overlap.max() > _MIN_OVERLAP * circle.sum() else circle
 
 
 def train_disc_net(net: DiscNet, examples: Sequence[tuple[np.ndarray, np.ndarray]], epochs: int, seed: int) -> None:
-    """Train from fresh weights on (view, disc mask) pairs. No mask may be empty."""
+    """Train from fresh weights on (image, disc mask) pairs. No mask may be empty."""
     rng = np.random.default_rng(seed)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -77,7 +77,7 @@ def train_disc_net(net: DiscNet, examples: Sequence[tuple[np.ndarray, np.ndarray
     net.train()
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = 0.01 * min((step + 1) / 10, 1 - step / steps)
-        crops = [_varied_crop(stacks[n], centres[n], rng) for n in rng.integers(len(stacks), size=_BATCH)]
+        crops = [_augmented_crop(stacks[n], centres[n], rng) for n in rng.integers(len(stacks), size=_BATCH)]
         batch = torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2).to(net.head.weight)
         with torch.enable_grad():
             F.binary_cross_entropy_with_logits(net(batch[:, :3]), batch[:, 3:] / 255).backward()
@@ -86,7 +86,7 @@ def train_disc_net(net: DiscNet, examples: Sequence[tuple[np.ndarray, np.ndarray
     net.eval().trained.fill_(True)
 
 
-def _varied_crop(stack: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _augmented_crop(stack: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     x, y = centre + rng.normal(0, 0.025 * len(stack), 2)
     crop = _crop(stack, (x, y), rng.uniform(-30, 30), rng.uniform(0.75, 1.35))
     crop = crop[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
@@ -96,7 +96,7 @@ def _varied_crop(stack: np.ndarray, centre: np.ndarray, rng: np.random.Generator
     return crop
 
 
-def _framing(size: int, centre: tuple[float, float], angle: float = 0, zoom: float = 1) -> np.ndarray:
+def _crop_matrix(size: int, centre: tuple[float, float], angle: float = 0, zoom: float = 1) -> np.ndarray:
     matrix = cv2.getRotationMatrix2D(centre, angle, zoom * _SIDE / (_SPAN * size))
     matrix[:, 2] += (_SIDE - 1) / 2 - np.array(centre)
     return matrix
@@ -104,7 +104,7 @@ def _framing(size: int, centre: tuple[float, float], angle: float = 0, zoom: flo
 
 def _crop(image: np.ndarray, centre: tuple[float, float], angle: float = 0, zoom: float = 1) -> np.ndarray:
     # Sampled four times too finely and then averaged, because a warp alone aliases.
-    fine = 4 * _framing(len(image), centre, angle, zoom)
+    fine = 4 * _crop_matrix(len(image), centre, angle, zoom)
     fine[:, 2] += 1.5
     warped = cv2.warpAffine(image, fine, (4 * _SIDE, 4 * _SIDE))
     return cv2.resize(warped, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)

@@ -1,46 +1,48 @@
-"""A bounded sample of the training pictures' candidate pixels, which still counts for all of them."""
+"""Importance sampling of candidate pixels, with weights that keep totals unbiased."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from retinalab.models.exudates.detector import Findings
+from retinalab.models.exudates.detector import StageResults
 
 
 @dataclass(frozen=True)
-class Pool:
+class PixelSample:
     features: np.ndarray
     labels: np.ndarray  # bool
-    counts: np.ndarray  # how many of its picture's pixels each stands for, times the picture's weight
+    counts: np.ndarray  # how many of its image's pixels each stands for, times the image's weight
     groups: np.ndarray
 
     @classmethod
-    def of(
-        cls, found: Findings, truth: np.ndarray, group: int, weight: float, size: int, rng: np.random.Generator
-    ) -> "Pool":
-        """About `size` of one picture's candidates at most, up to a third of them exudates."""
+    def from_image(
+        cls, found: StageResults, truth: np.ndarray, group: int, weight: float, size: int, rng: np.random.Generator
+    ) -> "PixelSample":
+        """Sample up to about `size` of one image's candidates, with a third of that number reserved for exudates."""
         labels = truth[found.candidates]
-        # False alarms come from the few negatives that stand out.
-        need = np.where(labels, 1, np.exp(1.5 * found.features["salience"].astype(np.float64)))
-        chance = np.ones(len(labels))
-        for members, share in ((labels, 1 / 3), (~labels, 2 / 3)):
-            chance[members] = np.minimum(share * size * need[members] / need[members].sum(), 1)
-        rows = rng.random(len(labels)) < chance
-        return cls(found.table[rows], labels[rows], weight / chance[rows], np.full(rows.sum(), group))
+        # False positives come from the few negatives that stand out.
+        importance = np.where(labels, 1, np.exp(1.5 * found.features["salience"].astype(np.float64)))
+        probability = np.ones(len(labels))
+        for members, fraction in ((labels, 1 / 3), (~labels, 2 / 3)):
+            probability[members] = np.minimum(fraction * size * importance[members] / importance[members].sum(), 1)
+        rows = rng.random(len(labels)) < probability
+        return cls(found.table[rows], labels[rows], weight / probability[rows], np.full(rows.sum(), group))
 
     @classmethod
-    def joined(cls, pools: Sequence["Pool"]) -> "Pool":
-        return cls(*map(np.concatenate, zip(*(vars(pool).values() for pool in pools), strict=True)))
+    def concatenate(cls, samples: Sequence["PixelSample"]) -> "PixelSample":
+        return cls(*map(np.concatenate, zip(*(vars(sample).values() for sample in samples), strict=True)))
 
-    def take(self, rows: np.ndarray) -> "Pool":
-        return Pool(self.features[rows], self.labels[rows], self.counts[rows], self.groups[rows])
+    def take(self, rows: np.ndarray) -> "PixelSample":
+        return PixelSample(self.features[rows], self.labels[rows], self.counts[rows], self.groups[rows])
 
 
-def draw(need: np.ndarray, labels: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """About `count` rows, of both classes, drawn in proportion to `need`; and the chance that each had."""
-    chance = np.minimum(need * (count / need.sum()), 1)
+def importance_sample(
+    importance: np.ndarray, labels: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sample about `count` rows of both classes, in proportion to `importance`. Return them and their probabilities."""
+    probability = np.minimum(importance * (count / importance.sum()), 1)
     for members in (labels, ~labels):
-        chance[np.argmax(chance * members)] = 1
-    rows = np.flatnonzero(rng.random(len(need)) < chance)
-    return rows, chance[rows]
+        probability[np.argmax(probability * members)] = 1
+    rows = np.flatnonzero(rng.random(len(importance)) < probability)
+    return rows, probability[rows]

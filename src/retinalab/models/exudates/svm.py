@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-_CLIPPED = 0.03  # the share of values at each end
+_CLIP_FRACTION = 0.03  # the fraction of values at each end
 _BLOCK = 2**18  # kernel values at a time: they stay in the processor's cache
-_LEAST_EXPONENT = -60.0  # far below this, results are denormal and slow
+_MIN_EXPONENT = -60.0  # far below this, results are denormal and slow
 
 
 class Scaling(NamedTuple):
-    """Features are clipped, then standardised. Unclipped, the brightest exudates resemble no support vector."""
+    """Clips and standardises features. Without clipping, the brightest exudates resemble no support vector."""
 
     low: np.ndarray
     high: np.ndarray
@@ -22,7 +22,7 @@ class Scaling(NamedTuple):
 
     @classmethod
     def of(cls, features: np.ndarray) -> "Scaling":
-        low, high = np.quantile(features, [_CLIPPED, 1 - _CLIPPED], axis=0).astype(np.float32)
+        low, high = np.quantile(features, [_CLIP_FRACTION, 1 - _CLIP_FRACTION], axis=0).astype(np.float32)
         return cls(low, high, features.mean(axis=0), features.std(axis=0) + 1e-3)
 
     def apply(self, features: np.ndarray) -> np.ndarray:
@@ -30,7 +30,7 @@ class Scaling(NamedTuple):
 
 
 class PixelSvm(nn.Module):
-    """Unscaled features (pixels, features) to decision values. The scaling and the threshold are part of it."""
+    """Maps unscaled features (pixels, features) to decision values (pixels,), with the threshold at 0."""
 
     low: Tensor
     high: Tensor
@@ -48,7 +48,7 @@ class PixelSvm(nn.Module):
 
     @classmethod
     def of(cls, svc: Any, scaling: Scaling) -> "PixelSvm":
-        """From a scikit-learn SVC that was fitted to features under `scaling`."""
+        """Convert a scikit-learn SVC that was fitted to features scaled by `scaling`."""
         arrays = scaling._asdict() | {"support": svc.support_vectors_, "weights": svc.dual_coef_[0]}
         arrays |= {"gamma": np.array([svc.gamma]), "bias": svc.intercept_}
         svm = cls()
@@ -67,7 +67,7 @@ class PixelSvm(nn.Module):
         support = torch.cat([2 * self.support, -ones, -self.support.square().sum(1, keepdim=True)], dim=1)
         support = (support * self.gamma / math.log(2)).T.contiguous()
         blocks = x.split(max(_BLOCK // len(self.support), 64))
-        sums = [(block @ support).clamp_(min=_LEAST_EXPONENT).exp2_() @ self.weights for block in blocks]
+        sums = [(block @ support).clamp_(min=_MIN_EXPONENT).exp2_() @ self.weights for block in blocks]
         return torch.cat(sums) + self.bias
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:

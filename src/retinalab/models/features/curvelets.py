@@ -8,16 +8,16 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
 from retinalab.errors import InputError
-from retinalab.imaging.curvelet import Curvelet, spectra_of
+from retinalab.imaging.curvelet import Curvelet, flat_spectra
 
-# The least magnitude: far below one grey level, but the square root has a finite gradient there.
-FLOOR = 1e-6
+# This is far below one grey level, but the square root has a finite gradient there.
+MIN_MAGNITUDE = 1e-6
 # The logarithm is linear below this magnitude, a few grey levels, so that it does not magnify noise.
-KNEE = 0.01
+LOG_KNEE = 0.01
 
 
 class CurveletFeatures(nn.Module):
-    """Images (batch, channels, size, size) in about 0..1 to magnitudes (batch, n_features).
+    """Maps images (batch, channels, size, size), from about 0 to 1, to magnitudes (batch, n_features).
 
     `scales` lists the scales to keep, from 1, the coarsest; None keeps all. `pool` averages the magnitudes
     over cells of pool x pool coefficients, and `log` then compresses them.
@@ -56,22 +56,22 @@ class CurveletFeatures(nn.Module):
         return self.flatten(self.subbands(images))
 
     def subbands(self, images: Tensor) -> list[Tensor]:
-        """Magnitudes before pooling, as maps (batch, channels * wedges, h, w) that each cover the image."""
+        """Return the magnitudes before pooling, as maps (batch, channels * wedges, h, w) that each cover the image."""
         if images.shape[1:] != (self.channels, self.size, self.size):
             expected = f"(batch, {self.channels}, {self.size}, {self.size})"
             raise ValueError(f"Expected {expected}, got {tuple(images.shape)}.")
-        spectra = spectra_of(images)
+        spectra = flat_spectra(images)
         maps = []
         for band in self.bands:
             real, imaginary = band(spectra).unbind(-1)
-            magnitude = (real * real + imaginary * imaginary).clamp(min=FLOOR**2).sqrt()
+            magnitude = (real * real + imaginary * imaginary).clamp(min=MIN_MAGNITUDE**2).sqrt()
             wedges, h, w = magnitude.shape[1:]
             maps.append(magnitude.reshape(-1, self.channels * wedges, h, w))
         return maps
 
     def flatten(self, subbands: Sequence[Tensor]) -> Tensor:
         features = torch.cat([self._pooled(maps).flatten(1) for maps in subbands], dim=1)
-        return torch.log1p(features / KNEE) if self.log else features
+        return torch.log1p(features / LOG_KNEE) if self.log else features
 
     def _pooled(self, maps: Tensor) -> Tensor:
         if self.pool == 1:

@@ -16,12 +16,16 @@ from retinalab.settings import settings
 
 @settings
 class Pixels(Architecture):
+    """The prepared image itself, flattened."""
+
     def build(self, outputs: int, channels: int, size: int) -> nn.Module:
         return nn.Flatten()
 
 
 @settings
 class Curvelets(Architecture):
+    """The magnitudes of the curvelet coefficients, as `CurveletFeatures` computes them."""
+
     scales: list[PositiveInt] | None = None
     angles: PositiveInt = 16
     pool: PositiveInt = 1

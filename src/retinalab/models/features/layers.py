@@ -22,14 +22,18 @@ from retinalab.settings import settings
 
 @settings
 class Layers:
+    """One frozen network, and the layers of it that are summarised."""
+
     network: Timm
     layers: Annotated[list[NonNegativeInt], Field(min_length=1)]  # a ViT's blocks or a CNN's stages, from 0
     tiles: PositiveInt = 1  # along each side; the network sees each by itself, as attention is quadratic
-    grid: PositiveInt | None = None  # keep the means of so many cells a side, not the whole's mean and spread
+    grid: PositiveInt | None = None  # keep the means of so many cells a side, not the mean and SD of the whole
 
 
 @settings
 class LayerStatistics(Architecture):
+    """The concatenated statistics of some layers of each of `parts`."""
+
     parts: Annotated[dict[str, Layers], Field(min_length=1)]
 
     def build(self, outputs: int, channels: int, size: int) -> nn.Module:
@@ -46,6 +50,8 @@ class LayerStatistics(Architecture):
 
 
 class SideBySide(nn.ModuleDict):
+    """Concatenates the features of its modules."""
+
     def parts(self, images: Tensor) -> list[Tensor]:
         return [part(images) for part in self.values()]
 
@@ -67,7 +73,7 @@ class _Summary(nn.Module):
     offset: Tensor
 
     def __init__(self, part: Layers, size: int, given: tuple[tuple[float, ...], ...]) -> None:
-        """`given` is the mean and spread that the images arrive normalised by."""
+        """`given` is the mean and standard deviation that the images arrive normalised by."""
         super().__init__()
         self.part, self.tile = part, part.network.input_size(max(size // part.tiles, 1))
         whole = part.network.build(0, 3, self.tile, needed=lambda network: _prune(deepcopy(network), part).state_dict())
@@ -86,7 +92,7 @@ class _Summary(nn.Module):
         return torch.cat([self._pooled(maps) for maps in layers], dim=1)
 
     def _pooled(self, maps: Tensor) -> Tensor:
-        # Each place is normalised by itself, or a few places with huge activations would make up the spread.
+        # Each place is normalised by itself, or a few places with huge activations would dominate the variance.
         maps = F.layer_norm(maps.permute(0, 2, 3, 1), maps.shape[1:2])
         count = self.part.tiles
         whole = maps.unflatten(0, (-1, count, count)).permute(0, 5, 1, 3, 2, 4).flatten(4, 5).flatten(2, 3)

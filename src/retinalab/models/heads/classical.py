@@ -1,33 +1,43 @@
 """Classical heads: fitted by scikit-learn, then kept as torch modules from features to logits."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from sklearn.base import clone
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 from sklearn.utils.class_weight import compute_sample_weight
 from torch import nn
 
+from retinalab.errors import InputError
 from retinalab.models.fitted import Affine, FeatureSet, HeadFit
+from retinalab.models.heads.estimator_step import Estimator, estimator_scores, probe_rows
 from retinalab.models.heads.sklearn_layers import Neighbours, RbfKernel, Relu, SmoothedLog, Trees
 from retinalab.settings import settings
+from retinalab.stratify import assign_parts
 
 _NEVER = -20.0  # the logit of a class that the examples lack
 _ORDINAL_FOLDS = 10
 
 
 class Head(Protocol):
-    def fit(self, examples: FeatureSet, seed: int) -> HeadFit: ...
+    """A classifier of fixed features. If it learns from a dataset's own columns too, it lists them in `columns`."""
+
+    def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
+        """Return a module of `Fitted` steps, from features to a logit for each of `examples.n_classes`."""
 
 
 @settings
 class LogisticHead:
+    """L2-regularised logistic regression. `balanced` gives each class the same total weight."""
+
     c: PositiveFloat = 1.0
     balanced: bool = True
 
@@ -52,8 +62,8 @@ class OrdinalHead:
         nominal = _fit(LogisticRegression(C=self.c, max_iter=500), examples, balanced=False)
         line = Ridge(self.ridge * max(float(x.var(axis=0).sum()), 1e-12))
         # Held out, since the line fits its own training samples far too well to show how grades overlap.
-        folds = GroupKFold(min(_ORDINAL_FOLDS, len(np.unique(examples.patients))))
-        held_out = cross_val_predict(line, x, target, groups=examples.patients, cv=folds)
+        folds = assign_parts(-examples.patients, np.zeros_like(grades), [1.0] * _ORDINAL_FOLDS)
+        held_out = cross_val_predict(line, x, target, cv=PredefinedSplit(folds))
         steps = LogisticRegression(C=10).fit(held_out[:, None], grades)
         weight, bias = nominal.coef_.T, nominal.intercept_
         slopes, shares = steps.coef_[:, 0], np.log(np.unique(grades, return_counts=True)[1] / len(grades))
@@ -65,9 +75,14 @@ class OrdinalHead:
             bias = bias + steps.intercept_ + line.intercept_ * slopes - prior
         return _head(examples, Affine(weight=weight, bias=bias))
 
+    @property
+    def columns(self) -> list[str]:
+        """The dataset's own columns that it learns from."""
+        return ["cup_ratio"] if self.cup_weight else []
+
     def _target(self, examples: FeatureSet) -> np.ndarray:
-        """A label is one bit. The ratio also tells a borderline eye from a plain one."""
-        grades, ratios = examples.labels, examples.cup_ratios
+        """Add the cup-to-disc ratio to the grade, as it tells a borderline eye from a clear one."""
+        grades, ratios = examples.labels, examples.columns.get("cup_ratio")
         if ratios is None or np.isnan(ratios).all() or not np.nanstd(ratios):
             return grades
         scores = np.nan_to_num((ratios - np.nanmean(ratios)) / np.nanstd(ratios))
@@ -76,7 +91,7 @@ class OrdinalHead:
 
 @settings
 class SvmHead:
-    """An RBF machine for each class against the rest."""
+    """An SVM with an RBF kernel for each class against the rest."""
 
     c: PositiveFloat = 1.0
     width: PositiveFloat = 1.0  # of the kernel, in units of the features' total variance
@@ -99,6 +114,8 @@ class SvmHead:
 
 @settings
 class KnnHead:
+    """The votes of the nearest neighbours, by Euclidean distance."""
+
     neighbours: PositiveInt = 15
 
     def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
@@ -110,6 +127,8 @@ class KnnHead:
 
 @settings
 class ForestHead:
+    """A random forest."""
+
     trees: PositiveInt = 300
     min_leaf: PositiveInt = 1
     balanced: bool = True
@@ -123,6 +142,8 @@ class ForestHead:
 
 @settings
 class BoostingHead:
+    """Gradient-boosted trees."""
+
     rounds: PositiveInt = 100
     rate: PositiveFloat = 0.1
     depth: PositiveInt = 3
@@ -145,6 +166,8 @@ class BoostingHead:
 
 @settings
 class MlpHead:
+    """A perceptron with one hidden layer of ReLUs and an L2 penalty."""
+
     hidden: PositiveInt = 64
     penalty: NonNegativeFloat = 1.0
     epochs: PositiveInt = 200
@@ -156,8 +179,29 @@ class MlpHead:
         return _head(examples, first, Relu(), last)
 
 
+@dataclass(frozen=True)
+class EstimatorHead:
+    """Fits a clone of `estimator`. Each `random_state` in it that is None takes the fold's seed."""
+
+    estimator: Any
+
+    def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
+        import skops.io
+
+        estimator = clone(self.estimator)
+        unseeded = [k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None]
+        estimator.set_params(**dict.fromkeys(unseeded, seed)).fit(examples.features, examples.labels)
+        width = examples.features.shape[1]
+        scores = estimator_scores(estimator, probe_rows(width))
+        if scores.shape[1] not in ((2, 1) if len(classes := np.unique(examples.labels)) == 2 else (len(classes),)):
+            raise InputError(f"{type(estimator).__name__} must give one score for each of the {len(classes)} classes.")
+        content = np.frombuffer(skops.io.dumps(estimator), np.uint8).copy()
+        step = Estimator(content=content, width=width, probe_scores=scores)
+        return _head(examples, step, each_class=scores.shape[1] > 1)
+
+
 def _at_most(labels: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Rows of a random subset, to which the commonest classes give up their samples first."""
+    """Return the rows of a random subset of `count`, which leaves out samples of the commonest classes first."""
     order = np.random.default_rng(seed).permutation(len(labels))
     place_in_class = np.eye(labels.max() + 1, dtype=int)[labels[order]].cumsum(axis=0)[
         np.arange(len(order)), labels[order]

@@ -14,12 +14,12 @@ BLOCK = 2**21  # values held in float64 at a time
 EXACT_UP_TO = 3000  # samples or features, whichever are fewer; the exact solution costs their cube
 NEGLIGIBLE = 1e-10  # a smaller ratio of variances is float32 rounding
 
-Count = Annotated[int, Field(gt=0, strict=True)]  # strict, or the share 1.0 would mean one component
+Count = Annotated[int, Field(gt=0, strict=True)]  # strict, or the fraction 1.0 would mean one component
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Standardise(Fitted):
-    """`(x - mean) * gain`, feature by feature."""
+    """Computes `(x - mean) * gain` for each feature."""
 
     mean: Tensor
     gain: Tensor
@@ -30,9 +30,9 @@ class Standardise(Fitted):
 
 @dataclass(frozen=True, config=ConfigDict(extra="forbid"))
 class Reduction:
-    """Z-score, then PCA, then LDA.
+    """Reduces features by z-scoring, then PCA, then LDA.
 
-    `components` is a count, a share of the variance, or None for no PCA. `lda_features` is the number of
+    `components` is a count, a fraction of the variance, or None for no PCA. `lda_features` is the number of
     outputs after LDA, or None for no LDA: first the discriminants, at most one fewer than the classes, then
     the leading principal directions orthogonal to them. Counts are capped at what the data can fill.
 
@@ -45,7 +45,7 @@ class Reduction:
     lda_features: PositiveInt | None = None
 
     def fit(self, examples: FeatureSet, seed: int, weights: np.ndarray | float = 1.0) -> nn.Module:
-        """`weights` scale the features after the z-score."""
+        """Return a module that maps (batch, features) to (batch, outputs). `weights` scale the z-scores."""
         x = examples.features
         mean, variance = moments(x)
         varies = variance > NEGLIGIBLE * mean**2
@@ -58,7 +58,7 @@ class Reduction:
         if not varies.any():
             return Affine(weight=np.zeros((len(mean), 1)), bias=np.zeros(1))
 
-        weight, scores = _principal(x, mean, gain, self.components, seed)
+        weight, scores = _pca(x, mean, gain, self.components, seed)
         if self.lda_features is not None:
             directions = _discriminants_first(scores, examples.labels)[:, : self.lda_features]
             weight, scores = weight @ directions.astype(np.float32), scores @ directions
@@ -68,7 +68,7 @@ class Reduction:
 
 
 def moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and variance, in float64, without a copy of `x`."""
+    """Return each column's mean and variance, in float64, without a copy of `x`."""
     mean = x.mean(axis=0, dtype=np.float64)
     centred = (x[rows] - mean for rows in _blocks(*x.shape))
     return mean, sum((np.einsum("ij,ij->j", c, c) for c in centred), np.zeros_like(mean)) / len(x)
@@ -79,10 +79,10 @@ def _blocks(length: int, breadth: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, length, step))
 
 
-def _principal(
+def _pca(
     x: np.ndarray, mean: np.ndarray, gain: np.ndarray, components: float | None, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Axes (features, k) in float32 and scores (samples, k) of `(x - mean) * gain`."""
+    """Return the float32 axes (features, k) and the scores (samples, k) of `(x - mean) * gain`."""
     n, d = x.shape
 
     def z(rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:
@@ -96,14 +96,14 @@ def _principal(
         whole = x - mean.astype(np.float32)
         whole *= gain.astype(np.float32)
         left, singular, right = randomized_svd(whole, components, random_state=seed)
-        k = _count(singular**2, components)
+        k = _count_components(singular**2, components)
         return right[:k].T, (left[:, :k] * singular[:k]).astype(float)
 
     # The two products of the data with itself have the same spectrum, so take the smaller.
     blocks = (z(columns=c) for c in _blocks(d, n)) if n < d else (z(rows=r).T for r in _blocks(n, d))
-    energy, vectors = _eigen(sum((block @ block.T for block in blocks), np.zeros((min(n, d),) * 2)))
-    k = _count(energy, components)
-    singular, vectors = np.sqrt(energy[:k]), vectors[:, :k]
+    eigenvalues, vectors = _eigen(sum((block @ block.T for block in blocks), np.zeros((min(n, d),) * 2)))
+    k = _count_components(eigenvalues, components)
+    singular, vectors = np.sqrt(eigenvalues[:k]), vectors[:, :k]
     if n >= d:
         return vectors.astype(np.float32), np.vstack([z(rows=r) @ vectors for r in _blocks(n, d)])
     axes = np.empty((d, k), dtype=np.float32)
@@ -113,40 +113,40 @@ def _principal(
 
 
 def _eigen(symmetric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues and eigenvectors, largest first."""
+    """Return eigenvalues and eigenvectors, largest first."""
     values, vectors = np.linalg.eigh(symmetric)
-    return values[::-1], _signed(vectors[:, ::-1])
+    return values[::-1], _fix_signs(vectors[:, ::-1])
 
 
-def _signed(vectors: np.ndarray) -> np.ndarray:
-    """Each column with its largest entry positive, since LAPACK builds differ in the signs they give."""
+def _fix_signs(vectors: np.ndarray) -> np.ndarray:
+    """Make each column's largest entry positive, since LAPACK builds differ in the signs they give."""
     return vectors * np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
 
 
-def _count(energy: np.ndarray, components: float | None) -> int:
-    energy = energy[energy > NEGLIGIBLE * energy[0]]
+def _count_components(eigenvalues: np.ndarray, components: float | None) -> int:
+    eigenvalues = eigenvalues[eigenvalues > NEGLIGIBLE * eigenvalues[0]]
     if isinstance(components, float):
-        components = int(np.searchsorted(energy.cumsum(), components * energy.sum())) + 1
-    return len(energy) if components is None else min(components, len(energy))
+        components = int(np.searchsorted(eigenvalues.cumsum(), components * eigenvalues.sum())) + 1
+    return len(eigenvalues) if components is None else min(components, len(eigenvalues))
 
 
 def _discriminants_first(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A basis (k, k) for principal scores: Fisher's discriminants, then principal directions across them."""
+    """Return a (k, k) basis for PCA scores: Fisher's discriminants, then principal directions orthogonal to them."""
     # Between-class over total scatter has the same maximisers as between over within. The total is
     # diagonal here, and stays regular where the within-class scatter is singular.
-    spread = scores.std(axis=0)
+    std = scores.std(axis=0)
     classes, counts = np.unique(labels, return_counts=True)
-    means = np.stack([scores[labels == c].mean(axis=0) for c in classes]) / spread
+    means = np.stack([scores[labels == c].mean(axis=0) for c in classes]) / std
     weighted = means * np.sqrt(counts / len(labels))[:, None]
     _, correlation, directions = np.linalg.svd(weighted, full_matrices=False)
     found = min(len(classes) - 1, int((correlation**2 > NEGLIGIBLE).sum()))
     if found == 0:
-        return np.eye(len(spread))
-    discriminants = _signed(directions[:found].T) / spread[:, None]
+        return np.eye(len(std))
+    discriminants = _fix_signs(directions[:found].T) / std[:, None]
 
-    across = np.linalg.qr(discriminants, mode="complete").Q[:, found:]
-    if across.size:
-        across = _signed(across @ _eigen(across.T * spread**2 @ across)[1])
-    # The best discriminant gets the first component's spread, so that distances between samples notice it;
+    orthogonal = np.linalg.qr(discriminants, mode="complete").Q[:, found:]
+    if orthogonal.size:
+        orthogonal = _fix_signs(orthogonal @ _eigen(orthogonal.T * std**2 @ orthogonal)[1])
+    # The best discriminant gets the first component's standard deviation, so that it counts in distances;
     # the others get less, as they separate less.
-    return np.hstack([discriminants * spread[0] * correlation[:found] / correlation[0], across])
+    return np.hstack([discriminants * std[0] * correlation[:found] / correlation[0], orthogonal])

@@ -1,4 +1,4 @@
-"""Population searches for the minimum of a function over a box."""
+"""Population-based optimisers that minimise a function within box bounds."""
 
 import dataclasses
 from abc import ABC, abstractmethod
@@ -26,7 +26,7 @@ class Minimum:
 
 
 class _Problem:
-    """The box and the objective, with a record of the evaluations."""
+    """Holds the objective and its bounds, and tracks the best point evaluated."""
 
     def __init__(self, objective: Objective, dims: int, bounds: Bounds, seed: int) -> None:
         self.objective, self.dims = objective, dims
@@ -34,7 +34,7 @@ class _Problem:
         self.rng = np.random.default_rng(seed)
         self.best, self.best_value, self.evaluations = np.empty(0), np.inf, 0
 
-    def draw(self, count: int) -> np.ndarray:
+    def sample(self, count: int) -> np.ndarray:
         return self.low + (self.high - self.low) * self.rng.random((count, self.dims))
 
     def clip(self, points: np.ndarray) -> np.ndarray:
@@ -56,9 +56,9 @@ class Search(ABC):
     iterations: PositiveInt = 100
 
     def minimise(self, objective: Objective, dims: int, bounds: Bounds, seed: int) -> Minimum:
-        """The objective is given up to `members` points at a time, all within the bounds."""
+        """Minimise `objective` over `dims` dimensions. It gets up to `members` points at a time, within `bounds`."""
         problem = _Problem(objective, dims, bounds, seed)
-        points = problem.draw(self.members)
+        points = problem.sample(self.members)
         curve = [problem.best_value for _ in self._iterate(problem, points, problem.evaluate(points))]
         return Minimum(problem.best, np.array(curve), problem.evaluations)
 
@@ -69,18 +69,18 @@ class Search(ABC):
 
 @dataclass(frozen=True, config=STRICT)
 class RandomSearch(Search):
-    """Uniform draws, as many as the pelicans evaluate: the baseline that a search has to beat."""
+    """Samples uniformly, with as many evaluations as `Pelican`. It is the baseline for the other searches."""
 
     def _iterate(self, problem: _Problem, points: np.ndarray, values: np.ndarray) -> Iterator[None]:
         for _ in range(self.iterations):
             for count in (1, self.members, self.members):
-                problem.evaluate(problem.draw(count))
+                problem.evaluate(problem.sample(count))
             yield
 
 
 @dataclass(frozen=True, config=STRICT)
 class MothFlame(Search):
-    """Moths spiral around the best points so far (Mirjalili 2015), at half the pelicans' evaluations."""
+    """Moth-flame optimisation (Mirjalili 2015). It uses about half as many evaluations as `Pelican`."""
 
     def _iterate(self, problem: _Problem, points: np.ndarray, values: np.ndarray) -> Iterator[None]:
         flames, flame_values = points[:0], values[:0]
@@ -89,10 +89,10 @@ class MothFlame(Search):
             order = flame_values.argsort(kind="stable")[: self.members]
             flames, flame_values = flames[order], flame_values[order]
 
-            # Flames go out one by one, and the moths that lose theirs share the last one alight.
+            # The number of flames falls linearly, and the surplus moths use the last one.
             progress = t / self.iterations
-            alight = round(self.members - progress * (self.members - 1))
-            targets = flames[np.minimum(np.arange(self.members), alight - 1)]
+            n_flames = round(self.members - progress * (self.members - 1))
+            targets = flames[np.minimum(np.arange(self.members), n_flames - 1)]
             turn = problem.rng.uniform(-1 - progress, 1, points.shape)
             points = problem.clip(targets + abs(targets - points) * np.exp(turn) * np.cos(2 * np.pi * turn))
             values = problem.evaluate(points)
@@ -116,14 +116,14 @@ class Pelican(Search):
             points[better], values[better] = moved[better], moved_values[better]
 
         for t in range(1, self.iterations + 1):
-            # Towards the prey if it is fitter, else away from it.
+            # Exploration: move towards the prey if it is fitter, else away from it.
             prey = self._prey(problem, points, values)
             fitter = problem.evaluate(prey) < values
             intensity = rng.integers(1, 3, (self.members, 1))
             direction = np.where(fitter[:, None], prey - intensity * points, points - prey)
             keep_if_better(points + rng.random(points.shape) * direction)
 
-            # Winging on the surface: a local step that shrinks to nothing.
+            # Exploitation: a local step whose radius decays to zero.
             radius = 0.2 * (1 - t / self.iterations)
             keep_if_better(points + radius * (2 * rng.random(points.shape) - 1) * points)
             yield

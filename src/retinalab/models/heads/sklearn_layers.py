@@ -5,18 +5,23 @@ from torch import Tensor
 
 from retinalab.models.fitted import Fitted
 
+_JUMPS = "trees and nearest neighbours change in jumps, so their gradient is zero"
+
 
 def squared_distances(x: Tensor, points: Tensor) -> Tensor:
+    """Return the squared Euclidean distances, (len(x), len(points))."""
     return torch.addmm(x.square().sum(1, keepdim=True) + points.square().sum(1), x, points.T, alpha=-2)
 
 
 class Relu(Fitted):
+    """The activation of an MLP."""
+
     def forward(self, x: Tensor) -> Tensor:
         return torch.relu(x)
 
 
 class SmoothedLog(Fitted):
-    """Shares of votes as logits. No class gets probability 0 from a finite number of votes."""
+    """Turns fractions of votes into logits. No class gets probability 0 from a finite number of votes."""
 
     floor: Tensor
 
@@ -37,6 +42,8 @@ class RbfKernel(Fitted):
 class Neighbours(Fitted):
     """The mean of the nearest points' `votes`. `ranks` has an entry for each neighbour."""
 
+    why_no_gradient = _JUMPS
+
     points: Tensor
     votes: Tensor
     ranks: Tensor
@@ -52,6 +59,8 @@ class Trees(Fitted):
     A leaf is its own child, and `levels` has an entry for each level of the deepest tree.
     """
 
+    why_no_gradient = _JUMPS
+
     roots: Tensor
     feature: Tensor
     threshold: Tensor
@@ -66,16 +75,3 @@ class Trees(Fitted):
             goes_left = x.gather(1, self.feature[node]) <= self.threshold[node]
             node = torch.where(goes_left, self.left[node], self.right[node])
         return self.value[node].sum(dim=1)
-
-
-class Decision(Fitted):
-    """Moves a segmenter's logits so that its threshold lies at 0.
-
-    An image counts as positive when more than `least_area` of its field of view is marked.
-    """
-
-    threshold: Tensor
-    least_area: Tensor
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x - self.threshold

@@ -18,6 +18,8 @@ from retinalab.settings import Dropout, settings
 
 @settings
 class Timm(Architecture):
+    """A model of timm by its name. `mean` and `std` are by default those of its pretrained weights."""
+
     name: str
     pretrained: bool = True
     weights: str | None = None  # a local file in place of the hub's
@@ -77,7 +79,7 @@ class Timm(Architecture):
         return self.mean or self._config().mean, self.std or self._config().std
 
     def input_size(self, size: int) -> int:
-        """A whole number of patches, so that no margin of the image goes unseen."""
+        """Round to a whole number of patches, so that no margin of the image goes unseen."""
         patch = int(match[1]) if (match := re.search(r"patch(\d+)", self.name)) else 1
         return max(round(size / patch), 1) * patch
 

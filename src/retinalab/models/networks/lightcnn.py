@@ -12,7 +12,7 @@ from retinalab.settings import Dropout, settings
 
 
 class MaxFeatureMap(nn.Module):
-    """The larger of each pair of channels."""
+    """Halves the channels by taking the element-wise maximum of their two halves."""
 
     def forward(self, x: Tensor) -> Tensor:
         first, second = x.chunk(2, dim=1)
@@ -42,7 +42,7 @@ class LightCnn(Architecture):
     ) -> list[nn.Module]:
         paired = self.activation == "mfm"
         convolution = nn.Conv2d(inputs, outputs * (1 + paired), kernel, stride, kernel // 2, bias=paired)
-        # Maxima commute, so pooling comes first and leaves the rest a quarter of the work.
+        # Maxima commute, so pooling can come first, which quarters the later layers' work.
         pooling = [nn.MaxPool2d(2, ceil_mode=True)] * pool
         norm = nn.BatchNorm2d(outputs)
         return [convolution, *pooling, *([MaxFeatureMap(), norm] if paired else [norm, nn.ReLU()])]

@@ -28,6 +28,8 @@ _DINOV2, _MAE = ("vit_large_patch14_dinov2", "token"), ("vit_large_patch16_224",
 
 @settings
 class Retfound(Architecture):
+    """A ViT-L with RETFound's weights, which are those of its MAE or of its DINOv2 form."""
+
     weights: str = HUB_NAMES[0]  # a hub name or a file
     dropout: Dropout = 0.0
     drop_path: Dropout = 0.0

@@ -19,6 +19,8 @@ _MARGIN = 32  # context round a tile, which is computed and then dropped
 
 @settings
 class Unet(Architecture):
+    """A U-Net. `decoder` has a width for each halving in the encoder, and `tile` is the side seen at a time."""
+
     encoder: Timm
     decoder: Annotated[tuple[PositiveInt, ...], Field(min_length=3, max_length=5)] = (96, 48, 24, 16)
     tile: Annotated[int, Field(ge=_STRIDE, multiple_of=_STRIDE)] = 512
@@ -46,6 +48,10 @@ class Unet(Architecture):
 
     def spec(self) -> "Unet":
         return Unet(self.encoder.spec(), self.decoder, self.tile)
+
+    def embed(self, body: nn.Module, images: Tensor) -> Tensor:
+        """Return the mean of the encoder's deepest feature maps."""
+        return body.get_submodule("network.encoder")(images)[-1].mean(dim=(2, 3))
 
     def weight_files(self) -> list[Path]:
         return self.encoder.weight_files()

@@ -1,4 +1,4 @@
-"""Starting weights, which load whole or not at all."""
+"""Loading of pretrained weights. A file that fits only part of a network is refused."""
 
 import argparse
 import re
@@ -24,7 +24,7 @@ Needed = Callable[[nn.Module], Collection[str]]
 # The parts of a checkpoint that served its own training task. Any other tensor left over means another architecture.
 _TASK_SPECIFIC = re.compile(r"(head|fc|classifier|AuxLogits|mask_token|decoder|dino_head|ibot_head)([._].*)?")
 # Where a checkpoint holds a network twice, the averaged copy is the one that its authors use.
-_AVERAGED = re.compile(r"(?<![a-z])(ema|teacher)(?![a-z])")
+_EMA_PREFIX = re.compile(r"(?<![a-z])(ema|teacher)(?![a-z])")
 _NUMBERS = [type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8")]
 _PLAIN_DATA: list[Any] = [argparse.Namespace, PosixPath, np.dtype, np.float64(0).__reduce__()[0], *_NUMBERS]
 
@@ -70,7 +70,7 @@ def read_weights(path: Path) -> Tensors:
 
 
 def load_whole(network: nn.Module, name: str, path: Path, convert: Convert | None, needed: Needed | None) -> None:
-    """Fill a timm network from a file, wherever in the file its tensors lie. Only the classifier starts fresh.
+    """Load all of a timm network's weights, except the classifier's, from under any key prefix of a file.
 
     Args:
         network: The network, which is changed in place.
@@ -85,25 +85,25 @@ def load_whole(network: nn.Module, name: str, path: Path, convert: Convert | Non
     tensors = read_weights(path)
     keys = list(needed(network) if needed else network.state_dict())
     matches = [_match(network, keys, tensors, prefix, convert) for prefix in _prefixes(tensors, len(keys) // 2)]
-    if not (whole := [match for match in matches if not match.differences]):
+    if not (complete := [match for match in matches if not match.differences]):
         nearest = min(matches, key=lambda match: (len(match.missing), len(match.misshapen), len(match.unknown)))
         raise InputError(
             f"{path} does not fit {name}: it {nearest.differences}. "
             "Name a file with this network's weights, or choose the network that the file was saved from."
         )
-    first, *others = [match for match in whole if _AVERAGED.search(match.prefix)] or whole
-    if rivals := [other.prefix for other in others if not _same(first.tensors, other.tensors)]:
+    first, *others = [match for match in complete if _EMA_PREFIX.search(match.prefix)] or complete
+    if conflicting := [other.prefix for other in others if not _equal_tensors(first.tensors, other.tensors)]:
         raise InputError(
-            f"{path} holds {name} more than once, under {listing([first.prefix, *rivals])} "
+            f"{path} holds {name} more than once, under {listing([first.prefix, *conflicting])} "
             "Save the one that you want in a file of its own."
         )
     network.load_state_dict(first.tensors, strict=False)
 
 
 def missing_keys(network: nn.Module, keys: Collection[str], tensors: Mapping[str, Tensor]) -> list[str]:
-    """List those of a timm network's `keys` that `tensors` lacks and that may not start fresh."""
-    # Mean pooling puts a new norm, fc_norm, before the classifier. Old files count no batches.
-    fresh = (*_classifier(network), "fc_norm.")
+    """List the `keys` of a timm network that `tensors` lacks, apart from those that may be newly initialised."""
+    # Mean pooling puts a new norm, fc_norm, before the classifier. Old files lack num_batches_tracked.
+    fresh = (*_classifier_prefixes(network), "fc_norm.")
     return [key for key in keys if not (key in tensors or key.startswith(fresh) or key.endswith("num_batches_tracked"))]
 
 
@@ -121,23 +121,25 @@ def _match(network: nn.Module, keys: list[str], tensors: Tensors, prefix: str, c
             found = convert(dict(found), network)
     replaced = ("norm.",) if "fc_norm.weight" in own else ()
     unknown = [key for key in found if not (key in own or _TASK_SPECIFIC.fullmatch(key) or key.startswith(replaced))]
-    found = {key: tensor for key, tensor in found.items() if key in own and not key.startswith(_classifier(network))}
+    found = {
+        key: tensor for key, tensor in found.items() if key in own and not key.startswith(_classifier_prefixes(network))
+    }
     misshapen = [key for key, tensor in found.items() if tensor.shape != own[key].shape]
     return _Match(prefix, found, missing_keys(network, keys, found), misshapen, unknown)
 
 
-def _prefixes(tensors: Tensors, least: int) -> list[str]:
-    """The prefixes, such as `state_dict.module.`, that have enough tensors under them to hold a network."""
+def _prefixes(tensors: Tensors, min_count: int) -> list[str]:
+    """Return the prefixes, such as `state_dict.module.`, that have enough tensors under them to hold a network."""
     counts = Counter(key[: dot.end()] for key in tensors for dot in re.finditer(r"\.", key))
-    return ["", *(prefix for prefix, count in counts.items() if count >= least)]
+    return ["", *(prefix for prefix, count in counts.items() if count >= min_count)]
 
 
-def _classifier(network: Any) -> tuple[str, ...]:
+def _classifier_prefixes(network: Any) -> tuple[str, ...]:
     names = network.pretrained_cfg.get("classifier") or ()
     return tuple(f"{name}." for name in ([names] if isinstance(names, str) else names))
 
 
-def _same(first: Tensors, second: Tensors) -> bool:
+def _equal_tensors(first: Tensors, second: Tensors) -> bool:
     return all(torch.equal(tensor, second[key]) for key, tensor in first.items() if key in second)
 
 

@@ -1,0 +1,1 @@
+_target_: retinalab.training.tracking.TensorBoardTracker  # view with: tensorboard --logdir RUN

@@ -1,0 +1,76 @@
+"""The work behind `train` and `evaluate`, which the command line and the Python API share."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from retinalab.configuration.building import OPTIONAL_GROUPS, build, invocation, refuse_unknown_settings, top_level
+from retinalab.configuration.composing import Job
+from retinalab.errors import InputError
+from retinalab.training.logging import quiet_libraries
+
+_GROUPS = ("data", "split", "transforms", "imf", "augment", "model", "trainer", "callbacks", "logger")
+MakeData = Callable[[Job], Any]
+
+
+def configured_data(job: Job) -> Any:
+    """Build the dataset that the config describes."""
+    return build(job.config, "data")
+
+
+def train(job: Job, make_data: MakeData = configured_data, callbacks: Sequence[Any] = ()) -> Path:
+    """Build a job's objects, train, and return the run folder. `callbacks` are added to those of the config."""
+    config = job.config
+    refuse_unknown_settings(config, "train", (*_GROUPS, *OPTIONAL_GROUPS))
+    # What is quick to import comes first, so that most mistakes are refused at once.
+    parts = {group: build(config, group) for group in ("transforms", "imf", "augment", "split")}
+
+    from retinalab.training import run
+
+    quiet_libraries()
+    parts |= {"data": _for_a_run(make_data(job)), "method": build(config, "model"), "tracker": _tracker(job)}
+    trainers = build(config, "trainer").with_callbacks(build(config, "callbacks")).with_callbacks(callbacks)
+    asked = invocation(job, "model", "data", also_chosen=["callbacks"] * bool(callbacks))
+    return run.train(top_level(run.Experiment, config, **parts, trainers=trainers, invocation=asked), job.folder)
+
+
+def evaluate(job: Job, make_data: MakeData = configured_data) -> Path:
+    """Build a job's objects, score its run on its data, and return the folder of the results."""
+    if "data" not in job.config:
+        raise InputError("Name the data to score on, such as data=idrid.")
+    refuse_unknown_settings(job.config, "evaluate", ("data", "logger"))
+
+    from retinalab.training import external
+
+    quiet_libraries()
+    parts = {"data": _for_a_run(make_data(job)), "tracker": _tracker(job), "invocation": invocation(job, "data")}
+    return external.evaluate(top_level(external.Evaluation, job.config, **parts), job.folder)
+
+
+def remove_if_empty(folder: Path) -> None:
+    """Remove the folder of a job that was refused."""
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _for_a_run(data: Any) -> Any:
+    from retinalab.datasets.base import RetinaData
+    from retinalab.datasets.standalone import Standalone
+
+    if not isinstance(data, RetinaData):
+        raise InputError(f"The data must be a subclass of retinalab.RetinaData, which {type(data).__name__} is not.")
+    if unused := sorted(data.given_settings & set(Standalone.__annotations__)):
+        raise InputError(
+            f"A dataset's `{unused[0]}` is for use in your own Trainer. A run has its own settings for it."
+        )
+    return data
+
+
+def _tracker(job: Job) -> Any:
+    from pytorch_lightning.loggers import Logger
+
+    from retinalab.training.tracking import AnyLogger
+
+    tracker = build(job.config, "logger")
+    return AnyLogger(tracker) if isinstance(tracker, Logger) else tracker

@@ -1,0 +1,30 @@
+"""Migrations from format 1. Each takes a file's content as it was written, and returns it in today's form."""
+
+from typing import Any
+
+# The classes that settings name, where their names have changed since.
+_RENAMED = {
+    "Classifier": "FineTuneClassifier",
+    "Segmenter": "FineTuneSegmenter",
+    "ExudateTask": "ExudateMethod",
+    "Trainers": "TrainerFactory",
+    "Tracker": "CsvTracker",
+    "Wandb": "WandbTracker",
+}
+
+
+def model_description(description: dict[str, Any]) -> dict[str, Any]:
+    """Migrate a model.json."""
+    network = description["network"] | {"frozen": description["network"]["outputs"] == 0}
+    target = "masks" if "decision" in description["steps"] else "classes"
+    return description | {"target": target, "network": network, "training_images": {}}
+
+
+def metrics(content: dict[str, Any]) -> dict[str, Any]:
+    """Migrate a metrics.json."""
+    return content | {"target": "classes" if content.get("classes") else "masks"}
+
+
+def class_name(name: str) -> str:
+    """Migrate the last part of a `_target_` in a config.yaml."""
+    return _RENAMED.get(name, name)

@@ -1,0 +1,259 @@
+"""Training a network by gradient descent, with a new LightningModule and Trainer in each fold."""
+
+import math
+from collections.abc import Iterator
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+
+from retinalab.data.batches import Batches
+from retinalab.data.loaders import FoldDataModule, FoldSets
+from retinalab.data.patches import Patches
+from retinalab.data.sample_table import SampleTable
+from retinalab.errors import InputError
+from retinalab.imaging.recipe import Recipe
+from retinalab.inference.saved import check_savable
+from retinalab.methods.base import Fit, Method, Row, TrainingFold, Unused, check_whole_images
+from retinalab.methods.callbacks import BestEpoch, History, ResumeCheckpoint, SeedEachEpoch
+from retinalab.methods.compiling import is_worth_compiling
+from retinalab.methods.modules import ClassificationModule, NetworkModule, SegmentationModule
+from retinalab.methods.optimizer import OptimizerConfig
+from retinalab.methods.warm_start import network_from_run
+from retinalab.models.kinds import is_built_in
+from retinalab.models.network import Architecture, Model, Network
+from retinalab.settings import Dropout, checked
+from retinalab.targets.base import Target
+from retinalab.targets.classes import Classes
+from retinalab.targets.masks import Masks
+
+_DIVERGED = 10  # times the loss of guessing; a network that merely learns nothing stays near 1
+
+
+class FineTune(Method):
+    """The base of the methods that train a network.
+
+    Args:
+        name: The name in reports.
+        network: The architecture, with its starting weights.
+        loss: A module that takes logits and targets; by default the LightningModule's own.
+        init: An earlier run, or one of its folds, to start from.
+        monitor: The validation metric whose best epoch is kept; None keeps the last epoch.
+        patience: Stop after this many epochs without a better one. With no `monitor`, the loss decides.
+        compile: Whether to use `torch.compile`; `auto` does where it pays.
+        optimizer: The fields of `OptimizerConfig`.
+    """
+
+    @checked
+    def __init__(
+        self,
+        *,
+        name: str,
+        network: Architecture,
+        loss: nn.Module | None = None,
+        init: Path | None = None,
+        monitor: str | None = None,
+        patience: PositiveInt | None = None,
+        compile: Literal["auto"] | bool = "auto",
+        **optimizer: Any,
+    ) -> None:
+        self.name, self.architecture, self.loss, self.optimizer = name, network, loss, OptimizerConfig(**optimizer)
+        self.init = init.expanduser().absolute() if init else None
+        self.monitor, self.patience, self.compile = monitor or ("loss" if patience else None), patience, compile
+
+    def module(self, network: Network, labels: np.ndarray, **common: Any) -> NetworkModule:
+        """Make a fold's LightningModule, given the class indices of its training samples."""
+        raise NotImplementedError
+
+    def training_set(self, fold: TrainingFold) -> Batches | Patches:
+        """Return the dataset that a fold's training batches are drawn from."""
+        raise NotImplementedError
+
+    def output_shape(self, network: Network) -> tuple[int, ...]:
+        """Return the shape of the logits that the network must give for one image."""
+        raise NotImplementedError
+
+    def loss_example(self, outputs: int) -> tuple[Tensor, Tensor]:
+        """Return logits and targets in the form that the loss is given."""
+        raise NotImplementedError
+
+    def check(self, samples: SampleTable, recipe: Recipe) -> None:
+        network = self._network(recipe, samples.target)
+        if not is_built_in(network.spec):
+            self._check_output(network)
+            check_savable(Model(network, []), samples.target)
+        self._check_loss(
+            self.module(network, samples.labels, loss=self.loss, optimizer=self.optimizer), network.outputs
+        )
+        self.optimizer.build(network.body)
+
+    def logged_metrics(self) -> list[str]:
+        return ["train_loss", "val_loss", *(f"val_{name}" for name in self.kind.epoch_metrics)]
+
+    def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
+        yield Unused(r"trainer\.limit_(test|predict)_batches", "every test image is scored")
+
+    def fit(self, fold: TrainingFold) -> Fit | None:
+        torch.manual_seed(fold.seed)
+        data, training_set, history = fold.data, self.training_set(fold), History(fold.index)
+        network = self._network(data.images.recipe, data.samples.target)
+        best = BestEpoch(history, f"val_{self.monitor}", self.patience)
+        trainer = fold.new_trainer(
+            callbacks=[SeedEachEpoch(fold.seed), history, best, ResumeCheckpoint(fold.checkpoint)]
+        )
+        compiled = self.compile
+        if compiled == "auto":
+            compiled = is_worth_compiling(trainer, len(training_set), data.loader.batch_size)
+        trainer.fit(
+            self.module(
+                network,
+                data.samples.labels[fold.train],
+                loss=deepcopy(self.loss),
+                optimizer=self.optimizer,
+                compile=compiled,
+            ),
+            FoldDataModule(FoldSets(data, training_set, fold.val, fold.val[:0], fold.seed)),
+            ckpt_path=fold.checkpoint if fold.checkpoint.exists() else None,
+            weights_only=True,
+        )
+        if not fold.is_global_zero:
+            return None
+        epoch = best.epoch or len(history.rows)
+        notes = _divergence_notes(history.rows[epoch - 1], network.outputs) if history.rows else []
+        return Fit(Model(network, []), history.rows, {"epoch": epoch}, notes, trainer.strategy.root_device)
+
+    def _network(self, recipe: Recipe, target: Target) -> Network:
+        if self.init:
+            return network_from_run(self.init, self.architecture, recipe, target)
+        return Network(self.architecture, recipe, target.outputs)
+
+    def _check_loss(self, module: NetworkModule, outputs: int) -> None:
+        logits, targets = self.loss_example(outputs)
+        try:
+            value = module.loss(logits, targets)
+        except (RuntimeError, ValueError, TypeError) as error:
+            shapes = f"logits of shape {tuple(logits.shape)} and targets of shape {tuple(targets.shape)}"
+            raise InputError(f"model.loss cannot take {shapes}: {error}") from error
+        if value.ndim:
+            raise InputError("model.loss cannot be used, as it must return one number for a batch.")
+
+    def _check_output(self, network: Network) -> None:
+        images, wanted = network.example(), (2, *self.output_shape(network))
+        try:
+            with torch.no_grad():
+                output = network.eval()(images)
+        except RuntimeError as error:
+            raise InputError(
+                f"{self.name} fails on a batch of shape {tuple(network.normalise(images).shape)}: {error}. "
+                "Check transforms.size and transforms.colour."
+            ) from error
+        if (found := tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__) != wanted:
+            raise InputError(f"For 2 images, {self.name} must return logits of shape {wanted}, but returns {found}.")
+
+
+class FineTuneClassifier(FineTune):
+    """Trains a network on whole images and their classes.
+
+    Args:
+        class_weights: Whether to weight the loss by the inverse of each class's frequency in the fold.
+        mixup: The alpha of MixUp; 0 turns it off.
+        label_smoothing: Given to the loss.
+        calibrate: Whether to calibrate the probabilities on the validation set.
+        common: The arguments of `FineTune`.
+    """
+
+    kind = Classes
+
+    @checked
+    def __init__(
+        self,
+        *,
+        monitor: Literal["loss", "accuracy", "f1_macro", "auroc"] | None = None,
+        class_weights: bool = False,
+        mixup: NonNegativeFloat = 0.0,
+        label_smoothing: Dropout = 0.0,
+        calibrate: bool = True,
+        **common: Any,
+    ) -> None:
+        super().__init__(monitor=monitor, **common)
+        self.class_weights, self.mixup, self.label_smoothing = class_weights, mixup, label_smoothing
+        self.calibrate = calibrate
+
+    def module(self, network: Network, labels: np.ndarray, **common: Any) -> ClassificationModule:
+        counts = np.bincount(labels, minlength=network.outputs)
+        weights = torch.tensor(np.where(counts > 0, counts.max() / counts.clip(1), 1), dtype=torch.float32)
+        return ClassificationModule(
+            network,
+            class_weights=weights if self.class_weights else None,
+            label_smoothing=self.label_smoothing,
+            mixup=self.mixup,
+            **common,
+        )
+
+    def training_set(self, fold: TrainingFold) -> Batches:
+        return Batches.for_training(fold.data, fold.train, fold.augment, fold.seed)
+
+    def output_shape(self, network: Network) -> tuple[int, ...]:
+        return (network.outputs,)
+
+    def loss_example(self, outputs: int) -> tuple[Tensor, Tensor]:
+        return torch.zeros(outputs + 1, outputs), torch.zeros(outputs + 1, dtype=torch.int64)
+
+
+class FineTuneSegmenter(FineTune):
+    """Trains a network on patches and their masks.
+
+    Args:
+        patch: The side of a patch.
+        patches: The number of patches in an epoch.
+        common: The arguments of `FineTune`.
+    """
+
+    kind = Masks
+
+    @checked
+    def __init__(
+        self,
+        *,
+        patch: PositiveInt,
+        patches: PositiveInt,
+        monitor: Literal["loss", "f1", "aupr"] | None = None,
+        **common: Any,
+    ) -> None:
+        super().__init__(monitor=monitor, **common)
+        self.patch, self.patches = patch, patches
+
+    def check(self, samples: SampleTable, recipe: Recipe) -> None:
+        check_whole_images(recipe)
+        super().check(samples, recipe)
+
+    def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
+        yield from super().unused_settings(samples)
+        yield Unused(r"data\.(balanced_sampler|blended_pairs)", "this model draws patches, half of them on lesions")
+        yield Unused(r"model\.network\.encoder\.(dropout|drop_path)", "a U-Net's encoder is built without them")
+
+    def module(self, network: Network, labels: np.ndarray, **common: Any) -> SegmentationModule:
+        return SegmentationModule(network, **common)
+
+    def training_set(self, fold: TrainingFold) -> Patches:
+        return Patches(fold.data, fold.train, fold.augment, self.patch, self.patches)
+
+    def output_shape(self, network: Network) -> tuple[int, ...]:
+        return (network.outputs, network.recipe.input_size, network.recipe.input_size)
+
+    def loss_example(self, outputs: int) -> tuple[Tensor, Tensor]:
+        return torch.zeros(2, self.patch, self.patch), torch.zeros(2, self.patch, self.patch)
+
+
+def _divergence_notes(chosen: Row, outputs: int) -> list[str]:
+    """Return a note if the chosen epoch's training loss is finite, but far above that of guessing."""
+    if chosen["train_loss"] < _DIVERGED * max(math.log(outputs), 1):
+        return []
+    return [
+        f"Training diverged in at least one fold: its loss is over {_DIVERGED} times that of guessing "
+        "(see history.csv), so the scores say nothing about this model. Lower model.lr."
+    ]

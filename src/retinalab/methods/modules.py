@@ -1,0 +1,224 @@
+"""The LightningModules that train a network. They work in any Trainer."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
+from torchmetrics import MeanMetric, Metric
+from torchmetrics.utilities import dim_zero_cat
+
+from retinalab.data.batches import Batch
+from retinalab.errors import InputError
+from retinalab.inference.scoring import probabilities
+from retinalab.methods.compiling import forward_pass
+from retinalab.methods.losses import DiceCrossEntropyLoss
+from retinalab.methods.optimizer import OptimizerConfig
+from retinalab.models.network import Architecture, Normalise, Normalised
+from retinalab.targets.base import Target
+from retinalab.targets.class_metrics import point_scores
+from retinalab.targets.classes import Classes
+from retinalab.targets.masks import Masks
+from retinalab.targets.pixel_metrics import BINS, histograms, pixel_scores
+
+
+class UniqueSamples(Metric):
+    """Collects a vector for each sample from all processes, and counts a sample that was repeated only once.
+
+    Scores are computed from these by our own metrics, as torchmetrics gives an absent class an AUROC of 0.
+    """
+
+    values: list[Tensor]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.add_state("values", [], dist_reduce_fx="cat")
+
+    def update(self, rows: Tensor, values: Tensor) -> None:
+        """Add `values`, (samples, width), for these rows of the sample table."""
+        self.values.append(torch.column_stack([rows, values.float()]))
+
+    def compute(self) -> Tensor:
+        """Return (samples, width) on the CPU, in the order of the rows."""
+        values = dim_zero_cat(self.values).cpu()
+        return values[np.unique(values[:, 0], return_index=True)[1], 1:]
+
+
+class NetworkModule(LightningModule):
+    """The base of the modules that train a network on `Batch`es.
+
+    After each epoch it logs `train_loss`, `val_loss`, and `val_` with each of its target's `epoch_metrics`.
+
+    Args:
+        network: Any module from images to logits. It gets them in 0..1, unless it has a normalisation of ours.
+        loss: A module that takes logits and targets.
+        optimizer: The optimiser and its schedule.
+        compile: Whether to train through `torch.compile`.
+    """
+
+    kind: ClassVar[type[Target]]
+
+    def __init__(
+        self, network: nn.Module, loss: nn.Module, optimizer: OptimizerConfig | None = None, compile: bool = False
+    ) -> None:
+        super().__init__()
+        if not isinstance(network, Normalised):
+            network = Normalised(Normalise(Architecture(), None, signed=False), network)
+        self.network, self.loss, self.optimizer_config = network, loss, optimizer or OptimizerConfig()
+        self.optimizer_config.adapt(network.body)
+        self._compiled = compile
+        self.train_loss = MeanMetric(nan_strategy="disable")  # checking would wait for the GPU at each step
+        self.scored = UniqueSamples()
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Return the logits of images in grey levels, (batch, channels, size, size)."""
+        return self.network(images)
+
+    def training_loss(self, batch: Batch) -> Tensor:
+        """Return the loss of a training batch."""
+        raise NotImplementedError
+
+    def sample_values(self, batch: Batch) -> Tensor:
+        """Return what `epoch_scores` needs to know of each sample, (batch, width)."""
+        raise NotImplementedError
+
+    def epoch_scores(self, values: Tensor) -> dict[str, Any]:
+        """Return the loss and the metrics of all samples."""
+        raise NotImplementedError
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        loss = self.training_loss(batch)
+        self.train_loss.update(loss.detach(), torch.ones_like(loss))
+        if batch_idx == 0:  # Lightning keeps the metric itself, and reads it when the epoch ends
+            self.log("train_loss", self.train_loss, on_step=False, on_epoch=True, prog_bar=True)
+        return loss
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        self.scored.update(batch.rows, self.sample_values(batch))
+
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
+        self.validation_step(batch, batch_idx)
+
+    def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        return self.kind.activation(self(batch.images).float()[None])
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
+
+    def configure_optimizers(self) -> Any:
+        # Under fp16 a fused optimiser unscales the gradients itself, too late for them to be clipped.
+        late = self.trainer.precision == "16-mixed" and bool(self.trainer.gradient_clip_val)
+        optimizer = self.optimizer_config.build(self.network.body, self.device.type in ("cpu", "cuda") and not late)
+        scheduler = self.optimizer_config.scheduler(optimizer, self.trainer.estimated_stepping_batches)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
+    ) -> None:
+        # Lightning's own refuses a fused optimiser even under bf16, where nothing is scaled.
+        if gradient_clip_val:
+            by_value = gradient_clip_algorithm == "value"
+            clip = torch.nn.utils.clip_grad_value_ if by_value else torch.nn.utils.clip_grad_norm_
+            clip(self.network.parameters(), gradient_clip_val)
+
+    @property
+    def _forward(self) -> Callable[[nn.Module, Tensor], Tensor]:
+        return forward_pass(self._compiled)
+
+    def _log_scores(self, stage: str) -> None:
+        scores = self.epoch_scores(self.scored.compute())
+        self.scored.reset()
+        names = ("loss", *self.kind.epoch_metrics)
+        self.log_dict({f"{stage}_{name}": float(scores[name]) for name in names}, sync_dist=True, reduce_fx="max")
+
+
+class ClassificationModule(NetworkModule):
+    """Trains a network that returns (batch, classes).
+
+    Args:
+        loss: By default cross-entropy. The validation loss is the same, without label smoothing.
+        class_weights: A weight for each class, given to the loss.
+        label_smoothing: Given to the loss.
+        mixup: The alpha of MixUp; 0 turns it off.
+        common: The arguments of `NetworkModule`.
+    """
+
+    kind = Classes
+
+    def __init__(
+        self,
+        network: nn.Module,
+        loss: nn.Module | None = None,
+        *,
+        class_weights: Tensor | None = None,
+        label_smoothing: float = 0.0,
+        mixup: float = 0.0,
+        **common: Any,
+    ) -> None:
+        loss = _with_setting(loss or nn.CrossEntropyLoss(), "weight", class_weights, "model.class_weights=false")
+        smoothed = _with_setting(loss, "label_smoothing", label_smoothing or None, "model.label_smoothing=0")
+        super().__init__(network, smoothed, **common)
+        self.validation_loss, self.mixup = loss, mixup
+
+    def training_loss(self, batch: Batch) -> Tensor:
+        if not self.mixup:
+            return self.loss(self._forward(self.network, batch.images), batch.targets)
+        weight = float(torch.distributions.Beta(self.mixup, self.mixup).sample())
+        images = batch.images.float()
+        logits = self._forward(self.network, torch.lerp(images.roll(1, 0), images, weight))  # already in random order
+        return torch.lerp(self.loss(logits, batch.targets.roll(1)), self.loss(logits, batch.targets), weight)
+
+    def sample_values(self, batch: Batch) -> Tensor:
+        return torch.column_stack([batch.targets, self(batch.images).float()])
+
+    def epoch_scores(self, values: Tensor) -> dict[str, Any]:
+        labels, logits = values[:, 0].long(), values[:, 1:]
+        loss = self.validation_loss(logits.to(self.device), labels.to(self.device))
+        return point_scores(labels.numpy(), probabilities(logits.numpy())) | {"loss": loss}
+
+
+class SegmentationModule(NetworkModule):
+    """Trains a network that returns (batch, 1, height, width) on patches, and validates it on whole images.
+
+    Args:
+        loss: Takes logits and a float mask, both (batch, height, width). By default Dice plus cross-entropy. The
+            validation loss is its mean over the images.
+        common: The arguments of `NetworkModule`.
+    """
+
+    kind = Masks
+
+    def __init__(self, network: nn.Module, loss: nn.Module | None = None, **common: Any) -> None:
+        super().__init__(network, loss or DiceCrossEntropyLoss(), **common)
+
+    def training_loss(self, batch: Batch) -> Tensor:
+        # Patches keep their own size, so they skip the resizing that whole images go through.
+        logits = self._forward(self.network.body, self.network.normalise.standardise(batch.images))
+        return self.loss(logits[:, 0], batch.targets.float())
+
+    def sample_values(self, batch: Batch) -> Tensor:
+        values = []
+        for image, mask in zip(batch.images, batch.targets, strict=True):  # one at a time, as they are large
+            logits = self(image[None])[:, 0].float()
+            counts = histograms(*(each.cpu().numpy() for each in (logits[0].nan_to_num(), mask, image[0] > 0)))
+            values.append(np.r_[float(self.loss(logits, mask[None].float())), counts.ravel()])
+        return torch.tensor(np.array(values), dtype=torch.float32, device=self.device)
+
+    def epoch_scores(self, values: Tensor) -> dict[str, Any]:
+        scores = pixel_scores(values[:, 1:].double().sum(dim=0).view(1, 2, BINS).numpy())
+        return {name: each[0] for name, each in scores.items()} | {"loss": values[:, 0].mean()}
+
+
+def _with_setting(loss: nn.Module, name: str, value: Any, without: str) -> nn.Module:
+    if value is None:
+        return loss
+    if not hasattr(loss, name):
+        raise InputError(f"The loss {type(loss).__name__} has no `{name}`. Set {without}, or choose another loss.")
+    setattr(loss := deepcopy(loss), name, value)
+    return loss

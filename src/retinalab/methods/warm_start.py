@@ -1,0 +1,46 @@
+"""Starting a network from an earlier run's weights, as `model.init` does."""
+
+from pathlib import Path
+
+from retinalab.errors import InputError
+from retinalab.imaging.recipe import Recipe
+from retinalab.inference.ensemble import fold_numbers
+from retinalab.inference.saved import load_model
+from retinalab.models.network import Architecture, FrozenNetwork, Network
+from retinalab.run_files import read_metrics
+from retinalab.targets.base import Target
+
+
+def fold_folder(init: Path) -> Path:
+    """Return the fold that `model.init` means: the one that it names, or else a run's first."""
+    folder = init if (init / "model.json").exists() else init / f"fold_{fold_numbers(init)[0]}"
+    if not (folder.parent / "metrics.json").exists():
+        raise InputError(f"model.init needs a whole finished run, and {folder.parent} has no metrics.json.")
+    return folder
+
+
+def network_from_run(init: Path, architecture: Architecture, recipe: Recipe, target: Target) -> Network:
+    """Build a network with all the weights of an earlier run. Its last layer starts fresh if the classes differ.
+
+    Raises:
+        InputError: If that run trained no network, or one with other layers.
+    """
+    folder = fold_folder(init)
+    earlier, earlier_target = load_model(folder)
+    name, spec = read_metrics(folder.parent)["model"], architecture.spec()
+    if isinstance(earlier.network, FrozenNetwork):
+        raise InputError(f"{init} is a head on fixed features ({name}), so it has no trained network to start from.")
+    network = Network(spec, recipe, target.outputs)
+    weights, fresh = earlier.network.body.state_dict(), network.body.state_dict()
+    if (type(earlier_target), earlier_target.scheme.classes) != (type(target), target.scheme.classes):
+        # The last layer is whatever changes its shape with the number of outputs.
+        wider = Network(spec, recipe, target.outputs + 1).body.state_dict()
+        weights |= {key: tensor for key, tensor in fresh.items() if key in weights and wider[key].shape != tensor.shape}
+    shapes, wanted = ({key: tensor.shape for key, tensor in each.items()} for each in (weights, fresh))
+    if type(earlier.network.spec) is not type(spec) or shapes != wanted:
+        raise InputError(
+            f"model.init names a run of {name}, whose layers differ from this model's. Give the same model, "
+            f"model.network and transforms as in {folder.parent / 'config.yaml'}."
+        )
+    network.body.load_state_dict(weights)
+    return network

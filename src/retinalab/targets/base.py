@@ -1,0 +1,96 @@
+"""What every kind of target provides."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from retinalab.targets.label_scheme import LabelScheme
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Scores = dict[str, np.ndarray]  # for each metric, its value under each weighting of the samples
+Scorer = Callable[[np.ndarray], Scores]  # takes sample weights, (weightings, samples)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a model predicts.
+
+    Code elsewhere either calls these methods, or looks up its own part in a table that is keyed by the subclass.
+
+    Attributes:
+        scheme: The image-level classes. They are also the strata of the folds.
+        kind: The name in saved models and in metrics.json.
+        needs: What a dataset must provide, in words.
+        main_metric: The metric that ranks runs and that a sweeper maximises.
+        epoch_metrics: The metrics that are logged after each validation epoch.
+        least_classes: How many of the classes the data must have.
+        marker: A column that only this kind's predictions table has.
+    """
+
+    scheme: LabelScheme
+
+    kind: ClassVar[str]
+    needs: ClassVar[str]
+    main_metric: ClassVar[str]
+    epoch_metrics: ClassVar[tuple[str, ...]]
+    least_classes: ClassVar[int]
+    marker: ClassVar[str]
+
+    @classmethod
+    def of_table(cls, table: pd.DataFrame, ordered: bool) -> Self:
+        """Return the target that a predictions table of this kind describes."""
+        raise NotImplementedError
+
+    @property
+    def outputs(self) -> int:
+        """The number of a network's output channels."""
+        raise NotImplementedError
+
+    def encode(self, labels: pd.Series) -> np.ndarray:
+        """Return each label's index among the classes, or -1 if it is unknown."""
+        return pd.Index(self.scheme.classes).get_indexer(labels).astype(np.int64)
+
+    def required_classes(self, labels: Collection[str]) -> set[str]:
+        """Return those of the data's labels that every training set must contain."""
+        return set(labels)
+
+    @staticmethod
+    def activation(logits: "Tensor") -> "Tensor":
+        """Turn the logits of an ensemble's members, (members, batch, outputs, ...), into its probabilities."""
+        raise NotImplementedError
+
+    def prediction_table(self, samples: pd.DataFrame, predicted: np.ndarray, /) -> pd.DataFrame:
+        """Add this kind's prediction columns to those of `SampleTable.identify`."""
+        raise NotImplementedError
+
+    def scorer(self, table: pd.DataFrame) -> Scorer:
+        """Return the function that scores a predictions table under any weights of its rows."""
+        raise NotImplementedError
+
+    def summary(self, table: pd.DataFrame, scores: dict[str, Any], intervals: dict[str, Any]) -> dict[str, Any]:
+        """Return this kind's own entries of metrics.json, among them `classes`, `majority_class` and `baseline`."""
+        raise NotImplementedError
+
+    def per_class(self, scores: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """Group the scorer's per-class metrics by the class's name."""
+        return {}
+
+    @classmethod
+    def averaging(cls, metrics: dict[str, Any]) -> str:
+        """Return a sentence that says how the scores in a metrics.json were averaged."""
+        raise NotImplementedError
+
+
+def higher_is_better(metric: str) -> bool:
+    """Return the direction of a metric, which may have a prefix such as `val_`."""
+    return not metric.endswith(("loss", "brier"))
+
+
+def overall(scores: dict[str, Any]) -> dict[str, Any]:
+    """Return the metrics that are not those of a single class."""
+    return {name: value for name, value in scores.items() if "/" not in name}

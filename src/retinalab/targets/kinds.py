@@ -1,0 +1,23 @@
+"""The kinds of target, and the columns that their predictions tables have."""
+
+import re
+
+import pandas as pd
+
+from retinalab.targets.base import Target
+from retinalab.targets.classes import Classes
+from retinalab.targets.masks import Masks
+
+TARGETS: dict[str, type[Target]] = {target.kind: target for target in (Classes, Masks)}
+TEXT_COLUMNS = ("id", "image", "patient", "label", "prediction", "lesion", "background")
+NUMBER_COLUMN = re.compile(r"repeat|fold|tp|fp|fn|tn|p_.*", re.DOTALL)
+
+
+def target_of(table: pd.DataFrame, ordered: bool = True) -> Target:
+    """Return the target of a predictions table. `ordered` says whether its classes are grades."""
+    return next(target for target in TARGETS.values() if target.marker in table).of_table(table, ordered)
+
+
+def is_reserved(heading: str) -> bool:
+    """Return whether a predictions table of any kind uses this heading for a column of its own."""
+    return heading in TEXT_COLUMNS or bool(NUMBER_COLUMN.fullmatch(heading))

@@ -1,0 +1,186 @@
+"""Weights & Biases: a group per experiment, a run per fold and a summary run. Only totals are sent by default."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, cast
+
+import pandas as pd
+from pytorch_lightning.loggers import WandbLogger
+
+from retinalab.files import writing
+from retinalab.reporting.charts import class_curves
+from retinalab.settings import settings
+from retinalab.targets.classes import Classes
+from retinalab.training.tracking import RunLogger, Tracker, final_scores
+
+log = logging.getLogger(__name__)
+# Settings whose values may name a file, a column or a patient.
+_PRIVATE = {
+    "root",
+    "labels",
+    "path",
+    "weights",
+    "cache_dir",
+    "columns",
+    "patient_pattern",
+    "where",
+    "run",
+    "init",
+    "dirpath",
+}
+_REACH_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class _WandbRunLogger(RunLogger):
+    send_report: bool = False
+
+    def log_result(self, metrics: dict[str, Any], table: pd.DataFrame, report: Path | None = None) -> None:
+        import wandb
+
+        run = cast(WandbLogger, self.lightning).experiment
+        run.summary.update(final_scores(metrics))
+        for draw in _CHARTS.get(metrics["target"], ()):
+            run.log(draw(metrics, table))
+        if report and self.send_report:
+            run.log({"report": wandb.Html(report.read_text(encoding="utf-8"), inject=False)})
+
+
+@settings
+class WandbTracker(Tracker):
+    """Logs to Weights & Biases."""
+
+    project: str = "retinalab"
+    entity: str | None = None
+    tags: list[str] = field(default_factory=list)
+    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
+    send_report: bool = False  # report.html, with the images and ids that it shows
+    send_console: bool = False
+
+    @contextmanager
+    def open(self, folder: Path, group: str, name: str, config: dict[str, Any]) -> Iterator[RunLogger]:
+        with writing(folder / "wandb"):
+            run = self._start(folder, group, name, config, _usual_mode() if self.mode == "auto" else self.mode)
+        # The run is always finished, or the next fold would log into it.
+        try:
+            yield _WandbRunLogger(WandbLogger(save_dir=folder, experiment=run), self.send_report)
+        except BaseException:
+            with suppress(Exception):  # the first failure is the one to report
+                run.finish(1)
+            raise
+        with writing(folder / "wandb"):
+            run.finish(0)
+
+    def _start(self, folder: Path, group: str, name: str, config: dict[str, Any], mode: str) -> Any:
+        wandb = _wandb()
+        private = wandb.Settings(
+            console="auto" if self.send_console else "off",
+            host="hidden",
+            x_disable_meta=True,  # the command line, paths and user name
+            x_save_requirements=False,
+            disable_git=True,
+            disable_code=True,
+            save_code=False,
+            silent=True,
+            init_timeout=15,
+            finish_timeout=60,
+        )
+        try:
+            run = wandb.init(
+                project=self.project,
+                entity=self.entity,
+                tags=self.tags,
+                dir=folder,
+                group=group,
+                name=f"{group}/{name}",
+                id=f"{group.rpartition('-')[2]}-{name}",
+                resume="allow" if mode == "online" else None,
+                job_type=name.partition("_")[0],
+                config=shareable(config),
+                mode=mode,
+                settings=private,
+            )
+        except wandb.Error as error:
+            if mode != "online":
+                raise
+            log.warning("W&B did not take the run (%s), so it is kept offline.", type(error).__name__)
+            return self._start(folder, group, name, config, "offline")
+        if mode == "online":
+            log.info("W&B: %s", run.url)
+        for curve in ("train_loss", "val_*", "lr"):
+            run.define_metric(curve, step_metric="epoch")
+        return run
+
+
+def shareable(config: Any) -> Any:
+    """Return a config without the settings that may name a file, a column or a patient."""
+
+    def is_path(value: Any) -> bool:
+        return isinstance(value, str) and bool({"/", "\\"} & set(value))
+
+    if isinstance(config, dict):
+        return {key: shareable(value) for key, value in config.items() if key not in _PRIVATE and not is_path(value)}
+    return [shareable(value) for value in config if not is_path(value)] if isinstance(config, list) else config
+
+
+def _wandb() -> Any:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    os.environ.setdefault("WANDB_SILENT", "true")
+    import wandb
+
+    return wandb
+
+
+@cache
+def _usual_mode() -> str:
+    """Return online if the user is logged in and the server answers at once. Nothing is contacted otherwise."""
+    import requests
+
+    wandb = _wandb()
+    wishes = wandb.setup().settings
+    if wishes.mode != "online":  # by WANDB_MODE or `wandb offline`
+        return wishes.mode
+    try:
+        if wandb.login(prompt=False, verify=False):
+            requests.head(wishes.base_url, timeout=_REACH_SECONDS)
+            return "online"
+        reason = "you are not logged in"
+    except (wandb.Error, requests.RequestException) as error:
+        reason = f"its server cannot be used ({type(error).__name__})"
+    log.info("W&B is offline, as %s. `wandb sync` can upload the run later.", reason)
+    return "offline"
+
+
+def _classifier_charts(metrics: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
+    import wandb
+
+    classes = metrics["classes"]
+    cells = [
+        [a, p, n]
+        for a, row in zip(classes, metrics["confusion"], strict=True)
+        for p, n in zip(classes, row, strict=True)
+    ]
+    points = [[name, x, y] for name, xs, ys, _ in class_curves(table) for x, y in zip(xs, ys, strict=True)]
+    columns: list[Any] = ["Actual", "Predicted", "nPredictions"]
+    return {
+        "confusion_matrix": wandb.plot_table(
+            "wandb/confusion_matrix/v1",
+            wandb.Table(columns, data=cells),
+            {name: name for name in columns},
+            {"title": "Confusion matrix"},
+        ),
+        "roc": wandb.plot_table(
+            "wandb/area-under-curve/v0",
+            wandb.Table(["class", "fpr", "tpr"], data=points),
+            {"x": "fpr", "y": "tpr", "class": "class"},
+            {"title": "ROC", "x-axis-title": "1 - specificity", "y-axis-title": "Sensitivity"},
+        ),
+    }
+
+
+_CHARTS = {Classes.kind: [_classifier_charts]}
