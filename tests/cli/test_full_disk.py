@@ -91,8 +91,7 @@ def test_wandb_names_its_folder_and_hides_no_earlier_failure(tmp_path, monkeypat
     monkeypatch.setattr(wandb, "init", lambda **_: mock.Mock(finish=full))
     monkeypatch.setattr(logging, "raiseExceptions", True)
     tracker = WandbTracker(mode="offline")
-    with pytest.raises(OSError) as failure, tracker.open(tmp_path, "group", "fold_0", {}):
-    with isolated():
+    with isolated(), pytest.raises(OSError) as failure, tracker.open(tmp_path, "group", "fold_0", {}):
         assert not logging.raiseExceptions
     assert failure.value.filename == str(tmp_path / "wandb")
     with pytest.raises(InputError, match="first"), tracker.open(tmp_path, "group", "fold_0", {}):
