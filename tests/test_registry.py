@@ -23,11 +23,14 @@ import layouts
 import retinalab
 from commands import refusal, tiny
 from retinalab import registry
+from retinalab.configuration.building import as_dict, build
+from retinalab.configuration.composing import composed
 from retinalab.datasets.synthetic.cohort import FundusCohort
 from retinalab.models.fitted import FeatureSet
 from retinalab.models.heads.classical import EstimatorHead
 from retinalab.models.network import Architecture
 from retinalab.settings import settings
+from retinalab.training.wandb_tracker import shareable
 
 
 @pytest.fixture(autouse=True)
@@ -241,3 +244,16 @@ def test_an_entry_point_registers_its_class(monkeypatch):
 def test_what_cannot_be_registered(name, value, expected):
     with pytest.raises(retinalab.InputError, match=expected):
         retinalab.register(name)(value)
+
+
+def test_a_datasets_own_arguments_are_settings_and_are_not_sent():
+    @retinalab.register("study")
+    class Study(retinalab.RetinaData):
+        def __init__(self, *, excluded=("Smith",), **common):
+            super().__init__(**common)
+            self.excluded = excluded
+
+    with composed("config", ["data=study", "data.root=x", "data.excluded=[Jones]"]) as job:
+        assert build(job.config, "data").excluded == ["Jones"]
+        sent = shareable(as_dict(job.config))
+    assert "Jones" not in str(sent) and sent["data"]["batch_size"] == 16

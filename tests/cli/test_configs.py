@@ -89,7 +89,7 @@ def test_a_models_own_check_takes_every_dataset_that_it_can_learn(model, sample_
         expected = refusal_for(model, dataset)
         with pytest.raises(InputError, match=expected) if expected else nullcontext():
             samples = sample_table(dataset, method.kind)
-            assert method.supports(samples.target)
+            assert method.supports(samples.target) == (expected is None)
             # A network's check depends on the data only through these, and building it takes a while.
             if (
                 case := (samples.target.outputs, samples.info.geometry, samples.info.task, samples.scheme.ordered)

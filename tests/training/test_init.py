@@ -30,7 +30,7 @@ def test_all_weights_are_taken_but_the_last_layer_for_other_classes(trained, tas
     before, after = (load_file(run / "fold_0/model.safetensors") for run in (first, second))
     trainable = [key for key in before if key.endswith(("weight", "bias"))]
     changed = [k for k in trainable if before[k].shape != after[k].shape or (before[k] - after[k]).abs().max() > 1e-6]
-    assert changed == trainable[:0] + [key for key in trainable if before[key].shape[0] == 2][:fresh]
+    assert changed == [key for key in trainable if before[key].shape[0] == 2][:fresh]
 
 
 def test_the_earlier_runs_patients_are_never_scored_nor_are_those_of_its_own_ancestor(trained, tmp_path):
@@ -51,6 +51,7 @@ def test_a_runs_weights_named_as_a_file_keep_its_patients_out_too(trained):
     weights = f"features.network.weights={first}/fold_0/model.safetensors"
     probe = trained(*QUICK, *MORE, "model=probe", "features.network.name=test_resnet", weights)
     assert scored(probe) == {f"p{n:04}" for n in range(30)} - learned(first)
+    retinalab("resume", probe)  # its folds are still the same
 
 
 def test_it_needs_no_download_and_resumes(trained, tmp_path, monkeypatch):

@@ -252,7 +252,9 @@ class RetinaData(FoldDataModule):
         return self.clean(rows[reasons == ""]), rows[reasons != ""]
 
     def _all_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return pd.concat([self.given_columns(rows), rows.drop(columns=RetinaData.given_columns(self, rows))], axis=1)
+        return pd.concat(
+            [self.given_columns(rows), rows.drop(columns=RetinaData.given_columns(self, rows).columns)], axis=1
+        )
 
     def _samples(
         self, rows: pd.DataFrame, dropped: pd.DataFrame, target: Target, title: str, files: FileTree

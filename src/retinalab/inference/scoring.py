@@ -1,7 +1,7 @@
 """Running a model for its recorded scores, in full 32-bit precision, whatever it was trained in."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,14 @@ from retinalab.errors import InputError
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Turn off TF32, which GPUs use for convolutions by default."""
-    before = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-    try:
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    # Reading `allow_tf32` fails once a user has set `fp32_precision`, while Lightning needs the former to be set.
+    backends = [each for each, state in ((matmul, matmul), (cudnn, cudnn.conv)) if state.fp32_precision == "tf32"]
+    with ExitStack() as stack:
+        for backend in backends:
+            backend.allow_tf32 = False
+            stack.callback(setattr, backend, "allow_tf32", True)
         yield
-    finally:
-        torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = before
 
 
 def outputs(module: nn.Module, batches: Iterable[Tensor], device: torch.device | str = "cpu") -> np.ndarray:

@@ -34,6 +34,7 @@ from retinalab.models.kinds import is_built_in
 from retinalab.models.network import Architecture, FrozenNetwork, Model
 from retinalab.settings import checked
 from retinalab.stratify import assign_parts, random_ranks
+from retinalab.targets.base import Target
 from retinalab.targets.class_metrics import point_scores
 from retinalab.targets.classes import Classes
 
@@ -89,8 +90,12 @@ class FittedHead(Method):
         self.columns = sorted({name for each in self.heads for name in getattr(each, "columns", ())})
         self._built: dict[str, tuple[FrozenNetwork, np.ndarray]] = {}
 
+    def supports(self, target: Target) -> bool:
+        has_order = target.scheme.ordered or target.outputs == 2
+        return super().supports(target) and (has_order or not isinstance(self.heads[0], OrdinalHead))
+
     def check(self, samples: SampleTable, recipe: Recipe) -> None:
-        if isinstance(self.heads[0], OrdinalHead) and not samples.scheme.ordered and len(samples.scheme.classes) > 2:
+        if not self.supports(samples.target):
             raise InputError(
                 f"This model needs grades, and the classes of {samples.info.title} have no order. Use model=probe "
                 "features=layers or, for your own data, list the classes in order with data.classes=[...]."

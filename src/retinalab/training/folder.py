@@ -30,6 +30,7 @@ from retinalab.targets.base import Target
 from retinalab.training.fold_scoring import FoldResult
 
 MANIFEST = "seen.safetensors"
+INHERITED = "inherited.safetensors"  # the same for the run that the starting weights come from
 _PACKAGES = (
     "retinalab",
     "torch",
@@ -202,10 +203,16 @@ class RunFolder:
         write_table(self.path / name, samples.with_given_columns(table))
         return table
 
-    def write_manifest(self, folds: list[Fold], learned: list[TrainingManifest]) -> None:
+    def write_manifest(self, folds: list[Fold], learned: TrainingManifest) -> None:
         """Record all the images that any fold learned from, so that `evaluate` can leave them out."""
         more = [read_manifest(path) for fold in folds if (path := self.of(fold) / MANIFEST).exists()]
-        TrainingManifest.together(learned + more).write(self.path / MANIFEST)
+        TrainingManifest.together([learned, *more, *filter(None, [self.inherited_manifest()])]).write(
+            self.path / MANIFEST
+        )
+
+    def inherited_manifest(self) -> TrainingManifest | None:
+        """Read what the starting weights had learned from, if they come from an earlier run."""
+        return read_manifest(self.path / INHERITED) if (self.path / INHERITED).exists() else None
 
     def histories(self, folds: list[Fold]) -> list[pd.DataFrame]:
         """Read the history of each fold that has one."""

@@ -31,7 +31,7 @@ from retinalab.training.devices import TrainerFactory
 from retinalab.training.distributed import World, spawn
 from retinalab.training.earlier_runs import learned_before, starting_weights, without_known_patients
 from retinalab.training.fold_scoring import calibrate_and_score
-from retinalab.training.folder import Invocation, RunFolder
+from retinalab.training.folder import INHERITED, Invocation, RunFolder
 from retinalab.training.report_pictures import ReportPictures
 from retinalab.training.results import announce, publish
 from retinalab.training.tracking import RunLogger, Tracker
@@ -70,7 +70,6 @@ class _Run:
     plan: Plan
     pending: list[Fold]
     notes: list[Note]
-    learned_before: TrainingManifest | None
 
     def logger(self, name: str) -> AbstractContextManager[RunLogger]:
         config = self.experiment.invocation.config
@@ -115,18 +114,20 @@ def _start(experiment: Experiment, folder: RunFolder, processes: int, stack: Exi
     log.info(
         "%s: %d images of %d patients (%s).", samples.info.title, len(samples), samples.patients.max() + 1, classes
     )
-    notes, weights = [], starting_weights(method) if method.init else []
+    notes, weights = [], []
     if not (folder.finished and all(map(folder.has_result, draft.folds))):
         notes, weights = _check(experiment, samples, recipe, processes), starting_weights(method)
-    known = learned_before(weights)
+    known = folder.inherited_manifest() or learned_before(weights)
     data, plan = plan_and_prepare(samples, experiment.split, draft, recipe, cache_dir, experiment.data.loader)
     if known:
         plan = without_known_patients(plan, data, known, experiment.same_patient_ids, method.validates_out_of_fold)
     folder.begin(experiment.invocation, data.samples, plan, weights, method.columns)
+    if known:
+        known.write(folder.path / INHERITED)
     log.info("Run folder: %s", folder.path)
     if pending := [fold for fold in plan.folds if not folder.has_result(fold)]:
         folder.reopen()
-    return _Run(experiment, folder, data, plan, pending, notes, known)
+    return _Run(experiment, folder, data, plan, pending, notes)
 
 
 def _check(experiment: Experiment, samples: SampleTable, recipe: Recipe, processes: int) -> list[Note]:
@@ -199,7 +200,7 @@ def _finish(run: _Run) -> None:
     for scores, record in zip(metrics["folds"], records, strict=True):
         scores["details"] = record["details"]
     learned = TrainingManifest.of(data.take(np.unique(np.concatenate([fold.learned for fold in folds]))))
-    folder.write_manifest(folds, [learned, *filter(None, [run.learned_before])])
+    folder.write_manifest(folds, learned)
     numbers = {(fold.repeat, fold.index): fold.number for fold in folds}
     load = lru_cache(1)(partial(Ensemble.load, folder.path))
     pictures = (

@@ -12,6 +12,7 @@ from typing import Any, Literal, cast
 import pandas as pd
 from pytorch_lightning.loggers import WandbLogger
 
+from retinalab.data.prepared import LoaderConfig
 from retinalab.files import writing
 from retinalab.reporting.charts import class_curves
 from retinalab.settings import settings
@@ -124,6 +125,10 @@ def shareable(config: Any) -> Any:
         return isinstance(value, str) and bool({"/", "\\"} & set(value))
 
     if isinstance(config, dict):
+        if "batch_size" in config and not config.get("_target_", "").startswith("retinalab.datasets."):
+            config = {
+                key: config.get(key) for key in LoaderConfig.__annotations__
+            }  # a user's dataset can take anything
         return {key: shareable(value) for key, value in config.items() if key not in _PRIVATE and not is_path(value)}
     return [shareable(value) for value in config if not is_path(value)] if isinstance(config, list) else config
 
