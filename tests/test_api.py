@@ -66,8 +66,17 @@ def test_a_dataframe_equals_its_file(tmp_path, monkeypatch, form):
         rows["image"] = [root / name if form == "absolute" else f"d/{name}" for name in rows.image]
     before = rows.copy()
     found = retinalab.train(rows, overrides=settings, out=tmp_path / "frame").predictions
-    pd.testing.assert_frame_equal(found[list(expected)], expected)
+    pd.testing.assert_frame_equal(found, expected)
     pd.testing.assert_frame_equal(rows, before)
+
+
+def test_an_ordered_categorical_gives_the_order_of_the_classes(tmp_path):
+    rows = pd.read_csv(table(tmp_path / "d", label=["mid", "low", "high"]) / "labels.csv")
+    rows["label"] = pd.Categorical(rows.label, ["low", "mid", "high", "absent"], ordered=True)
+    run = retinalab.train(rows, overrides=[*own(), f"data.root={tmp_path}/d"], out=tmp_path / "run")
+    assert (run.metrics["classes"], run.metrics["ordered"]) == (["low", "mid", "high"], True)
+    with pytest.raises(retinalab.InputError, match="column of files"):
+        retinalab.load(run).predict(rows)
 
 
 def test_questions_end_with_overrides_that_answer_them(tmp_path):
@@ -162,7 +171,7 @@ def test_each_fold_gets_its_own_copy_of_a_callback(tmp_path):
             module.log("epochs_seen", float(self.epochs))
 
     settings = tiny("split=cv5", "split.n_folds=2", "trainer.max_epochs=2", *QUICK)
-    run = retinalab.train(overrides=settings, callbacks=[Counting()], out=tmp_path)
+    run = retinalab.train(overrides=settings, callbacks=Counting(), out=tmp_path)
     assert counts == [1, 2, 1, 2]
     assert list(pd.read_csv(run.path / "fold_1/history.csv").epochs_seen) == [1, 2]
 

@@ -13,15 +13,19 @@ import torch
 from safetensors.numpy import load_file, save_file
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.ensemble import ExtraTreesClassifier, StackingClassifier
 from sklearn.linear_model import LinearRegression, RidgeClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import SVC
 from torch import nn
 
 import layouts
 import retinalab
 from commands import refusal, tiny
+from inference.made import saved
 from retinalab import registry
 from retinalab.configuration.building import as_dict, build
 from retinalab.configuration.composing import composed
@@ -39,10 +43,11 @@ def _empty_registry(monkeypatch):
 
 
 class Small(nn.Module):
-    mean, std = (0.4, 0.3, 0.2), (0.2, 0.2, 0.2)
+    input_mean, input_std = (0.4, 0.3, 0.2), (0.2, 0.2, 0.2)
 
     def __init__(self, num_classes, in_chans, widths=(4, 6)):
         super().__init__()
+        assert isinstance(widths, tuple)
         self.first, self.second = nn.Conv2d(in_chans, widths[0], 3, 4), nn.Conv2d(*widths, 3, 4)
         self.again, self.head = self.second, nn.LazyLinear(num_classes)  # tied and lazy
 
@@ -130,6 +135,12 @@ class Forgetful(Small):
         return super().forward(images) + self.offset
 
 
+class TwoHeads(Small):
+    def forward(self, images):
+        logits = super().forward(images)
+        return (logits, logits) if self.training else logits
+
+
 class NoClasses(nn.Linear):
     def __init__(self):
         super().__init__(1, 1)
@@ -143,7 +154,9 @@ class WrongSize(nn.Linear):
 @pytest.mark.parametrize(
     ("value", "expected"),
     [
-        (Forgetful, "other outputs once it is saved"),
+        (Forgetful, "neither a parameter nor a buffer"),
+        (TwoHeads, "in training mode it returns tuple"),
+        (KNeighborsClassifier(30), "cannot be fitted to 24 samples"),
         (NoClasses, "must take num_classes"),
         (WrongSize, r"fails on a batch of shape \(2, 3, 64, 64\)"),
         (LinearRegression, "no predict_proba or decision_function"),
@@ -257,3 +270,56 @@ def test_a_datasets_own_arguments_are_settings_and_are_not_sent():
         assert build(job.config, "data").excluded == ["Jones"]
         sent = shareable(as_dict(job.config))
     assert "Jones" not in str(sent) and sent["data"]["batch_size"] == 16
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        SVC(decision_function_shape="ovo"),
+        GridSearchCV(SVC(), {"C": [1, 2]}, cv=2, scoring="balanced_accuracy"),
+        StackingClassifier([("svm", SVC()), ("lda", LinearDiscriminantAnalysis())], cv=2),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_an_estimators_scores_belong_to_the_right_classes(estimator):
+    labels = np.arange(60) % 3
+    x = (np.random.default_rng(0).normal(size=(60, 3)) + 8 * np.eye(3)[labels]).astype(np.float32)
+    module = EstimatorHead(estimator).fit(FeatureSet(x, labels, np.arange(60), 3), 0).module
+    assert module(torch.from_numpy(x)).argmax(dim=1).tolist() == labels.tolist()
+
+
+def test_a_changed_forward_is_noticed_on_loading_and_on_resuming(tmp_path, monkeypatch):
+    settings, forward = ("split=cv5", "split.n_folds=2"), Small.forward
+    run = train(Small, tmp_path, *settings)
+    monkeypatch.setattr(Small, "forward", lambda self, images: forward(self, -images))
+    with pytest.raises(retinalab.InputError, match="Its code has changed"):
+        retinalab.load(run)
+    (run.path / "fold_1/fold.json").unlink()
+    assert "Its code has changed" in refusal("resume", run.path)
+
+
+class Cosine(nn.Module):
+    def __init__(self, num_classes, in_chans, weights=None):
+        super().__init__()
+        self.first, self.directions = nn.Conv2d(in_chans, 8, 3), nn.Parameter(torch.randn(8, num_classes))
+        if weights:
+            self.first.load_state_dict(torch.load(weights))
+
+    def forward(self, images):
+        return self.first(images).mean(dim=(2, 3)) @ self.directions
+
+
+def test_starting_weights_are_not_needed_again_and_unknown_features_are_not_guessed(tmp_path, monkeypatch):
+    torch.save(nn.Conv2d(3, 8, 3).state_dict(), tmp_path / "start.pt")
+    run, image = train(Cosine, tmp_path, f"model.network.weights={tmp_path}/start.pt"), saved(tmp_path / "eye.png")
+    (tmp_path / "start.pt").unlink()
+    with pytest.raises(retinalab.InputError, match=r"embed\(images\)"):
+        retinalab.embed(run, image)
+    monkeypatch.setattr(Cosine, "embed", lambda self, images: self.first(images).mean(dim=(2, 3)), raising=False)
+    assert retinalab.embed(run, image).filter(like="feature_").shape == (1, 8)
+
+
+def test_a_network_gets_the_same_input_in_a_plain_trainer():
+    network, images = Small(2, 3), torch.rand(2, 3, 64, 64)
+    expected = network((images - torch.tensor(Small.input_mean).view(3, 1, 1)) / 0.2)
+    torch.testing.assert_close(retinalab.ClassificationModule(network)(255 * images), expected)

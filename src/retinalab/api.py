@@ -53,7 +53,7 @@ def train(
     overrides: Overrides = (),
     out: PathLike | None = None,
     config_dir: PathLike | None = None,
-    callbacks: Sequence["Callback"] = (),
+    callbacks: "Sequence[Callback] | Callback" = (),
     **settings: Any,
 ) -> Run:
     """Train a model in each fold, score it on the patients that were held out, and write a run folder.
@@ -216,24 +216,23 @@ def _data_choice(data: Any, arguments: list[str]) -> tuple[list[str], Callable[[
     if isinstance(data, pd.DataFrame):
         choice = ["data=csv", "data._target_=retinalab.datasets.own_table.ListedTable"]
         if "data.root" not in map(key_of, arguments):
-            data, root = _with_absolute_files(data)
+            data, root = _below_common_root(data)
             choice.append(f"data.root={root}")
         return choice, lambda job: build(job.config, "data", data)
     return ["data=_object"], partial(_with_loader_settings, data)
 
 
-def _with_absolute_files(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """Return a table with its columns of files made absolute, and the folder that holds all those files."""
-    table, folders = table.copy(), set[str]()
-    for place, (_, column) in enumerate(table.items()):
-        is_path = column.map(lambda cell: isinstance(cell, str | os.PathLike) and os.path.isfile(cell)).to_numpy(bool)  # noqa: PTH113
-        if is_path.any():
-            paths = [os.path.abspath(cell) if found else cell for cell, found in zip(column, is_path, strict=True)]  # noqa: PTH100
-            table.isetitem(place, paths)
-            folders |= {str(Path(path).parent) for path, found in zip(paths, is_path, strict=True) if found}
-    if not folders:
+def _below_common_root(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """Return a table whose cells that name files are relative to the folder that holds them all, and that folder."""
+    cells = {cell for _, column in table.items() for cell in column if isinstance(cell, str | os.PathLike)}
+    files = {cell: os.path.abspath(cell) for cell in cells if os.path.isfile(cell)}  # noqa: PTH100, PTH113
+    if not files:
         raise InputError(f"No cell of the DataFrame names a file from {Path.cwd()}. Give their folder as data.root.")
-    return table, os.path.commonpath(folders)
+    table, root = table.copy(), os.path.commonpath([Path(path).parent for path in files.values()])
+    for place, (_, column) in enumerate(table.items()):
+        if any(isinstance(cell, str | os.PathLike) and cell in files for cell in column):
+            table.isetitem(place, [os.path.relpath(files[cell], root) if cell in files else cell for cell in column])
+    return table, root
 
 
 def _with_loader_settings(data: Any, job: "Job") -> Any:

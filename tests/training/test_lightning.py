@@ -94,6 +94,14 @@ def test_early_stopping_starts_afresh_in_each_fold(trained, callback):
     assert [len(pd.read_csv(run / f"fold_{n}/history.csv")) for n in (0, 1)] == [3, 3]
 
 
+def test_the_averaged_weights_that_were_validated_are_the_ones_saved(trained):
+    common = (*QUICK, "trainer.max_epochs=3", "data.batch_size=4", "model.monitor=loss", "model.lr=0.01")
+    run = trained(*common, "+callbacks.average._target_=pytorch_lightning.callbacks.WeightAveraging")
+    validation = pd.read_csv(run / "val_predictions.csv")
+    assert log_loss(validation.label, validation.p_referable) == pytest.approx(history(run).val_loss.min(), rel=1e-5)
+    assert history(run).val_loss.min() != pytest.approx(history(trained(*common)).val_loss.min(), rel=1e-4)
+
+
 def scalars(folder):
     """The values of each tag in a folder's event files, read by the format's own framing."""
     found = {}
@@ -144,6 +152,7 @@ def test_focal_loss_follows_its_formula(gamma):
     assert torch.autograd.grad(loss(sure, labels[:1]), sure)[0].isfinite().all()
 
 
+SWA = "+callbacks.swa={_target_:pytorch_lightning.callbacks.StochasticWeightAveraging,swa_lrs:0.01}"
 FOCAL = "model.loss._target_=retinalab.methods.losses.FocalLoss"
 
 
@@ -170,6 +179,7 @@ def test_a_target_takes_effect(trained, settings, changes):
         ("callbacks=early_stopping callbacks.early_stopping.monitor=val_acc", "val_acc, which is not logged"),
         ("callbacks=early_stopping callbacks.early_stopping.monitor=val_auroc", "mode=max"),
         ("callbacks=early_stopping callbacks.early_stopping.mode=up", "EarlyStopping cannot be built"),
+        (f"{SWA} model.monitor=loss", "model.monitor=null"),
         ("+callbacks.stop.patience=3", "_target_"),
         ("model.loss._target_=torch.nn.Focal", "torch.nn.Focal cannot be built"),
         (f"{FOCAL} model.loss.gamma=1", "takes a plus"),
@@ -202,3 +212,6 @@ def test_optuna_maximises_the_validation_score_and_the_sweep_ends_with_its_ranki
     ranking = capsys.readouterr().out.rpartition("AUROC on Generated")[2]
     assert scores[int(re.search(r"^ +(\d) +KNN", ranking, re.M)[1])] == max(scores)
     assert np.all([f"{score:.3f}" in ranking for score in scores])
+    (tmp_path / "2/metrics.json").unlink()
+    retinalab("resume", tmp_path / "1")
+    assert metrics_of(tmp_path / "2")["validation"]["auroc"] == scores[2]

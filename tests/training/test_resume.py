@@ -44,12 +44,13 @@ def interrupted(monkeypatch, *arguments, at_step):
 
 @pytest.mark.parametrize("workers", [0, 1])
 def test_after_ctrl_c_a_run_goes_on_from_its_last_epoch(trained, tmp_path, monkeypatch, workers):
-    interrupted(monkeypatch, "train", *tiny(*RUN, f"data.workers={workers}"), f"hydra.run.dir={tmp_path}", at_step=25)
+    settings = tiny(*RUN, f"data.workers={workers}", *["callbacks=[model_checkpoint,early_stopping]"] * workers)
+    interrupted(monkeypatch, "train", *settings, f"hydra.run.dir={tmp_path}", at_step=25)
     assert (tmp_path / "fold_1/last.ckpt").exists()
     # An epoch has four steps: fold 0 is done, and fold 1 has two epochs left.
     assert interrupted(monkeypatch, "resume", tmp_path, at_step=None) == 8 + 16
     assert (tmp_path / "predictions.csv").read_bytes() == (trained(*RUN) / "predictions.csv").read_bytes()
-    assert not list(tmp_path.rglob("*.ckpt"))
+    assert not list(tmp_path.rglob("last.ckpt"))
 
 
 def test_killed_at_ten_random_moments_it_ends_as_if_left_alone(trained, tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 from retinalab.cli import train
 from retinalab.configuration.overrides import key_of
 from retinalab.errors import InputError
+from retinalab.registry import PLUGINS_VARIABLE
 
 
 def main(arguments: list[str]) -> None:
@@ -30,7 +31,9 @@ def main(arguments: list[str]) -> None:
             "retinalab.train again with the same arguments and resume=True."
         )
     sweep = records[0].parent.parent
-    if {"-m", "--multirun"} & set(command["arguments"]) and (sweep / "multirun.yaml").exists():
+    if {"-m", "--multirun"} & set(command["arguments"]):
+        if not ((sweep / "multirun.yaml").exists() or records[0].parent.name.isdigit()):  # Optuna writes no such file
+            raise InputError(f"{records[0].parent} was a job of a sweep. Move it back there, and resume the sweep.")
         place = f"hydra.sweep.dir={sweep}"
     elif records[0].parent == folder:
         place = f"hydra.run.dir={folder}"
@@ -38,6 +41,9 @@ def main(arguments: list[str]) -> None:
         raise InputError(f"{folder} holds several runs and is no sweep. Name one, such as {records[0].parent}.")
     new = [*map(_from_here, options.overrides), place, "resume=true"]
     kept = [argument for argument in command["arguments"] if key_of(argument) not in map(key_of, new)]
+    if listed := os.environ.get(PLUGINS_VARIABLE):
+        names = (str(Path(name).absolute()) if Path(name).is_file() else name for name in listed.split(","))
+        os.environ[PLUGINS_VARIABLE] = ",".join(names)
     if Path(command["directory"]).is_dir():
         os.chdir(command["directory"])  # relative paths mean what they did
     train.main(kept + new)
@@ -45,5 +51,5 @@ def main(arguments: list[str]) -> None:
 
 def _from_here(override: str) -> str:
     key, _, value = override.partition("=")
-    is_place = key in ("data.root", "cache_dir") or (key == "data.labels" and Path(value).is_file())
+    is_place = key in ("data.root", "cache_dir", "model.init") or (key == "data.labels" and Path(value).is_file())
     return f"{key}={Path(value).expanduser().absolute()}" if is_place else override

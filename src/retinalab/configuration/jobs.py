@@ -1,6 +1,6 @@
 """The work behind `train` and `evaluate`, which the command line and the Python API share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ def configured_data(job: Job) -> Any:
     return build(job.config, "data")
 
 
-def train(job: Job, make_data: MakeData = configured_data, callbacks: Sequence[Any] = ()) -> Path:
+def train(job: Job, make_data: MakeData = configured_data, callbacks: Any = ()) -> Path:
     """Build a job's objects, train, and return the run folder. `callbacks` are added to those of the config."""
     config = job.config
     refuse_unknown_settings(config, "train", (*_GROUPS, *OPTIONAL_GROUPS))

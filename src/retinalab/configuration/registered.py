@@ -5,6 +5,7 @@ from typing import Any
 
 from hydra.core.config_store import ConfigStore
 
+from retinalab.errors import InputError
 from retinalab.registry import GIVEN_ARGUMENTS, Plugin, lookup, plugins
 
 _MODEL_DEFAULTS: dict[str, list[Any]] = {
@@ -37,6 +38,14 @@ def create(name: str, /, **arguments: Any) -> Any:
         from retinalab.models.networks.registered import RegisteredNetwork
 
         return RegisteredNetwork(name, arguments)
+    if plugin.role == "dataset":
+        try:
+            inspect.signature(plugin.value).bind(**arguments)
+        except TypeError as error:
+            raise InputError(
+                f"{plugin.value.__name__} cannot be built: {error}. Its constructor must pass on the settings that it "
+                "does not know, as in def __init__(self, site=1, **settings): super().__init__(**settings)."
+            ) from error
     if isinstance(plugin.value, type):
         return plugin.value(**arguments)
     from sklearn.base import clone

@@ -107,11 +107,11 @@ class RetinaData(FoldDataModule):
             A row per image with `image`, a path below the root, and `label`. It may have `patient`, `eye`, `split`,
             `disc_x`, `disc_y` and any columns of its own. A dataset that declares its tasks also gives a unique `id`.
         """
-        raise NotImplementedError
+        raise InputError(f"This model needs image labels, and {self.title} has no `read` method that lists them.")
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
         """List the samples as `read` does, with `mask` in place of `label`. A healthy image needs no mask."""
-        raise NotImplementedError
+        return self.read(files)
 
     def sample_table(
         self, cache_dir: Path, kind: type[Target] | None = None, task: str | None = None, order_matters: bool = True

@@ -13,7 +13,7 @@ from retinalab.data import label_parsing
 from retinalab.data.columns import NONE, ColumnFinder
 from retinalab.data.file_lookup import FileLookup
 from retinalab.data.folders import FileTree, refuse_garbled, relative_ids, without_suffix
-from retinalab.data.labels import class_names
+from retinalab.data.labels import class_names, relabelled
 from retinalab.data.mask_values import MaskInventory, MaskValue, OwnMasks
 from retinalab.data.masks import LESIONS
 from retinalab.data.sample_table import MASK_COLUMNS, first_file
@@ -24,6 +24,7 @@ from retinalab.errors import InputError, listing
 from retinalab.questions import Answer, Question
 from retinalab.settings import checked
 from retinalab.targets.base import Target
+from retinalab.targets.label_scheme import LabelScheme
 from retinalab.targets.masks import Masks
 
 log = logging.getLogger(__name__)
@@ -140,7 +141,7 @@ class OwnTable(OwnData):
         paths = first_file(rows).replace("", None).fillna(first_file(self.written).str.replace("\\", "/"))
         return self.with_patients(rows, paths)
 
-    def _open(self, files: FileTree, expected: Columns) -> pd.DataFrame:
+    def _open(self, files: FileTree, expected: Columns, answer: str) -> pd.DataFrame:
         self.title, self.source = f"Own data ({self.root.name})", self._table_path(files)
         return read_sheet(self.source, expected, self.encoding)
 
@@ -160,7 +161,7 @@ class OwnTable(OwnData):
         """Return the table's columns under our names. Those that it lacks are empty."""
         usual = {name: headings.split(", ") for name, headings in self.headings.items()}
         expected = usual | {name: [heading] for name, heading in self.columns.items()}
-        self.sheet = self._open(files, expected)
+        self.sheet = self._open(files, expected, answer)
         if self.sheet.empty:
             raise InputError(f"{self.source} has a header but no rows.")
         named = self.columns | ({"patient": NONE} if self.patient_pattern else {})
@@ -173,7 +174,8 @@ class OwnTable(OwnData):
         if answer not in self._named_files:
             finder.label(" To use its masks, choose a segmenter or, in an audit, add data.task=lesion.")
         finder.patient()
-        used = ", ".join(f"'{column.name}' as {name}" for name, column in finder.found.items())
+        self.used_headings = {name: str(column.name) for name, column in finder.found.items()}
+        used = ", ".join(f"'{heading}' as {name}" for name, heading in self.used_headings.items())
         if not self.questions:
             log.info("Columns of %s: %s.", Path(self.source).name, used)
         table = pd.DataFrame({name: finder.found.get(name, "") for name in usual}, self.sheet.index)
@@ -220,7 +222,7 @@ class ListedTable(OwnTable):
     """A table that is already in memory: a DataFrame, or the rows that a dataset class lists.
 
     Args:
-        listed: The DataFrame, or the dataset whose `read` returns it. Rows are counted from 0 in messages.
+        listed: The DataFrame, or the dataset whose `read` returns it. An ordered categorical gives the classes' order.
     """
 
     def __init__(self, listed: pd.DataFrame | RetinaData, **common: Any) -> None:
@@ -231,13 +233,23 @@ class ListedTable(OwnTable):
         if isinstance(listed, RetinaData):
             self.title, self.download = listed.title, listed.download
 
-    def _open(self, files: FileTree, expected: Columns) -> pd.DataFrame:
+    def label_scheme(self, rows: pd.DataFrame) -> tuple[pd.Series, LabelScheme]:
+        if not self.classes and (order := self._orders.get(self.used_headings.get("label", ""))):
+            names = class_names(pd.Series(order, name="label"))
+            names = relabelled(names, self.relabel, list(names)) if self.relabel else names
+            self.classes = [name for name in names.dropna().unique() if name in set(rows.label)]
+        return super().label_scheme(rows)
+
+    def _open(self, files: FileTree, expected: Columns, answer: str) -> pd.DataFrame:
         if isinstance(table := self.listed, RetinaData):
-            self.source, table = f"{type(table).__name__}.read()", table.read(files)
+            read = {"label": table.read, "mask": table.read_masks}[answer]
+            self.source, table = f"{type(table).__name__}.read()", read(files)
         else:
             self.title, self.source = f"Own data ({self.root.name})", "DataFrame"
         if not isinstance(table, pd.DataFrame):
             raise InputError(f"{self.source} is a {type(table).__name__}. Return a pandas DataFrame.")
+        ordered = {heading: column for heading, column in table.items() if getattr(column.dtype, "ordered", False)}
+        self._orders = {str(name).strip(): list(map(str, column.cat.categories)) for name, column in ordered.items()}
         return sheet_of(table)
 
     def _narrower_root(self, paths: pd.Series) -> str:

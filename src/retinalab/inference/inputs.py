@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from retinalab.data.folders import FileTree
 from retinalab.data.tables import python_strings
 from retinalab.errors import InputError, listing
@@ -43,6 +45,9 @@ def gather(
         root: The folder of a table's images, by default the table's own.
         skip: The folder for this command's pictures, which is not searched if it lies below an input.
     """
+    inputs = list(inputs)
+    if any(isinstance(given, pd.DataFrame) for given in inputs):
+        raise InputError('Give a DataFrame\'s column of files, as in table["image"], or save the table as CSV.')
     flat = [named for given in inputs for named in ([given] if isinstance(given, Named) else given)]
     return [item for named in flat for item in _items(named, geometry, root, skip)]
 

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
@@ -16,7 +17,8 @@ from retinalab.errors import InputError
 from retinalab.files import atomic, read_json, write_json
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe
-from retinalab.models.kinds import class_of, kind_of
+from retinalab.inference.scoring import outputs
+from retinalab.models.kinds import class_of, is_built_in, kind_of
 from retinalab.models.network import FrozenNetwork, Model, Network, leaves
 from retinalab.run_files import reading
 from retinalab.targets.base import Target
@@ -45,6 +47,7 @@ def save_model(folder: Path, model: Model, target: Target) -> None:
             "arguments": asdict(network.spec),  # type: ignore[call-overload]
             "outputs": network.outputs,
             "frozen": frozen,
+            "probe": None if is_built_in(network.spec) else _probe(network),
         },
         "steps": [kind_of(step) for step in model.steps],
         "training_images": {role: asdict(profile) for role, profile in model.profiles.items()},
@@ -133,7 +136,18 @@ def _network(description: dict[str, Any], folder: Path, tensors: dict[str, Tenso
             FrozenNetwork(architecture, recipe) if spec["frozen"] else Network(architecture, recipe, spec["outputs"])
         )
     network.load_state_dict(load_file(folder.parent / _SHARED) if spec["frozen"] else _under("network.", tensors))
+    if spec.get("probe") and not np.allclose(_probe(network), np.array(spec["probe"], float), 1e-2, 1e-3):
+        raise InputError(
+            "The network does not repeat the output that it gave when it was saved. Its code has changed since, or it "
+            "depends on something that is neither a parameter nor a buffer."
+        )
     return network
+
+
+def _probe(network: Network) -> list[float]:
+    """Return some of a user's network's output for a fixed input, by which a change to its code is noticed."""
+    output = outputs(network, [network.example()]).ravel()
+    return output[:: max(len(output) // 16, 1)].tolist()
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -15,7 +15,8 @@ from retinalab.errors import InputError
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Turn off TF32, which GPUs use for convolutions by default."""
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    matmul: Any = torch.backends.cuda.matmul
+    cudnn: Any = torch.backends.cudnn
     # Reading `allow_tf32` fails once a user has set `fp32_precision`, while Lightning needs the former to be set.
     backends = [each for each, state in ((matmul, matmul), (cudnn, cudnn.conv)) if state.fp32_precision == "tf32"]
     with ExitStack() as stack:

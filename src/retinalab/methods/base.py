@@ -88,6 +88,7 @@ class Method:
         calibrate: Whether the runner calibrates its output on the validation predictions.
         columns: The dataset's own columns that it learns from.
         validates_out_of_fold: Whether its validation predictions cover the training samples too.
+        monitor: The validation metric whose best epoch it keeps, if any.
         init: An earlier run, or one of its folds, whose weights it starts from.
     """
 
@@ -97,6 +98,7 @@ class Method:
     calibrate = True
     validates_out_of_fold = False
     columns: Sequence[str] = ()
+    monitor: str | None = None
     init: Path | None = None
 
     def supports(self, target: Target) -> bool:

@@ -88,17 +88,20 @@ class BestEpoch(Callback):
         epoch: The best epoch so far, from 1; 0 before the first validation.
     """
 
-    def __init__(self, history: History, metric: str, patience: int | None) -> None:
-        self.history, self.metric, self.patience = history, metric, patience
+    def __init__(self, history: History, metric: str | None, patience: int | None) -> None:
+        self.history, self.metric, self.patience = history, f"val_{metric}" if metric else "", patience
         self.epoch, self._weights = 0, dict[str, Tensor]()
+
+    def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.metric:  # now, as a callback that averages weights swaps them in only for the validation
+            self._validated = {name: tensor.to("cpu", copy=True) for name, tensor in pl_module.state_dict().items()}
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         rows = self.history.rows
         if self.metric not in rows[-1]:
             return
         if not self.epoch or self._merit(rows[-1]) > self._merit(rows[self.epoch - 1]):
-            self.epoch = len(rows)
-            self._weights = {name: tensor.to("cpu", copy=True) for name, tensor in pl_module.state_dict().items()}
+            self.epoch, self._weights = len(rows), self._validated
         if self.patience and len(rows) - self.epoch >= self.patience:
             trainer.should_stop = True
 

@@ -101,7 +101,7 @@ class FineTune(Method):
         torch.manual_seed(fold.seed)
         data, training_set, history = fold.data, self.training_set(fold), History(fold.index)
         network = self._network(data.images.recipe, data.samples.target)
-        best = BestEpoch(history, f"val_{self.monitor}", self.patience)
+        best = BestEpoch(history, self.monitor, self.patience)
         trainer = fold.new_trainer(
             callbacks=[SeedEachEpoch(fold.seed), history, best, ResumeCheckpoint(fold.checkpoint)]
         )
@@ -143,16 +143,20 @@ class FineTune(Method):
 
     def _check_output(self, network: Network) -> None:
         images, wanted = network.example(), (2, *self.output_shape(network))
-        try:
-            with torch.no_grad():
-                output = network.eval()(images)
-        except RuntimeError as error:
-            raise InputError(
-                f"{self.name} fails on a batch of shape {tuple(network.normalise(images).shape)}: {error}. "
-                "Check transforms.size and transforms.colour."
-            ) from error
-        if (found := tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__) != wanted:
-            raise InputError(f"For 2 images, {self.name} must return logits of shape {wanted}, but returns {found}.")
+        for mode in ("evaluation", "training"):
+            try:
+                with torch.no_grad():
+                    output = network.train(mode == "training")(images)
+            except RuntimeError as error:
+                raise InputError(
+                    f"{self.name} fails on a batch of shape {tuple(network.normalise(images).shape)}: {error}. "
+                    "Check transforms.size and transforms.colour."
+                ) from error
+            if (found := tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__) != wanted:
+                raise InputError(
+                    f"For 2 images, {self.name} must return logits of shape {wanted}, but in {mode} mode it returns "
+                    f"{found}."
+                )
 
 
 class FineTuneClassifier(FineTune):

@@ -17,7 +17,7 @@ from retinalab.inference.scoring import probabilities
 from retinalab.methods.compiling import forward_pass
 from retinalab.methods.losses import DiceCrossEntropyLoss
 from retinalab.methods.optimizer import OptimizerConfig
-from retinalab.models.network import Architecture, Normalise, Normalised
+from retinalab.models.network import Normalise, Normalised, declared_normalisation
 from retinalab.targets.base import Target
 from retinalab.targets.class_metrics import point_scores
 from retinalab.targets.classes import Classes
@@ -53,7 +53,7 @@ class NetworkModule(LightningModule):
     After each epoch it logs `train_loss`, `val_loss`, and `val_` with each of its target's `epoch_metrics`.
 
     Args:
-        network: Any module from images to logits. It gets them in 0..1, unless it has a normalisation of ours.
+        network: Any module from images to logits. It gets them in 0..1, or by its `input_mean` and `input_std`.
         loss: A module that takes logits and targets.
         optimizer: The optimiser and its schedule.
         compile: Whether to train through `torch.compile`.
@@ -66,7 +66,7 @@ class NetworkModule(LightningModule):
     ) -> None:
         super().__init__()
         if not isinstance(network, Normalised):
-            network = Normalised(Normalise(Architecture(), None, signed=False), network)
+            network = Normalised(Normalise(*declared_normalisation(network)), network)
         self.network, self.loss, self.optimizer_config = network, loss, optimizer or OptimizerConfig()
         self.optimizer_config.adapt(network.body)
         self._compiled = compile
@@ -110,6 +110,13 @@ class NetworkModule(LightningModule):
 
     def on_test_epoch_end(self) -> None:
         self._log_scores("test")
+
+    def load_state_dict(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().load_state_dict(*arguments, **options)
+        except RuntimeError as error:
+            reason = " ".join(str(error).split())[:300]
+            raise InputError(f"The network's layers have changed since its checkpoint was written: {reason}") from error
 
     def configure_optimizers(self) -> Any:
         # Under fp16 a fused optimiser unscales the gradients itself, too late for them to be clipped.

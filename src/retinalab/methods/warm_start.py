@@ -37,10 +37,15 @@ def network_from_run(init: Path, architecture: Architecture, recipe: Recipe, tar
         wider = Network(spec, recipe, target.outputs + 1).body.state_dict()
         weights |= {key: tensor for key, tensor in fresh.items() if key in weights and wider[key].shape != tensor.shape}
     shapes, wanted = ({key: tensor.shape for key, tensor in each.items()} for each in (weights, fresh))
-    if type(earlier.network.spec) is not type(spec) or shapes != wanted:
+    if _family(earlier.network.spec) != _family(spec) or shapes != wanted:
         raise InputError(
             f"model.init names a run of {name}, whose layers differ from this model's. Give the same model, "
             f"model.network and transforms as in {folder.parent / 'config.yaml'}."
         )
     network.body.load_state_dict(weights)
     return network
+
+
+def _family(spec: Architecture) -> tuple[type, str]:
+    """Return an architecture's type and name, without the tag by which timm names its weights."""
+    return type(spec), getattr(spec, "name", "").partition(".")[0]

@@ -1,5 +1,7 @@
 """A model from prepared image to logits: normalisation, a network, then whatever steps were fitted on top."""
 
+import math
+from contextlib import ExitStack
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -52,20 +54,21 @@ class Architecture:
         return size
 
     def embed(self, body: nn.Module, images: Tensor) -> Tensor:
-        """Return a trained module's features, (batch, features): the input of the last linear layer that it runs."""
-        inputs: list[Tensor] = []
-        layers = [layer for layer in body.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
-        hooks = [
-            layer.register_forward_pre_hook(lambda _, given: inputs.__setitem__(slice(1), given)) for layer in layers
-        ]
-        try:
-            body(images)
-        finally:
-            for hook in hooks:
-                hook.remove()
-        if not inputs:
-            raise InputError("This model has no layer that features could be taken from.")
-        return inputs[0].mean(dim=(2, 3)) if inputs[0].ndim == 4 else inputs[0].flatten(1)
+        """Return a trained module's features, (batch, features): the input of the layer that makes its logits."""
+        last: list[Tensor] = []
+        with ExitStack() as hooks:
+            for layer in body.modules():
+                if isinstance(layer, nn.Linear | nn.Conv2d):
+                    hooks.enter_context(
+                        layer.register_forward_hook(lambda _, given, made: last.__setitem__(slice(2), [given[0], made]))
+                    )
+            logits = body(images)
+        if not last or last[1].shape[1] != logits.shape[1]:
+            raise InputError(
+                "This network's logits do not come from a linear layer, so its features are not known. "
+                "Give its class a method embed(images) that returns them."
+            )
+        return last[0].mean(dim=(2, 3)) if last[0].ndim == 4 else last[0].flatten(1)
 
 
 class Normalise(nn.Module):
@@ -74,10 +77,16 @@ class Normalise(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, architecture: Architecture, size: int | None, signed: bool) -> None:
+    def __init__(
+        self,
+        mean: tuple[float, ...],
+        std: tuple[float, ...],
+        size: int | None = None,
+        signed: bool = False,
+        memory_format: torch.memory_format = torch.contiguous_format,
+    ) -> None:
         super().__init__()
-        self.size, self.memory_format = size, architecture.memory_format
-        mean, std = architecture.normalisation()
+        self.size, self.memory_format = size, memory_format
         centre, gain = (0.0, _BAND_GAIN) if signed else (255.0, 1.0)
         self.register_buffer("mean", centre * torch.tensor(mean).view(-1, 1, 1))
         self.register_buffer("scale", gain / 255 / torch.tensor(std).view(-1, 1, 1))
@@ -109,7 +118,7 @@ class Network(Normalised):
     def __init__(self, architecture: Architecture, recipe: Recipe, outputs: int) -> None:
         spec = architecture.spec()
         size = spec.input_size(recipe.input_size)
-        normalise = Normalise(spec, size, signed=recipe.imf.band is not None)
+        normalise = Normalise(*spec.normalisation(), size, recipe.imf.band is not None, spec.memory_format)
         super().__init__(normalise, architecture.build(outputs, recipe.channels, size))
         self.spec, self.recipe, self.outputs = spec, recipe, outputs
         self.to(memory_format=spec.memory_format)
@@ -119,9 +128,9 @@ class Network(Normalised):
         return self.spec.embed(self.body, self.normalise(images))
 
     def example(self, count: int = 2) -> Tensor:
-        """Return a batch of noise in the form of prepared images, the same each time."""
+        """Return a batch in the form of prepared images. It looks like noise, and is the same in every version."""
         shape = (count, self.recipe.channels, *[self.recipe.transforms.size] * 2)
-        return torch.rand(shape, generator=torch.Generator().manual_seed(0)) * 255
+        return (torch.arange(math.prod(shape)).square() % 251).view(shape).float()
 
 
 class FrozenNetwork(Network):
@@ -151,6 +160,12 @@ class Model(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.steps(self.network(images))
+
+
+def declared_normalisation(module: object) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Return the `input_mean` and `input_std` of a user's module or its class; by default 0 and 1."""
+    mean, std = (torch.as_tensor(getattr(module, name, usual)) for name, usual in (("input_mean", 0), ("input_std", 1)))
+    return tuple(mean.float().flatten().tolist()), tuple(std.float().flatten().tolist())
 
 
 def leaves(step: nn.Module) -> list[nn.Module]:

@@ -12,7 +12,14 @@ from typing import Any
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.callbacks import Checkpoint, EarlyStopping, ModelCheckpoint, ModelSummary, ProgressBar
+from pytorch_lightning.callbacks import (
+    Checkpoint,
+    EarlyStopping,
+    ModelCheckpoint,
+    ModelSummary,
+    ProgressBar,
+    StochasticWeightAveraging,
+)
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins import TorchSyncBatchNorm
 from pytorch_lightning.plugins.environments import LightningEnvironment
@@ -22,7 +29,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
 from retinalab.errors import InputError, did_you_mean, listing
-from retinalab.methods.base import Unused
+from retinalab.methods.base import Method, Unused
 from retinalab.run_files import reading
 from retinalab.settings import checked
 from retinalab.targets.base import higher_is_better
@@ -122,10 +129,16 @@ class TrainerFactory:
         if processes == 1:
             yield Unused(r"trainer\.sync_batchnorm", "there is only one process")
 
-    def check_callbacks(self, logged: list[str]) -> None:
-        """Refuse a callback that monitors a metric that is not logged, or monitors one in the wrong direction."""
+    def check_callbacks(self, method: Method) -> None:
+        """Refuse a callback that monitors an unknown metric or in the wrong direction, or would be overruled."""
+        logged = method.logged_metrics()
         may_log_more = any(not type(each).__module__.startswith("pytorch_lightning.") for each in self.callbacks)
         for callback in self.callbacks if logged else ():
+            if isinstance(callback, StochasticWeightAveraging) and method.monitor:
+                raise InputError(
+                    "StochasticWeightAveraging averages when training ends, and the best epoch would replace that. "
+                    "Add model.monitor=null model.patience=null."
+                )
             if not isinstance(callback, EarlyStopping | ModelCheckpoint) or not (metric := callback.monitor):
                 continue
             name, mode = type(callback).__name__, "max" if higher_is_better(metric) else "min"
@@ -141,7 +154,7 @@ class TrainerFactory:
         theirs = deepcopy(self.callbacks)
         for callback in theirs:
             if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:
-                callback.dirpath = folder / "checkpoints"
+                callback.dirpath = str(folder / "checkpoints")  # a Path would make the checkpoint unreadable
         return self.new(world, callbacks=[*theirs, *callbacks], logger=logger, default_root_dir=folder, **overrides)
 
     def new(self, world: World, callbacks: Sequence[Callback] = (), **overrides: Any) -> Trainer:
@@ -181,6 +194,7 @@ class TrainerFactory:
 
 
 def _listed_callbacks(callbacks: Any) -> list[Callback]:
+    callbacks = [callbacks] if isinstance(callbacks, Callback) else callbacks
     listed = [each for each in (callbacks.values() if isinstance(callbacks, dict) else callbacks or ()) if each]
     if wrong := [each for each in listed if not isinstance(each, Callback)]:
         raise InputError(

@@ -23,7 +23,9 @@ from retinalab.files import plain
 from retinalab.imaging.bands import ImfFilter
 from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.inference.ensemble import Ensemble
+from retinalab.inference.saved import load_model
 from retinalab.methods.base import Method, TrainingFold, Unused
+from retinalab.models.kinds import is_built_in
 from retinalab.notes import Note
 from retinalab.settings import settings
 from retinalab.training.description import describe
@@ -117,6 +119,8 @@ def _start(experiment: Experiment, folder: RunFolder, processes: int, stack: Exi
     notes, weights = [], []
     if not (folder.finished and all(map(folder.has_result, draft.folds))):
         notes, weights = _check(experiment, samples, recipe, processes), starting_weights(method)
+        if (done := list(filter(folder.has_result, draft.folds))) and not is_built_in(method.architecture.spec()):
+            load_model(folder.of(done[0]))  # refuses a user's network whose code has changed since
     known = folder.inherited_manifest() or learned_before(weights)
     data, plan = plan_and_prepare(samples, experiment.split, draft, recipe, cache_dir, experiment.data.loader)
     if known:
@@ -134,7 +138,7 @@ def _check(experiment: Experiment, samples: SampleTable, recipe: Recipe, process
     """Refuse the settings that cannot work, and return notes on those that have no effect."""
     method = experiment.method
     experiment.augment.check(recipe.transforms.size, recipe.channels, signed=recipe.imf.band is not None)
-    experiment.trainers.check_callbacks(method.logged_metrics())
+    experiment.trainers.check_callbacks(method)
     method.check(samples, recipe)
     unused = [
         *(Unused(group, "this model does not use them") for group in experiment.invocation.unread),

@@ -189,10 +189,16 @@ class EstimatorHead:
         import skops.io
 
         estimator = clone(self.estimator)
-        unseeded = [k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None]
-        estimator.set_params(**dict.fromkeys(unseeded, seed)).fit(examples.features, examples.labels)
-        width = examples.features.shape[1]
-        scores = estimator_scores(estimator, probe_rows(width))
+        given, width = estimator.get_params(), examples.features.shape[1]
+        estimator.set_params(
+            **{name: seed for name, value in given.items() if name.endswith("random_state") and value is None},
+            **{name: "ovr" for name in given if name.endswith("decision_function_shape")},  # a score for each class
+        )
+        try:
+            scores = estimator_scores(estimator.fit(examples.features, examples.labels), probe_rows(width))
+        except ValueError as error:
+            size = f"{len(examples.labels)} samples of {width} features"
+            raise InputError(f"{type(estimator).__name__} cannot be fitted to {size}: {error}") from error
         if scores.shape[1] not in ((2, 1) if len(classes := np.unique(examples.labels)) == 2 else (len(classes),)):
             raise InputError(f"{type(estimator).__name__} must give one score for each of the {len(classes)} classes.")
         content = np.frombuffer(skops.io.dumps(estimator), np.uint8).copy()

@@ -20,12 +20,18 @@ _PARTS = {
     "sklearn.gaussian_process._gpc": ["_BinaryGaussianProcessClassifierLaplace"],
     "sklearn.gaussian_process.kernels": ["ConstantKernel", "DotProduct", "Matern", "Product", "RBF", "Sum"],
     "sklearn.metrics._dist_metrics": ["EuclideanDistance64", "ManhattanDistance64", "MinkowskiDistance64"],
-    "sklearn.model_selection._search": ["GridSearchCV"],
+    "sklearn.model_selection._search": ["GridSearchCV", "RandomizedSearchCV"],
+    "sklearn.model_selection._split": ["KFold", "StratifiedKFold"],
+    "sklearn.metrics._scorer": ["_PassthroughScorer", "_Scorer"],
+    "sklearn.metrics._classification": ["accuracy_score", "balanced_accuracy_score", "f1_score", "log_loss"],
+    "sklearn.metrics._ranking": ["average_precision_score", "roc_auc_score"],
+    "sklearn.utils._bunch": ["Bunch"],
+    "sklearn.feature_selection._mutual_info": ["mutual_info_classif"],
     "sklearn.neighbors._ball_tree": ["BallTree"],
     "sklearn.neighbors._kd_tree": ["KDTree"],
     "sklearn.neural_network._stochastic_optimizers": ["AdamOptimizer", "SGDOptimizer"],
     "sklearn.tree._tree": ["Tree"],
-    "sklearn.feature_selection._univariate_selection": ["f_classif"],
+    "sklearn.feature_selection._univariate_selection": ["chi2", "f_classif"],
     "numpy": ["dtype"],
 }
 
@@ -54,8 +60,8 @@ class Estimator(Fitted):
         needed = skops.io.get_untrusted_types(data=content)
         if unknown := sorted(set(needed) - _trusted_types()):
             raise InputError(
-                f"The estimator holds {listing(unknown)}, which a saved model may not name. Only scikit-learn's own "
-                "classes and registered ones are allowed: import or add their @retinalab.register lines."
+                f"The estimator holds {listing(unknown)}, which a saved model may not name. Register a class of your "
+                "own with @retinalab.register, and import it before loading. Leave anything else out."
             )
         self.estimator = skops.io.loads(content, trusted=needed)
         if not np.allclose(
