@@ -3,6 +3,7 @@
 import errno
 import json
 import math
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,11 @@ from typing import Any
 
 CONF = Path(str(resources.files("retinalab.conf")))  # the package's own YAML files
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def default_cache_dir() -> Path:
+    """Return the cache that is used unless `cache_dir` names another."""
+    return Path(os.environ.get("RETINALAB_CACHE", "~/.cache/retinalab")).expanduser()
 
 
 @contextmanager

@@ -1,10 +1,11 @@
 """`retinalab cache`: show or prune the cache."""
 
 import argparse
-import os
 import shutil
 from itertools import groupby
 from pathlib import Path
+
+from retinalab.files import default_cache_dir
 
 
 def main(arguments: list[str]) -> None:
@@ -16,8 +17,7 @@ def main(arguments: list[str]) -> None:
         "run is going.",
     )
     parser.add_argument("action", nargs="?", choices=("show", "prune"), default="show")
-    usual = os.environ.get("RETINALAB_CACHE", "~/.cache/retinalab")
-    parser.add_argument("--dir", type=Path, default=usual, help="a run's cache_dir (%(default)s)")
+    parser.add_argument("--dir", type=Path, default=default_cache_dir(), help="a run's cache_dir (%(default)s)")
     parser.add_argument("--days", type=float, help="also prune what no run has used for this many days; 0 is all")
     options = parser.parse_args(arguments)
 

@@ -45,11 +45,6 @@ class CacheFolder:
     stale: bool
 
 
-def default_cache_dir() -> Path:
-    """Return the cache that is used unless `cache_dir` names another."""
-    return Path(os.environ.get("RETINALAB_CACHE", "~/.cache/retinalab")).expanduser()
-
-
 def cache_folder(cache_dir: Path, kind: str, settings: object = "") -> Path:
     """Return the folder for one kind of entry with these settings, and mark it as used now."""
     folder = cache_dir / kind / folder_name(kind, settings)

@@ -6,11 +6,11 @@ from typing import Annotated, Any, ClassVar
 import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from retinalab.data.cache_folders import default_cache_dir
 from retinalab.data.folders import FileTree
 from retinalab.data.masks import LESIONS
 from retinalab.datasets.base import RetinaData
 from retinalab.datasets.synthetic.cohort import Cohort, FundusCohort
+from retinalab.files import default_cache_dir
 from retinalab.settings import checked
 from retinalab.targets.label_scheme import GLAUCOMA, RETINOPATHY
 

@@ -8,13 +8,13 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from retinalab.data.augment import Augment
 from retinalab.data.batches import Batches
-from retinalab.data.cache_folders import default_cache_dir
 from retinalab.data.loaders import FoldSets
 from retinalab.data.patches import Patches
 from retinalab.data.prepared import LoaderConfig
 from retinalab.data.sample_table import SampleTable
 from retinalab.data.splits import Automatic, Split, plan_and_prepare
 from retinalab.errors import InputError, listing
+from retinalab.files import default_cache_dir
 from retinalab.imaging.bands import ImfFilter
 from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.settings import settings

@@ -108,10 +108,9 @@ class FittedHead(Method):
             )
         if not is_built_in(network.spec):
             check_savable(Model(network, []), samples.target)
-        self._columns(samples)
-        for head in self.heads:
-            if isinstance(head, EstimatorHead) or not type(head).__module__.startswith("retinalab."):
-                self._rehearse(head, samples, weights)
+        columns = self._columns(samples)
+        if heads := [head for head in self.heads if _is_users_own(head)]:
+            self._rehearse(heads, samples, weights, columns)
 
     def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
         yield from super().unused_settings(samples)
@@ -165,18 +164,23 @@ class FittedHead(Method):
         given = given.set_axis(samples.table.id)
         return {name: numbers(given[name], samples.root).to_numpy(float) for name in given}
 
-    def _rehearse(self, head: Head, samples: SampleTable, weights: np.ndarray) -> None:
-        """Fit a user's head to noise, and refuse it if that fails or if the result cannot be saved."""
+    def _rehearse(
+        self, heads: list[Head], samples: SampleTable, weights: np.ndarray, columns: dict[str, np.ndarray]
+    ) -> None:
+        """Fit a user's heads to noise, and refuse one if that fails or if the result cannot be saved."""
         count, classes = min(len(samples), _REHEARSED), samples.target.outputs
         noise = np.random.default_rng(0).random((count, len(weights)), np.float32)
-        columns = {name: values[:count] for name, values in self._columns(samples).items()}
+        columns = {name: values[:count] for name, values in columns.items()}
         examples = FeatureSet(noise, np.arange(count) % classes, np.arange(count), classes, columns)
         reduced = self._reduce(examples, weights, 0)[1]
-        try:
-            module = head.fit(reduced, 0).module
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{self.name} cannot be fitted to the features, or cannot be saved: {error}") from error
-        check_steps_savable(module, torch.from_numpy(reduced.features[:2]))
+        for head in heads:
+            try:
+                module = head.fit(reduced, 0).module
+            except (ValueError, TypeError) as error:
+                raise InputError(
+                    f"{self.name} cannot be fitted to the features, or cannot be saved: {error}"
+                ) from error
+            check_steps_savable(module, torch.from_numpy(reduced.features[:2]))
 
     def _out_of_fold(self, examples: FeatureSet, weights: np.ndarray, seed: int) -> np.ndarray:
         """Return (heads, samples, classes): each sample's logits from a chain fitted without its patient."""
@@ -202,6 +206,10 @@ def _as_head(make: partial, choice: dict[str, Any]) -> Head:
     except TypeError as error:
         raise InputError(f"model.head cannot be built: {error}.") from error
     return EstimatorHead(head) if hasattr(head, "get_params") else head
+
+
+def _is_users_own(head: Head) -> bool:
+    return isinstance(head, EstimatorHead) or not type(head).__module__.startswith("retinalab.")
 
 
 def _cached_features(data: PreparedData, rows: np.ndarray) -> np.ndarray:

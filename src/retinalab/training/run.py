@@ -117,9 +117,10 @@ def _start(experiment: Experiment, folder: RunFolder, processes: int, stack: Exi
         "%s: %d images of %d patients (%s).", samples.info.title, len(samples), samples.patients.max() + 1, classes
     )
     notes, weights = [], []
-    if not (folder.finished and all(map(folder.has_result, draft.folds))):
+    done = list(filter(folder.has_result, draft.folds))
+    if not (folder.finished and len(done) == len(draft.folds)):
         notes, weights = _check(experiment, samples, recipe, processes), starting_weights(method)
-        if (done := list(filter(folder.has_result, draft.folds))) and not is_built_in(method.architecture.spec()):
+        if done and not is_built_in(method.architecture.spec()):
             load_model(folder.of(done[0]))  # refuses a user's network whose code has changed since
     known = folder.inherited_manifest() or learned_before(weights)
     data, plan = plan_and_prepare(samples, experiment.split, draft, recipe, cache_dir, experiment.data.loader)
@@ -167,10 +168,11 @@ def _fit_folds(run: _Run, world: World) -> None:
 
 def _fit_fold(run: _Run, data: PreparedData, fold: Fold, world: World, logger: RunLogger) -> None:
     experiment, started, target = run.experiment, time.perf_counter(), data.samples.target
+    rows = fold.learned
     training_fold = TrainingFold(
-        data=data.take(fold.learned),
-        train=fold.learned.searchsorted(fold.train),
-        val=fold.learned.searchsorted(fold.val),
+        data=data.take(rows),
+        train=rows.searchsorted(fold.train),
+        val=rows.searchsorted(fold.val),
         index=fold.index,
         augment=experiment.augment,
         seed=int(np.random.default_rng([experiment.seed, fold.number]).integers(2**31)),
