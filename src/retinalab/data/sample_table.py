@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from retinalab.imaging.recipe import Geometry
 from retinalab.imaging.source import ROLES, Point, Source
-from retinalab.notes import Exclusion, Note, NoteKind
+from retinalab.notes import Note, NoteKind
 from retinalab.targets.base import Target
 from retinalab.targets.kinds import is_reserved
 from retinalab.targets.label_scheme import LabelScheme
@@ -74,8 +74,8 @@ class SampleTable:
         target: What is predicted.
         root: The folder that the files are relative to.
         given: The dataset's own columns under their own headings, indexed by id.
-        listed: How many rows the dataset listed. The notes' exclusions account for those that are no samples.
         left_out: The files that are not used, each with the reason.
+        excluded: How many of the dataset's rows were dropped for each reason, in order.
         mask_rule: How the mask files mark the lesion, if there are any.
     """
 
@@ -85,8 +85,8 @@ class SampleTable:
     info: DatasetInfo = field(default_factory=DatasetInfo)
     given: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: tuple[Note, ...] = ()
-    listed: int = 0
     left_out: tuple[tuple[str, str], ...] = ()
+    excluded: tuple[tuple[str, int], ...] = ()
     mask_rule: MaskRule | None = None
 
     @classmethod
@@ -177,11 +177,13 @@ class SampleTable:
         """Return the samples with these columns of `table` added or replaced."""
         return replace(self, table=self.table.assign(**columns))
 
-    def with_note(
-        self, text: str, ids: Iterable[str] = (), kind: NoteKind = "data", exclusion: Exclusion | None = None
-    ) -> Self:
+    def with_note(self, text: str, ids: Iterable[str] = (), kind: NoteKind = "data") -> Self:
         """Return the samples with one more note."""
-        return replace(self, notes=(*self.notes, Note(kind, text, tuple(ids), exclusion)))
+        return replace(self, notes=(*self.notes, Note(kind, text, tuple(ids))))
+
+    def with_excluded(self, count: int, reason: str) -> Self:
+        """Count rows that were dropped. `reason` completes "Images left out, as they ..."."""
+        return replace(self, excluded=(*self.excluded, (reason, int(count)))) if count else self
 
     def with_left_out(self, files: Collection[str], reason: str, listed: bool = True) -> Self:
         """Record files that are not used.
@@ -193,8 +195,8 @@ class SampleTable:
         """
         if not len(files):
             return self
-        exclusion = Exclusion(reason, tuple(files)) if listed else None
-        noted = self.with_note(f"Images left out, as they {reason}: {len(files)}.", files, exclusion=exclusion)
+        noted = self.with_note(f"Images left out, as they {reason}: {len(files)}.", files)
+        noted = noted.with_excluded(len(files), reason) if listed else noted
         return replace(noted, left_out=(*self.left_out, *((file, reason) for file in files)))
 
     def with_digests(self, digests: list[list[str]]) -> Self:

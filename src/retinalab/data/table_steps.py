@@ -1,6 +1,5 @@
 """The steps from the rows that a dataset lists to a checked sample table."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ from retinalab.data.patient_clues import likely_fellow_eyes
 from retinalab.data.sample_table import IMAGE_COLUMNS, MASK_COLUMNS, SampleTable, first_file
 from retinalab.errors import InputError, listing
 from retinalab.imaging.reading import is_image_file
-from retinalab.notes import Exclusion
 from retinalab.stratify import assign_parts, random_ranks
 from retinalab.targets.base import Target
 
@@ -27,7 +25,7 @@ def check_samples(rows: pd.DataFrame, target: Target, files: FileTree, skip_miss
     unlisted = _unlisted(rows, files)
     reasons = rows.get("left_out", pd.Series("", rows.index)).fillna("")
     dropped, rows = rows[reasons != ""], rows[reasons == ""]
-    samples = replace(SampleTable.of(rows, target, files.root), listed=len(reasons))
+    samples = SampleTable.of(rows, target, files.root)
     table = samples.table
     if len(twice := table.id[table.id.duplicated()]):
         raise InputError(f"The data in {files.root} lists these images twice: {listing(twice)}. Keep one of each.")
@@ -60,11 +58,9 @@ def subsample(samples: SampleTable, limit: int | None) -> SampleTable:
     table = samples.table
     strata = table.groupby(["label", "split"]).ngroup().to_numpy()
     ranks = random_ranks(table.patient.where(table.patient != "", table.id), "limit")
-    kept = assign_parts(ranks, strata, [limit, len(table) - limit]) == 0
-    return samples.take(np.flatnonzero(kept)).with_note(
-        f"This is a subset of {kept.sum()} of the {len(samples)} images (data.limit).",
-        exclusion=Exclusion("are outside the random subset of data.limit", tuple(table.id[~kept])),
-    )
+    subset = samples.take(np.flatnonzero(assign_parts(ranks, strata, [limit, len(table) - limit]) == 0))
+    subset = subset.with_excluded(len(samples) - len(subset), "are outside the random subset of data.limit")
+    return subset.with_note(f"This is a subset of {len(subset)} of the {len(samples)} images (data.limit).")
 
 
 def add_digests(samples: SampleTable, cache_dir: Path) -> SampleTable:
