@@ -1,23 +1,39 @@
 """Files that appear whole or not at all, and the plain values that go in them."""
 
 import errno
+import filecmp
 import json
 import math
 import os
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib import resources
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 CONF = Path(str(resources.files("retinalab.conf")))  # the package's own YAML files
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1.0)
 
 
 def default_cache_dir() -> Path:
     """Return the cache that is used unless `cache_dir` names another."""
     return Path(os.environ.get("RETINALAB_CACHE", "~/.cache/retinalab")).expanduser()
+
+
+def relative_path(path: str | PurePath, start: str | PurePath) -> str:
+    """Return the way from the folder `start` to `path`, with forward slashes. On another drive, it is `path` itself."""
+    with suppress(ValueError):
+        path = os.path.relpath(path, start)
+    return os.fspath(path).replace(os.path.sep, "/")
+
+
+def common_folder(folders: Sequence[str | PurePath]) -> str:
+    """Return the deepest folder that holds all these absolute ones, or those of them that are on the first's drive."""
+    drives = [os.path.splitdrive(folder)[0].lower() for folder in folders]
+    return os.path.commonpath([folder for folder, drive in zip(folders, drives, strict=True) if drive == drives[0]])
 
 
 @contextmanager
@@ -39,9 +55,22 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         with writing(path):
             yield scratch
-            scratch.replace(path)
+            _replace(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _replace(scratch: Path, path: Path) -> None:
+    """Move a file into place. Windows refuses that while either file is open, as in a virus scanner or another fold."""
+    for pause in _RETRY_SECONDS:
+        with suppress(PermissionError):
+            scratch.replace(path)
+            return
+        with suppress(OSError):
+            if filecmp.cmp(scratch, path, shallow=False):  # another process wrote the same, and may keep it mapped
+                return
+        time.sleep(pause)
+    raise PermissionError(errno.EACCES, "It cannot be replaced, and may be open in another program", str(path))
 
 
 def write_text(path: Path, text: str) -> None:

@@ -105,13 +105,14 @@ def _entry(name: str, content: Path) -> str:
     return f"{digest} {quote(os.fsencode(unicodedata.normalize('NFC', name).casefold()))}"
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    """Return a file's device and inode, which all paths to it share, or None if it does not exist."""
+def _identity(path: Path) -> tuple[int, int] | Path | None:
+    """Return what all paths to a file share, or None if it does not exist."""
     try:
         status = path.stat()
     except (OSError, ValueError):
         return None
-    return status.st_dev, status.st_ino
+    # Some network and cloud drives on Windows give every file the inode 0.
+    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
 
 
 def _check_writable(folders: Iterable[Path]) -> None:

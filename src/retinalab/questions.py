@@ -1,10 +1,10 @@
 """Questions for the user, where the data leave open something that would change a result."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from retinalab.errors import InputError
+from retinalab.shell import command_line
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,14 @@ class Unclear(InputError):
         return [question.answers[0].setting for question in self.questions]
 
     def __str__(self) -> str:
-        return self.with_ending(f"If the first answers are right, add: {shlex.join(self.settings)}")
+        return self.with_ending(f"If the first answers are right, add: {command_line(self.settings)}")
 
     def with_ending(self, ending: str) -> str:
         """Return the numbered questions with their answers, and then `ending`."""
         count = "one thing" if len(self.questions) == 1 else f"{len(self.questions)} things"
         parts = [f"The data leave {count} unclear, and a wrong guess would change the results."]
         for number, question in enumerate(self.questions, 1):
-            answers = (f"     {shlex.quote(answer.setting)}  {answer.case}" for answer in question.answers)
+            answers = (f"     {command_line([answer.setting])}  {answer.case}" for answer in question.answers)
             parts.append("\n".join([f"{number}. {question.text}", *answers]))
         return "\n\n".join([*parts, *[f"Also: {self.problem}"] * bool(self.problem), ending])
 

@@ -1,14 +1,15 @@
 """Running a function under Hydra, with users' paths left alone and mistakes explained."""
 
+import argparse
 import json
 import logging
 import os
-import shlex
 import sys
 import tempfile
 import textwrap
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, update_wrapper
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ from retinalab.failures import message
 from retinalab.files import CONF
 from retinalab.process import has_nonzero_rank
 from retinalab.questions import Unclear
+from retinalab.shell import command_line
 from retinalab.training.logging import quiet_libraries
 
 log = logging.getLogger(__name__)
@@ -45,11 +47,20 @@ def run_with_hydra(work: Work, config_name: str, usage: str, arguments: list[str
     sweep = bool({"-m", "--multirun"} & set(arguments))
     sys.argv[1:] = _options_first([protect(argument, sweep) for argument in arguments])
     store_registered()
-    with explain_mistakes(config_name, arguments), tempfile.TemporaryDirectory() as scratch:
+    with explain_mistakes(config_name, arguments), _unchecked_help(), tempfile.TemporaryDirectory() as scratch:
         if has_nonzero_rank():  # rank 0's folder is the run's, but Hydra would make one for each process
             sys.argv += [f"hydra.run.dir={quote(scratch)}", f"hydra.sweep.dir={quote(scratch)}"]
         asking = partial(_with_command, verb="train" if config_name == "config" else config_name, arguments=arguments)
         hydra.main("pkg://retinalab.conf", config_name, "1.3")(update_wrapper(partial(_one_job, work, asking), work))()
+
+
+@contextmanager
+def _unchecked_help() -> Iterator[None]:
+    """Keep Python 3.14's argparse from checking help texts, since one of Hydra's is no string until it is shown."""
+    from unittest import mock
+
+    with mock.patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True):
+        yield
 
 
 def _one_job(work: Work, asking: Callable[[Unclear], InputError], config: DictConfig) -> Any:
@@ -82,7 +93,7 @@ def _with_command(error: Unclear, verb: str, arguments: list[str]) -> InputError
     program = "python train.py" if Path(sys.argv[0]).name == "train.py" else f"retinalab {verb}"
     answered = set(map(key_of, error.settings))
     kept = [argument for argument in arguments if key_of(argument) not in answered]
-    command = f"{program} {shlex.join(kept + error.settings)}"
+    command = f"{program} {command_line(kept + error.settings)}"
     return InputError(error.with_ending(f"Check each first answer. If they are right, run:\n\n  {command}"))
 
 

@@ -18,7 +18,11 @@ def main(arguments: list[str]) -> None:
 
     from retinalab.app.server import serving
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the scratch folder is removed then too
+    for name in ("SIGTERM", "SIGBREAK"):  # so that the scratch folder is removed then too; the second is Ctrl-Break
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.default_int_handler)
     with serving(predictor, options.port, threshold) as address, suppress(KeyboardInterrupt):
         print(f"Open {address} in a browser. Ctrl-C stops it.", flush=True)
-        threading.Event().wait()
+        never = threading.Event()
+        while not never.wait(0.2):  # on Windows, Ctrl-C is noticed only once a wait has ended
+            pass

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from retinalab.data.folders import FileTree, without_suffix
+from retinalab.files import relative_path
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class FileLookup:
         text, root = name.replace("\\", "/"), self.files.root
         foreign = bool(re.match(r"/|[A-Za-z]:/|\.\./", text))
         if foreign and os.path.isfile(path := root / text):  # noqa: PTH113 (Path.is_file raises on a long name)
-            return _Match([Path(os.path.relpath(path.parent.resolve() / path.name, root.resolve())).as_posix()])
+            return _Match([relative_path(path.parent.resolve() / path.name, root.resolve())])
         parts = _parts(text)
         if found := self._by_ending.get((ending := "/".join(parts)).casefold()):
             return _Match([path for path in self._exactly.get(ending.casefold(), []) if _is(path, ending)] or found)

@@ -1,12 +1,12 @@
 """Finding a dataset's files, whatever their letter case and however far below `data.root` they lie."""
 
 import os
-import posixpath
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from retinalab.errors import InputError, listing
@@ -68,9 +68,14 @@ def below(path: str) -> str:
 
 
 def relative_ids(paths: list[str]) -> list[str]:
-    """Return the paths relative to their common folder, without the extension unless it is needed to be unique."""
-    folders = posixpath.commonpath([posixpath.dirname(path) for path in paths] or [""])
-    names = [unicodedata.normalize("NFC", path[len(folders) :].lstrip("/")) for path in paths]
+    """Return the paths relative to their common folder, without the extension unless it is needed to be unique.
+
+    The paths have forward slashes. Where they lie on several drives, a drive's letter becomes the first folder.
+    """
+    parts = [re.sub("^([A-Za-z]):/", r"\1/", path).lstrip("/").split("/") for path in paths]
+    levels = zip(*(each[:-1] for each in parts), strict=False)
+    shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
+    names = [unicodedata.normalize("NFC", "/".join(each[shared:])) for each in parts]
     uses = Counter(stems := [without_suffix(name) for name in names])
     return [stem if uses[stem] == 1 else name for name, stem in zip(names, stems, strict=True)]
 

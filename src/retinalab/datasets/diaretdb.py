@@ -25,6 +25,7 @@ _LESIONS = {
     "haemorrhages": "hemorrhages",
     "red_dots": "redsmalldots",
 }
+_DOWNLOAD = "Download diaretdb{0}_v_1_1.zip from https://www.it.lut.fi/project/imageret/diaretdb{0}/ and unpack it."
 _IMAGES = {1: f"ddb1_fundusimages/[^/]+{IMAGE}", 0: f"diaretdb0_fundus_images/[^/]+{IMAGE}"}
 
 
@@ -33,7 +34,7 @@ class Diaretdb(RetinaData):
 
     title = "DIARETDB1"
     expected = "ddb1_fundusimages/ or diaretdb0_fundus_images/"
-    download = "Download diaretdb1_v_1_1.zip from LUT University's IMAGERET project and unpack it."
+    download = _DOWNLOAD.format(1)
     tasks: ClassVar = {"any": presence("lesions")} | {lesion: presence(lesion) for lesion in _LESIONS}
     mask_tasks = tuple(_LESIONS)
 
@@ -41,7 +42,8 @@ class Diaretdb(RetinaData):
     def __init__(self, *, version: Literal[0, 1] | None = None, **common: Any) -> None:
         super().__init__(**common)
         self.version = version
-        self.title = f"DIARETDB{1 if version is None else version}"
+        number = 1 if version is None else version
+        self.title, self.download = f"DIARETDB{number}", _DOWNLOAD.format(number)
 
     def read(self, files: FileTree) -> pd.DataFrame:
         version = next((v for v in _IMAGES if self.version in (None, v) and files.find(_IMAGES[v])), None)

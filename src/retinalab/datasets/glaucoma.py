@@ -21,6 +21,7 @@ from retinalab.settings import checked
 from retinalab.targets.label_scheme import GLAUCOMA
 
 _UNKNOWN = (np.nan, np.nan)
+_KAGGLE_COPY = "A third party has a copy at https://www.kaggle.com/datasets/arnavjain1/glaucoma-datasets."
 
 
 class Origa(RetinaData):
@@ -28,7 +29,7 @@ class Origa(RetinaData):
 
     title = "ORIGA"
     expected = "glaucoma.csv or OrigaList.csv"
-    download = "Request ORIGA-light from the Singapore Eye Research Institute; Kaggle has copies."
+    download = f"Request ORIGA-light from the Singapore Eye Research Institute. {_KAGGLE_COPY}"
     tasks: ClassVar = {"glaucoma": GLAUCOMA}
 
     def read(self, files: FileTree) -> pd.DataFrame:
@@ -72,7 +73,7 @@ class G1020(RetinaData):
 
     title = "G1020"
     expected = "G1020.csv"
-    download = "Request it from DFKI (Bajwa et al. 2020); Kaggle has copies."
+    download = f"Request it from DFKI (Bajwa et al. 2020). {_KAGGLE_COPY}"
     tasks: ClassVar = {"glaucoma": GLAUCOMA}
 
     def read(self, files: FileTree) -> pd.DataFrame:
@@ -105,7 +106,7 @@ class Acrima(RetinaData):
 
     title = "ACRIMA"
     expected = "Im001_ACRIMA.jpg and the like"
-    download = "Download it by the link in Diaz-Pinto et al. 2019, BioMedical Engineering OnLine 18:29."
+    download = "Download it from https://figshare.com/s/c2d31f850af14c5b5232 and unpack it."
     tasks: ClassVar = {"glaucoma": GLAUCOMA}
     geometry = Geometry(disc_crops=True)
 
