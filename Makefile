@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench results
+.PHONY: demo test lint bench gpu-check results
 
 demo: .venv/installed-base
 	$(BIN)/python train.py split=holdout
@@ -17,6 +17,11 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench
 	$(BIN)/python scripts/bench/run.py $(ARGS)
+
+gpu-check: .venv/installed-dev
+	$(BIN)/python -c "from retinalab.inference.devices import choose_device; choose_device('cuda')"
+	$(BIN)/pytest tests/gpu --numprocesses auto --maxprocesses 4 --dist worksteal -q
+	$(BIN)/python scripts/bench/run.py training features folds
 
 results: .venv/installed-base
 	$(BIN)/python scripts/results/run.py $(ARGS)

@@ -2,10 +2,11 @@
 _target_: retinalab.training.devices.TrainerFactory
 max_epochs: 30
 accelerator: auto
-devices: 1
+devices: 1  # for each fold; several share it by DDP
+parallel_folds: auto  # folds at a time: one on each GPU, or on each group of cores where that is faster
 num_nodes: 1
 strategy: auto
-precision: auto  # bf16 on a GPU that has it, fp16 on others, 32-bit on a CPU
+precision: auto  # bf16 where the device has it, else fp16 on a GPU and 32 bits on a CPU; 32-true is exact
 accumulate_grad_batches: 1
 gradient_clip_val: null
 deterministic: false

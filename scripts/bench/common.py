@@ -43,7 +43,8 @@ def photographs(folder: Path, count: int, size: tuple[int, int] = (4288, 2848)) 
 
 def train_command(folder: Path, run: Path, *overrides: str) -> list[str]:
     places = (f"data.root={folder}", f"cache_dir={folder.parent}/cache", f"hydra.run.dir={run}")
-    fixed = ("data=folder", "split=holdout", "logger=csv", "report.images=false")
+    split = () if any(each.startswith("split=") for each in overrides) else ("split=holdout",)
+    fixed = ("data=folder", *split, "logger=csv", "report.images=false")
     return [sys.executable, "-m", "retinalab", "train", *fixed, *places, *overrides]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 EPOCHS = 5
+PLAIN_EPOCHS = 2  # each is long, and the second is as fast as any later one
 
 
 def plain_transform() -> Any:
@@ -56,9 +57,11 @@ def bare(name: str, batch: int, count: int) -> Callable[[], None]:
     import timm
     import torch
 
+    from retinalab.inference.backend import Backend
     from retinalab.models.networks.lightcnn import LightCnn
 
-    device, channels = "cuda" if torch.cuda.is_available() else "cpu", 1 if name == "lightcnn" else 3
+    backend = Backend.named()
+    device, channels = backend.device, 1 if name == "lightcnn" else 3
     network = LightCnn().build(2, 1, 224) if name == "lightcnn" else timm.create_model(name, num_classes=2)
     network.to(device, memory_format=torch.channels_last)
     images = torch.randn(batch, 224, 224, channels, device=device).permute(0, 3, 1, 2)
@@ -68,7 +71,7 @@ def bare(name: str, batch: int, count: int) -> Callable[[], None]:
 
     def epoch() -> None:
         for _ in range(count // batch):
-            with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+            with backend.autocast():
                 loss = torch.nn.functional.cross_entropy(network(images), labels)
             loss.backward()
             optimiser.step()
@@ -82,7 +85,7 @@ if __name__ == "__main__":
     kind, name, batch, count, *folder = sys.argv[1:]
     epoch = {"plain": plain, "bare": bare}[kind](name, int(batch), int(count), *folder)
     seconds = []
-    for _ in range(EPOCHS):
+    for _ in range(PLAIN_EPOCHS if kind == "plain" else EPOCHS):
         started = time.perf_counter()
         epoch()
         seconds.append(time.perf_counter() - started)

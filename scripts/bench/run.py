@@ -8,11 +8,19 @@ import platform
 import subprocess
 import sys
 
-PARTS = ("emd", "loading", "training", "glaucoma", "curvelet", "exudates", "inference", "audit")
+PARTS = ("emd", "loading", "training", "features", "folds", "glaucoma", "curvelet", "exudates", "inference", "audit")
 
 
 def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def machine() -> str:
+    import torch
+
+    from retinalab.inference.backend import Backend
+
+    return f"{platform.machine()}, {os.cpu_count()} cores, PyTorch {torch.__version__}: {Backend.named()}"
 
 
 def main() -> None:
@@ -23,13 +31,13 @@ def main() -> None:
     if options.images:
         os.environ["BENCH_IMAGES"] = options.images
     if len(options.parts) != 1:  # a process for each part, so that none inherits another's threads or heap
-        print(f"{platform.machine()}, {os.cpu_count()} cores", flush=True)
+        print(f"{machine()}\n\n| | retinalab | Peer | The peer takes |\n|---|---|---|---|", flush=True)
         for part in options.parts or PARTS:
             subprocess.run([sys.executable, __file__, part], check=True)
         return
     for what, ours, peer, theirs in importlib.import_module(options.parts[0]).rows():
-        beside = "" if math.isnan(theirs) else f"; {peer}: {duration(theirs)}, {theirs / ours:.3g} times as long"
-        print(f"{what}: {duration(ours)}{beside}", flush=True)
+        beside = "|" if math.isnan(theirs) else f"{peer}, {duration(theirs)} | {theirs / ours:.3g}x"
+        print(f"| {what} | {duration(ours)} | {beside} |", flush=True)
 
 
 if __name__ == "__main__":

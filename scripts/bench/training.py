@@ -11,23 +11,23 @@ from common import Row, output_of, photographs, train_command
 from loops import EPOCHS
 
 SIZES = {"full-size": (4288, 2848), "pre-cropped": (640, 512)}
-# The network, its batch size, the training images in an epoch, and the files that the plain loop reads.
-ON_A_CPU = [("lightcnn", 16, 96, []), ("resnet18", 16, 96, ["full-size"])]
-ON_A_GPU = [("resnet50", 64, 1536, list(SIZES)), ("vit_large_patch16_224", 32, 768, list(SIZES))]
+# The network, its batch size, and the files that the plain loop reads.
+ON_A_CPU = [("lightcnn", 16, []), ("resnet18", 16, ["full-size"])]
+ON_A_GPU = [("lightcnn", 16, []), ("resnet50", 64, list(SIZES)), ("vit_large_patch16_224", 32, list(SIZES))]
+PLAIN_BATCHES = 20  # two for each of its workers
 
 
 def rows() -> Iterator[Row]:
-    gpu = torch.cuda.is_available()
+    networks, count = (ON_A_GPU, 1536) if torch.cuda.is_available() else (ON_A_CPU, 192)
     with tempfile.TemporaryDirectory() as scratch:
-        for name, batch, count, files in ON_A_GPU if gpu else ON_A_CPU:
-            folders = {kind: Path(scratch, name, kind) for kind in files or ["pre-cropped"]}
-            for kind, folder in folders.items():
-                photographs(folder, count * 4 // 3, SIZES[kind])  # a quarter is held out
-            what = f"Training {name} on {torch.cuda.get_device_name() if gpu else 'the CPU'}, per image"
-            ours = _through_train_py(name, batch, next(iter(folders.values())))
-            yield what, ours, "a bare loop on ready tensors", _loop("bare", name, batch, count)
+        for kind, size in SIZES.items():
+            photographs(Path(scratch, kind), count * 4 // 3, size)  # a quarter is held out
+        for name, batch, files in networks:
+            what, ours = f"Training {name}, per image", _through_train_py(name, batch, Path(scratch, "full-size"))
+            yield what, ours, "A bare loop on ready tensors", _loop("bare", name, batch, count)
             for kind in files:
-                yield what, ours, f"the plain loop on {kind} files", _loop("plain", name, batch, count, folders[kind])
+                plain = _loop("plain", name, batch, min(count, PLAIN_BATCHES * batch), Path(scratch, kind))
+                yield what, ours, f"The plain loop on {kind} files", plain
 
 
 def _through_train_py(name: str, batch: int, folder: Path) -> float:
@@ -38,7 +38,7 @@ def _through_train_py(name: str, batch: int, folder: Path) -> float:
         "split.test_share=0.125",
         "split.val_share=0.125",
     )
-    run = folder.parent / "run"
+    run = folder.parent / name
     output_of(train_command(folder, run, *settings, *(() if name == "lightcnn" else timm)))
     images = (pd.read_csv(run / "splits.csv").role == "train").sum()
     return pd.read_csv(run / "fold_0/history.csv").train_seconds.min() / images

@@ -39,19 +39,25 @@ _MODULES = {
 
 
 def load(
-    run: str | os.PathLike[str], fold: int | None = None, *, device: str = "cpu", check: bool = True
+    run: str | os.PathLike[str],
+    fold: int | None = None,
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    check: bool = True,
 ) -> "Predictor":
     """Load a trained run, ready to predict.
 
     Args:
         run: The run, or its folder.
         fold: The one fold to use; by default the mean of all.
-        device: Where the model runs.
+        device: Where the model runs. `auto` takes a GPU if there is one.
+        precision: `auto`, or `32-true` for exact 32-bit arithmetic.
         check: Whether to give no prediction for an image that is no retina, or is unlike the training images.
     """
     from retinalab.inference.predictor import Predictor
 
-    return Predictor(Path(run).expanduser(), fold, device=device, check=check)
+    return Predictor(Path(run).expanduser(), fold, device=device, precision=precision, check=check)
 
 
 def __getattr__(name: str) -> Any:

@@ -137,7 +137,8 @@ def embed(
     fold: int | None = None,
     overrides: Overrides = (),
     root: PathLike | None = None,
-    device: str = "cpu",
+    device: str = "auto",
+    precision: str = "auto",
     check: bool = True,
 ) -> pd.DataFrame:
     """Compute the features of images.
@@ -148,7 +149,8 @@ def embed(
         fold: The fold of a run whose network is used; by default its first.
         overrides: For a model, settings of its preprocessing and weights, such as `{"transforms.size": 448}`.
         root: The folder of a table's images; by default the table's own.
-        device: Where the network runs.
+        device: Where the network runs. `auto` takes a GPU if there is one.
+        precision: `auto`, or `32-true` for exact 32-bit arithmetic.
         check: Whether to mark images that are no retina, or are unlike a run's training images.
 
     Returns:
@@ -161,7 +163,7 @@ def embed(
 
         network, profiles = embedding_network(os.fspath(source), fold, _arguments(overrides))
         items = gather(images, network.recipe.geometry, Path(root) if root else None)
-        return embed_items(network, items, profiles if check else None, device)
+        return embed_items(network, items, profiles if check else None, device, precision=precision)
 
 
 def _run(

@@ -15,9 +15,9 @@ from playwright.sync_api import expect, sync_playwright
 
 import retinalab as package
 from commands import refusal
+from families import UNET
 from inference.made import fundus, random_model, run_of, saved
 from inference.test_explain import MIRRORING
-from inference.test_recorded import UNET
 from retinalab.app.page import Page
 from retinalab.app.server import serving
 from retinalab.app.uploads import Upload

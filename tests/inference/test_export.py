@@ -8,8 +8,8 @@ import torch
 
 import retinalab as package
 from commands import refusal, retinalab
+from families import FAMILIES, SVM
 from inference.made import NETWORKS, fundus, random_model, run_of, saved
-from inference.test_recorded import FAMILIES, SVM
 from retinalab.imaging.capture import Source
 from retinalab.imaging.recipe import Recipe, grey_levels
 from retinalab.models.fitted import Affine

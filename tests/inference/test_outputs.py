@@ -7,8 +7,8 @@ import pytest
 
 import retinalab as package
 from commands import refusal, retinalab
+from families import SVM
 from inference.made import NETWORKS, fundus, random_model, read, run_of, saved
-from inference.test_recorded import SVM
 from retinalab.errors import InputError
 from retinalab.inference.predictor import Predictor
 from retinalab.outputs import RECORD, Outputs

@@ -7,7 +7,8 @@ import pytest
 import timm
 import torch
 
-from commands import metrics_of
+from commands import metrics_of, refusal, tiny
+from retinalab.methods.modules import ClassificationModule
 from retinalab.training.devices import TrainerFactory
 from retinalab.training.distributed import World
 
@@ -56,3 +57,11 @@ def test_synchronised_batch_norm_keeps_efficientnets_activations():
 def test_a_useless_model_is_said_to_be_one(trained, settings, expected):
     notes = " ".join(metrics_of(trained(*QUICK, *settings.split()))["notes"])
     assert expected in notes if expected else "at least one fold" not in notes
+
+
+def test_running_out_of_memory_gives_advice(tmp_path, monkeypatch):
+    def too_large(task, batch):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(ClassificationModule, "training_loss", too_large)
+    assert "accumulate_grad_batches" in refusal("train", *tiny(), f"hydra.run.dir={tmp_path}")

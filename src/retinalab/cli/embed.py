@@ -4,7 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from retinalab.cli.predict import add_image_options, gather_items, summarise_table
+from retinalab.cli.predict import add_backend_options, add_image_options, gather_items, summarise_table
 from retinalab.training.logging import quiet_libraries
 
 
@@ -18,7 +18,7 @@ def main(arguments: list[str]) -> None:
     add_image_options(parser)
     parser.add_argument("--out", type=Path, default=Path("features.parquet"), help="also .csv or .npz (%(default)s)")
     parser.add_argument("--fold", type=int, help="use this fold's network (the first)")
-    parser.add_argument("--device", default="cpu", help="such as cuda (cpu)")
+    add_backend_options(parser)
     parser.add_argument("--no-check", action="store_true", help="also take images that do not look like a retina")
     options = parser.parse_intermixed_args(arguments)
     overrides = [word for word in arguments if re.match(r"[+~]*[\w.]+=", word) and not Path(word).exists()]
@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> None:
     outputs.check([options.out], options.images)
     network, profiles = embedding_network(options.source, options.fold, overrides)
     items = gather_items(options, network.recipe.geometry, None)
-    table = embed_items(network, items, None if options.no_check else profiles, options.device)
+    table = embed_items(network, items, None if options.no_check else profiles, options.device, options.precision)
     with outputs.replacing(options.out) as scratch:
         write_features(scratch, table)
     summarise_table(table, "Embedded", f"{options.out}, with {table.columns.str.startswith('feature_').sum()} features")

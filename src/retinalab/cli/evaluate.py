@@ -14,6 +14,8 @@ Score a trained run on other data, with nothing refitted. Images that it learned
 
   fold=N                  one fold's model, instead of the mean of all
   part=test               only that part of the data's official split
+  device=cuda:1           where to compute; by default a GPU, if there is one
+  precision=32-true       exact arithmetic, instead of the device's fastest
   meanings=[...]          the model's class for each of the data's, where they cannot be matched by themselves
   same_patient_ids=false  if ids that the run trained on belong to other people here
 """

@@ -71,8 +71,13 @@ def run_parser(verb: str, description: str) -> argparse.ArgumentParser:
     return parser
 
 
+def add_backend_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", help="such as cpu or cuda:1 (a GPU, if there is one)")
+    parser.add_argument("--precision", default="auto", help="32-true for exact arithmetic (the device's fastest)")
+
+
 def add_predictor_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", default="cpu", help="such as cuda (cpu)")
+    add_backend_options(parser)
     parser.add_argument("--no-check", action="store_true", help="also take images that do not look like a retina")
     parser.add_argument(
         "--sensitivity", type=float, help="of two classes, predict the second so as to find this share, such as 0.95"
@@ -95,7 +100,9 @@ def load_predictor(options: argparse.Namespace) -> tuple["Predictor", float | No
     import retinalab
     from retinalab.training.logging import quiet_libraries
 
-    predictor = retinalab.load(options.run, options.fold, device=options.device, check=not options.no_check)
+    predictor = retinalab.load(
+        options.run, options.fold, device=options.device, precision=options.precision, check=not options.no_check
+    )
     quiet_libraries()
     if predictor.check and not predictor.ensemble.profiles:
         log.warning("This run has no record of its training images, so images of another kind are not marked.")

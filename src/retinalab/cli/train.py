@@ -1,5 +1,6 @@
 """`retinalab train`, which is also `python train.py`."""
 
+import os
 import sys
 
 from hydra.types import RunMode
@@ -10,6 +11,7 @@ from retinalab.configuration import jobs
 from retinalab.configuration.composing import Job
 from retinalab.errors import LoneError, SharedError
 from retinalab.process import has_nonzero_rank
+from retinalab.training.processes import start_server
 
 HELP = """\
 Train a model on retinal images, and score it on patients that it has not seen.
@@ -36,6 +38,8 @@ def main(arguments: list[str]) -> None:
 def _train(job: Job) -> float:
     """Train, and return the validation score for a sweeper. The test score must never steer a search."""
     sweeps.check_direction(job.hydra)
+    if _may_fit_folds_in_parallel(job):
+        start_server()  # on an idle core, while this process imports the same libraries
     try:
         folder = jobs.train(job)
     except LoneError as error:
@@ -51,3 +55,11 @@ def _train(job: Job) -> float:
     metrics = read_metrics(folder)
     score = metrics["validation"][TARGETS[metrics["target"]].main_metric]
     return 0.0 if score is None else score  # an undefined score must not end the search
+
+
+def _may_fit_folds_in_parallel(job: Job) -> bool:
+    """Guess it from the config alone. A wrong guess costs a few seconds of one core, and changes no result."""
+    is_alone = job.hydra.mode == RunMode.RUN and not {"RANK", "SLURM_PROCID"} & set(os.environ)
+    has_folds = job.hydra.runtime.choices.get("split") not in ("holdout", "official", "temporal")
+    has_cores = (os.cpu_count() or 1) > 1 and os.environ.get("OMP_NUM_THREADS") != "1"
+    return is_alone and has_folds and has_cores and "network" in job.config.model

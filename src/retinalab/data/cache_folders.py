@@ -28,7 +28,10 @@ _MADE_BY: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "reduced": _PREPARED,
     "marked": _MASKS,
     "masks": _MASKS,
-    "features": (("data.cache", "models.features.fixed", "models.features.layers"), (*_PREPARED[1], "torch", "timm")),
+    "features": (
+        ("data.cache", "models.features.fixed", "models.features.layers", "inference.cpu_kernels"),
+        (*_PREPARED[1], "torch", "timm"),
+    ),
     "generated": (("datasets.synthetic.widefield_cohort",), ()),
 }
 _OUR_NAME = re.compile(r"[0-9a-f]{12}|([0-9a-f]{8}-)?[0-9a-f]{32}")

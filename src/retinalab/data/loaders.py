@@ -1,5 +1,6 @@
 """DataLoaders for one fold, in any Lightning Trainer."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,8 +74,10 @@ def _rank_and_size(trainer: Trainer | None) -> tuple[int, int]:
 def _loader(dataset: Batches | Patches, sampler: Any, config: LoaderConfig, trainer: Trainer | None) -> DataLoader:
     workers, on_gpu = 0, trainer is not None and trainer.strategy.root_device.type == "cuda"
     if trainer is not None:
-        # On a CPU the cores are better spent on the network.
-        spare = min(joblib.cpu_count() // trainer.num_devices - 1, 8) if on_gpu else 0
+        # On a CPU the cores are better spent on the network. A GPU's process has its share of them.
+        spare = (
+            min(joblib.cpu_count() // max(trainer.num_devices, torch.cuda.device_count(), 1) - 1, 8) if on_gpu else 0
+        )
         workers = max(spare, 0) if config.workers is None else config.workers
     return DataLoader(
         dataset,
@@ -82,6 +85,8 @@ def _loader(dataset: Batches | Patches, sampler: Any, config: LoaderConfig, trai
         sampler=sampler,
         num_workers=workers,
         persistent_workers=workers > 0,
+        # Named, because a process that joblib started would pass on its own method, which cannot start workers.
+        multiprocessing_context=("fork" if sys.platform == "linux" else "spawn") if workers else None,
         pin_memory=on_gpu,
         generator=torch.Generator(),  # or starting an epoch would draw from the generator that dropout uses
     )

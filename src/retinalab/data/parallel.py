@@ -13,7 +13,7 @@ _Result = TypeVar("_Result")
 
 
 def on_all_cores(
-    work: Callable[..., _Result], jobs: Sequence[tuple], title: str, processes: bool = False
+    work: Callable[..., _Result], jobs: Sequence[tuple], title: str, processes: bool = False, unit: str = "image"
 ) -> Iterator[_Result]:
     """Run `work(*job)` for each job in parallel, with a progress bar, and yield the results in order."""
     threads = cv2.getNumThreads()
@@ -21,7 +21,7 @@ def on_all_cores(
     try:
         parallel = Parallel(n_jobs=-1, prefer="processes" if processes else "threads", return_as="generator")
         results = parallel(delayed(work)(*job) for job in jobs)
-        yield from tqdm(results, title, len(jobs), leave=False, unit="image", disable=None)
+        yield from tqdm(results, title, len(jobs), leave=False, unit=unit, disable=None)
     finally:
         cv2.setNumThreads(threads)
 

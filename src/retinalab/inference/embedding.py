@@ -1,32 +1,33 @@
 """The features of raw image files, from a trained run or a pretrained network."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from tqdm import tqdm
 
-from retinalab.data.parallel import on_all_cores
 from retinalab.data.tables import write_table
 from retinalab.errors import InputError
 from retinalab.imaging.image_profile import ImageProfile
-from retinalab.inference.inputs import Item, with_dicom_eye
+from retinalab.inference.backend import AUTO, Backend
+from retinalab.inference.batching import in_batches, preprocess
+from retinalab.inference.inputs import Item
 from retinalab.inference.predictor import OK, failure, file_columns
 from retinalab.inference.preprocessed_image import PreprocessedImage
-from retinalab.inference.scoring import full_precision, usable_device
 from retinalab.models.network import Network
 
 SUFFIXES = (".parquet", ".csv", ".npz")
 _FEATURE = "feature_"
-_CHUNK = 64  # images decoded at a time
-_BATCH_PIXELS = 8 * 224**2  # larger batches are no faster on a CPU
 
 
 def embed_items(
-    network: Network, items: Sequence[Item], profiles: Mapping[str, ImageProfile] | None, device: str = "cpu"
+    network: Network,
+    items: Sequence[Item],
+    profiles: Mapping[str, ImageProfile] | None,
+    device: str = AUTO,
+    precision: str = AUTO,
 ) -> pd.DataFrame:
     """Compute the features of each item.
 
@@ -34,37 +35,27 @@ def embed_items(
         network: The network, whose recipe prepares the images.
         items: The images.
         profiles: As for `PreprocessedImage.of`; None turns the checks off.
-        device: Where the network runs.
+        device, precision: Where and how the network runs, as for `Backend.named`.
 
     Returns:
         A row for each item, in order: its files, `status`, `reason` and `feature_0` onwards, as float32. The features
         of an image that cannot be used are NaN.
     """
-    recipe, place = network.recipe, usable_device(device)
-    batch_size = max(_BATCH_PIXELS // recipe.transforms.size**2, 1)
+    recipe, backend = network.recipe, Backend.named(device, precision).suited_to(network)
+    network.to(backend.device).eval()
+    width = backend.run(network.embed, network.example(1)).shape[1]
+    features = np.full((len(items), width), np.nan, np.float32)
 
-    def prepare(item: Item) -> tuple[dict[str, Any], torch.Tensor | None]:
-        row = file_columns(item.source, recipe.geometry)
-        try:
-            if item.problem:
-                raise InputError(item.problem)
-            image = PreprocessedImage.of(with_dicom_eye(item.source), recipe, profiles)
-        except InputError as error:
-            return row | failure(error), None
-        return row | {"status": OK, "reason": ""}, image.batch()
+    def finish(place: int, image: PreprocessedImage, output: np.ndarray) -> dict[str, Any]:
+        features[place] = output
+        return {"status": OK, "reason": ""}
 
-    rows: list[dict[str, Any]] = []
-    bar = tqdm(None, "Embedding", len(items), leave=False, unit="image", disable=None)
-    with torch.no_grad(), full_precision(), bar:
-        width = network.to(place).eval().embed(network.example(1).to(place)).shape[1]
-        features = np.full((len(items), width), np.nan, np.float32)
-        for start in range(0, len(items), _CHUNK):
-            prepared = list(on_all_cores(prepare, [(item,) for item in items[start : start + _CHUNK]], "Reading"))
-            rows += [row for row, _ in prepared]
-            if images := {start + n: image for n, (_, image) in enumerate(prepared) if image is not None}:
-                batches = torch.cat(list(images.values())).split(batch_size)
-                features[list(images)] = torch.cat([network.embed(batch.to(place)).cpu() for batch in batches]).numpy()
-            bar.update(len(prepared))
+    prepare = partial(preprocess, recipe=recipe, profiles=profiles)
+    results = in_batches(items, prepare, network.embed, finish, backend, recipe.transforms.size, "Embedding")
+    rows = [
+        file_columns(item.source, recipe.geometry) | (failure(row) if isinstance(row, InputError) else row)
+        for item, row in zip(items, results, strict=True)
+    ]
     columns = [*(role.name for role in recipe.geometry.roles), "status", "reason"]
     return pd.DataFrame(rows, columns=columns).join(pd.DataFrame(features, copy=False).add_prefix(_FEATURE))
 

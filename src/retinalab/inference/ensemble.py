@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from retinalab.errors import InputError, listing
 from retinalab.imaging.image_profile import ImageProfile
+from retinalab.inference.backend import AUTO, EXACT, Backend
 from retinalab.inference.saved import load_model
 from retinalab.models.network import FrozenNetwork, Model
 from retinalab.run_files import FOLD_FOLDER, read_record
@@ -45,6 +46,11 @@ class Ensemble(nn.Module):
             members[number], target = load_model(run / f"fold_{number}", shared)
             shared = members[number].network
         return cls(members, target)
+
+    def backend(self, device: str = AUTO, precision: str = AUTO) -> Backend:
+        """Return the backend of these names. With `auto`, a model that was scored exactly is run exactly."""
+        is_exact = precision == AUTO and any(model.exact for model in self.models)
+        return Backend.named(device, EXACT if is_exact else precision).suited_to(self.models[0].network)
 
     def logits(self, images: Tensor) -> Tensor:
         """Return each fold's logits, stacked on a first axis."""

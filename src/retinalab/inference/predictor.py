@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Geometry
 from retinalab.imaging.source import Source
+from retinalab.inference.backend import AUTO
+from retinalab.inference.batching import in_batches, preprocess
 from retinalab.inference.decisions import Prediction, decision_rule
 from retinalab.inference.destinations import picture_paths
 from retinalab.inference.ensemble import Ensemble
-from retinalab.inference.inputs import Item, Named, as_source, gather, with_dicom_eye
+from retinalab.inference.inputs import Item, Named, as_source, gather
 from retinalab.inference.pictures import write_png
 from retinalab.inference.preprocessed_image import NotARetina, PreprocessedImage
 from retinalab.inference.saliency.maps import SaliencyMap, saliency_map
-from retinalab.inference.scoring import full_precision, usable_device
 from retinalab.inference.threshold import Threshold, threshold_for
 from retinalab.outputs import Outputs
 
@@ -28,9 +28,12 @@ OK, FAILED = "ok", "failed"
 class Predictor:
     """A trained run. `retinalab.load` makes one, and describes the arguments."""
 
-    def __init__(self, run: Path, fold: int | None = None, *, device: str = "cpu", check: bool = True) -> None:
-        self.run, self.check, self.device = run, check, usable_device(device)
-        self.ensemble = Ensemble.load(run, fold).to(self.device)
+    def __init__(
+        self, run: Path, fold: int | None = None, *, device: str = AUTO, precision: str = AUTO, check: bool = True
+    ) -> None:
+        self.run, self.check, self.ensemble = run, check, Ensemble.load(run, fold)
+        self.backend = self.ensemble.backend(device, precision)
+        self.ensemble.to(self.backend.device)
         self.recipe, self.classes, self.rule = self.ensemble.recipe, self.ensemble.classes, decision_rule(self.ensemble)
 
     def predict(
@@ -52,13 +55,8 @@ class Predictor:
     def predict_one(self, image: Named, threshold: float | None = None) -> Prediction:
         """Return the prediction for one file or `Source`, or raise an InputError if it cannot be used."""
         self.rule.check(threshold)
-        source = with_dicom_eye(as_source(image, self.recipe.geometry))
-        sight = PreprocessedImage.of(source, self.recipe, self.ensemble.profiles if self.check else None)
-        with torch.no_grad(), full_precision():
-            output = self.ensemble(sight.batch(self.device))[0].cpu().numpy()
-        if not np.isfinite(output).all():
-            raise InputError(f"The model's output for {sight.photograph.path} is not finite.")
-        return self.rule.decide(output, sight, threshold)
+        sight = self._prepare(Item(as_source(image, self.recipe.geometry)))
+        return self._decide(sight, self.backend.run(self.ensemble, sight.batch())[0].numpy(), threshold)
 
     def explain(
         self, image: Named | Prediction, method: str = "gradcam", label: str | None = None, steps: int | None = None
@@ -78,38 +76,31 @@ class Predictor:
         pictures = self.rule.pictures if masks else ()
         outputs, sources = Outputs("--masks"), [item.source for item in items]
         paths = picture_paths(sources, masks, pictures, outputs) if masks else [{}] * len(items)
-        jobs = [(item, threshold, named, outputs) for item, named in zip(items, paths, strict=True)]
-        # Rows that are known to fail are not worth a thread each.
-        predicted = iter(self._rows([job for job in jobs if not job[0].problem]))
-        rows = [self._row(*job) if job[0].problem else next(predicted) for job in jobs]
-        files = [role.name for role in self.recipe.geometry.roles]
+
+        def finish(place: int, sight: PreprocessedImage, output: np.ndarray) -> dict[str, Any]:
+            return self._row(self._decide(sight, output, threshold), paths[place], outputs)
+
+        size, geometry = self.recipe.transforms.size, self.recipe.geometry
+        results = in_batches(items, self._prepare, self.ensemble, finish, self.backend, size, "Predicting")
+        rows = [
+            file_columns(source, geometry) | {"prediction": ""} | (failure(row) if isinstance(row, InputError) else row)
+            for source, row in zip(sources, results, strict=True)
+        ]
+        files = [role.name for role in geometry.roles]
         return pd.DataFrame(rows, columns=[*files, "prediction", *self.rule.columns, *pictures, "status", "reason"])
 
-    def _rows(self, jobs: list[tuple[Item, float | None, dict[str, Path], Outputs]]) -> list[dict[str, Any]]:
-        if len(jobs) < 2:
-            return [self._row(*job) for job in jobs]
-        from retinalab.data.parallel import on_all_cores
+    def _prepare(self, item: Item) -> PreprocessedImage:
+        return preprocess(item, self.recipe, self.ensemble.profiles if self.check else None)
 
-        # A thread takes an image from file to row, so that only rows pile up.
-        threads = torch.get_num_threads()
-        torch.set_num_threads(max(threads // len(jobs), 1))
-        try:
-            with full_precision():  # its switches are global, so the threads must all find them set
-                return list(on_all_cores(self._row, jobs, "Predicting"))
-        finally:
-            torch.set_num_threads(threads)
+    def _decide(self, sight: PreprocessedImage, output: np.ndarray, threshold: float | None) -> Prediction:
+        if not np.isfinite(output).all():
+            raise InputError(f"The model's output for {sight.photograph.path} is not finite.")
+        return self.rule.decide(output, sight, threshold)
 
-    def _row(self, item: Item, threshold: float | None, paths: dict[str, Path], outputs: Outputs) -> dict[str, Any]:
-        row = file_columns(item.source, self.recipe.geometry) | {"prediction": ""}
-        try:
-            if item.problem:
-                raise InputError(item.problem)
-            found = self.predict_one(item.source, threshold)
-            for kind, pixels in self.rule.draw(found).items() if paths else ():
-                write_png(paths[kind], pixels, outputs)
-        except InputError as error:
-            return row | failure(error)
-        row |= {f"p_{name}": probability for name, probability in found.probabilities.items()}
+    def _row(self, found: Prediction, paths: dict[str, Path], outputs: Outputs) -> dict[str, Any]:
+        for kind, pixels in self.rule.draw(found).items() if paths else ():
+            write_png(paths[kind], pixels, outputs)
+        row: dict[str, Any] = {f"p_{name}": probability for name, probability in found.probabilities.items()}
         row |= {kind: _text(path) for kind, path in paths.items()}
         return row | {"prediction": found.label, "lesion_share": found.lesion_share, "status": OK, "reason": ""}
 

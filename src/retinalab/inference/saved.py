@@ -17,6 +17,7 @@ from retinalab.errors import InputError
 from retinalab.files import atomic, read_json, write_json
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe
+from retinalab.inference.backend import AUTO, EXACT
 from retinalab.inference.scoring import outputs
 from retinalab.models.kinds import class_of, is_built_in, kind_of
 from retinalab.models.network import FrozenNetwork, Model, Network, leaves
@@ -49,6 +50,7 @@ def save_model(folder: Path, model: Model, target: Target) -> None:
             "frozen": frozen,
             "probe": None if is_built_in(network.spec) else _probe(network),
         },
+        "precision": EXACT if model.exact else AUTO,
         "steps": [kind_of(step) for step in model.steps],
         "training_images": {role: asdict(profile) for role, profile in model.profiles.items()},
     }
@@ -67,6 +69,7 @@ def load_model(folder: Path, shared: Network | None = None) -> tuple[Model, Targ
         network = shared if isinstance(shared, FrozenNetwork) else _network(description, folder, tensors)
         steps = [class_of(kind)(**_under(f"steps.{n}.", tensors)) for n, kind in enumerate(description["steps"])]
         model = Model(network, steps).eval()
+        model.exact = description.get("precision", EXACT) == EXACT
         model.profiles = {role: ImageProfile(**each) for role, each in description["training_images"].items()}
         scheme = description["scale"]
         levels = {name: tuple(levels) for name, levels in scheme["levels"].items()}

@@ -1,12 +1,11 @@
 """What the code that runs folds asks of every method."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import Logger
 
@@ -16,6 +15,7 @@ from retinalab.data.prepared import PreparedData
 from retinalab.data.sample_table import SampleTable
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe
+from retinalab.inference.backend import EXACT, REFERENCE, Backend
 from retinalab.inference.scoring import outputs
 from retinalab.models.network import Architecture, Model
 from retinalab.targets.base import Target
@@ -31,6 +31,13 @@ class Unused(NamedTuple):
     reason: str  # completes "Settings with no effect, as ..."
 
 
+class FoldCost(NamedTuple):
+    """Roughly what fitting one fold takes."""
+
+    pixels: float  # that the network is shown in all epochs
+    memory: float  # in bytes
+
+
 @dataclass(frozen=True)
 class TrainingFold:
     """All that a method is given in one fold. The test samples are not in it.
@@ -40,6 +47,8 @@ class TrainingFold:
         train, val: Rows of `data`.
         index: The fold's number, for messages.
         is_global_zero: Whether this process has rank 0 among those that train together.
+        backend: This process's device, and the run's precision.
+        progress_line: The terminal's line for its progress bar, as other folds may be running too.
         checkpoint: Where to keep the state of an unfinished fit.
         new_trainer: Makes a Trainer with the user's settings and callbacks, and with `logger`.
     """
@@ -51,6 +60,8 @@ class TrainingFold:
     augment: Augment
     seed: int
     is_global_zero: bool
+    backend: Backend
+    progress_line: int
     checkpoint: Path
     new_trainer: NewTrainer
     logger: Logger
@@ -65,7 +76,7 @@ class Fit:
         history: A row for each epoch or iteration.
         details: Plain values for the report.
         notes: What a reader must know of this fit.
-        device: Where to run the model for its scores.
+        backend: Where and how to run the model for its scores.
         out_of_fold: Logits for all the fold's rows, each from a fit without its patient. They stand in for the
             validation predictions of a model that was also trained on the validation rows.
     """
@@ -74,7 +85,7 @@ class Fit:
     history: list[Row] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    device: torch.device | str = "cpu"
+    backend: Backend = REFERENCE
     out_of_fold: np.ndarray | None = None
 
 
@@ -108,6 +119,14 @@ class Method:
     def check(self, samples: SampleTable, recipe: Recipe) -> None:
         """Refuse what cannot work or cannot be saved, before any image is prepared."""
 
+    def backend(self, offered: Backend, samples: SampleTable, recipe: Recipe) -> Backend:
+        """Return the backend that it will use, given the one that the settings and the machine offer."""
+        return replace(offered, precision=EXACT, exact=True)
+
+    def fold_cost(self, samples: SampleTable, recipe: Recipe, batch_size: int, epochs: int) -> FoldCost | None:
+        """Estimate what a fold takes, or return None if fitting folds side by side gains too little."""
+        return None
+
     def logged_metrics(self) -> list[str]:
         """List what it logs after each epoch, which is what a callback can monitor. Empty if it has no epochs."""
         return []
@@ -117,11 +136,11 @@ class Method:
 
         By default a model is fitted in one go, and Lightning's Trainer only places it on a device.
         """
-        placing = "accelerator|devices|num_nodes|strategy|deterministic|benchmark"
+        placing = "accelerator|devices|precision|parallel_folds|num_nodes|strategy|deterministic|benchmark"
         yield Unused(rf"trainer\.(?!(?:{placing})$)\w+|callbacks", "this model is not trained in epochs")
         yield Unused(r"augment|data\.(balanced_sampler|blended_pairs)", "this model draws no random batches")
 
-    def prepare(self, data: PreparedData, rows: np.ndarray, new_trainer: NewTrainer) -> PreparedData:
+    def prepare(self, data: PreparedData, rows: np.ndarray, new_trainer: NewTrainer, backend: Backend) -> PreparedData:
         """Return the data with whatever all folds share computed for these rows. Nothing may be learned here."""
         return data
 
@@ -130,8 +149,8 @@ class Method:
         raise NotImplementedError
 
     def logits(self, fit: Fit, data: PreparedData, rows: np.ndarray) -> np.ndarray:
-        """Return a fitted model's logits for some rows, in 32-bit precision."""
-        return outputs(fit.model, (batch.images for batch in ordered_loader(data, rows)), fit.device)
+        """Return a fitted model's logits for some rows."""
+        return outputs(fit.model, (batch.images for batch in ordered_loader(data, rows)), fit.backend)
 
 
 def check_whole_images(recipe: Recipe) -> None:

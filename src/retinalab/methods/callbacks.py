@@ -34,12 +34,13 @@ class SeedEachEpoch(Callback):
 class History(Callback):
     """Keeps a row for each epoch with all that was logged, shows the progress, and stops a diverged training."""
 
-    def __init__(self, fold: int) -> None:
-        self.fold, self.rows = fold, list[Row]()
+    def __init__(self, fold: int, line: int = 0) -> None:
+        self.fold, self.line, self.rows = fold, line, list[Row]()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         hidden = None if trainer.is_global_zero and not trainer.progress_bar_callback else True
-        self._bar = tqdm(None, f"Fold {self.fold}", trainer.max_epochs, False, unit="epoch", disable=hidden)
+        title = f"Fold {self.fold}"
+        self._bar = tqdm(None, title, trainer.max_epochs, False, unit="epoch", disable=hidden, position=self.line)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._started, self._validation_started = time.perf_counter(), 0.0

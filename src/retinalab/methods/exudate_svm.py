@@ -11,6 +11,7 @@ import torch
 from retinalab.data.sample_table import SampleTable
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe
+from retinalab.inference.backend import REFERENCE, Backend
 from retinalab.methods.base import Fit, Method, TrainingFold, Unused, check_whole_images
 from retinalab.models.exudates.detector import ExudateDetector, ExudateSvm
 from retinalab.models.exudates.fitting import fit_detector
@@ -51,9 +52,14 @@ class ExudateMethod(Method):
             raise InputError(f"The exudate SVM finds bright lesions only. For {task}, use model=unet.")
         Network(self.architecture, recipe, 1)
 
+    def backend(self, offered: Backend, samples: SampleTable, recipe: Recipe) -> Backend:
+        return REFERENCE
+
     def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
         yield from super().unused_settings(samples)
-        yield Unused(r"trainer\.\w+|data\.(batch_size|workers)", "this model works on the CPU, image by image")
+        yield Unused(
+            r"trainer\.(?!parallel_folds$)\w+|data\.(batch_size|workers)", "this model works on the CPU, image by image"
+        )
 
     def fit(self, fold: TrainingFold) -> Fit | None:
         if not fold.is_global_zero:

@@ -17,10 +17,12 @@ from retinalab.data.patches import Patches
 from retinalab.data.sample_table import SampleTable
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe
+from retinalab.inference.backend import Backend
 from retinalab.inference.saved import check_savable
-from retinalab.methods.base import Fit, Method, Row, TrainingFold, Unused, check_whole_images
+from retinalab.methods.base import Fit, FoldCost, Method, Row, TrainingFold, Unused, check_whole_images
 from retinalab.methods.callbacks import BestEpoch, History, ResumeCheckpoint, SeedEachEpoch
 from retinalab.methods.compiling import is_worth_compiling
+from retinalab.methods.memory import training_memory
 from retinalab.methods.modules import ClassificationModule, NetworkModule, SegmentationModule
 from retinalab.methods.optimizer import OptimizerConfig
 from retinalab.methods.warm_start import network_from_run
@@ -73,6 +75,10 @@ class FineTune(Method):
         """Return the dataset that a fold's training batches are drawn from."""
         raise NotImplementedError
 
+    def epoch_shape(self, samples: SampleTable, recipe: Recipe) -> tuple[int, int]:
+        """Return about how many images an epoch has, and their side."""
+        return len(samples) * 2 // 3, recipe.input_size
+
     def output_shape(self, network: Network) -> tuple[int, ...]:
         """Return the shape of the logits that the network must give for one image."""
         raise NotImplementedError
@@ -91,6 +97,13 @@ class FineTune(Method):
         )
         self.optimizer.build(network.body)
 
+    def backend(self, offered: Backend, samples: SampleTable, recipe: Recipe) -> Backend:
+        return offered.suited_to(self._untrained(recipe, samples.target))
+
+    def fold_cost(self, samples: SampleTable, recipe: Recipe, batch_size: int, epochs: int) -> FoldCost:
+        network, (images, side) = self._untrained(recipe, samples.target), self.epoch_shape(samples, recipe)
+        return FoldCost(epochs * images * side**2, training_memory(network, batch_size * side**2))
+
     def logged_metrics(self) -> list[str]:
         return ["train_loss", "val_loss", *(f"val_{name}" for name in self.kind.epoch_metrics)]
 
@@ -99,7 +112,7 @@ class FineTune(Method):
 
     def fit(self, fold: TrainingFold) -> Fit | None:
         torch.manual_seed(fold.seed)
-        data, training_set, history = fold.data, self.training_set(fold), History(fold.index)
+        data, training_set, history = fold.data, self.training_set(fold), History(fold.index, fold.progress_line)
         network = self._network(data.images.recipe, data.samples.target)
         best = BestEpoch(history, self.monitor, self.patience)
         trainer = fold.new_trainer(
@@ -124,12 +137,15 @@ class FineTune(Method):
             return None
         epoch = best.epoch or len(history.rows)
         notes = _divergence_notes(history.rows[epoch - 1], network.outputs) if history.rows else []
-        return Fit(Model(network, []), history.rows, {"epoch": epoch}, notes, trainer.strategy.root_device)
+        return Fit(Model(network, []), history.rows, {"epoch": epoch}, notes, fold.backend)
 
     def _network(self, recipe: Recipe, target: Target) -> Network:
         if self.init:
             return network_from_run(self.init, self.architecture, recipe, target)
         return Network(self.architecture, recipe, target.outputs)
+
+    def _untrained(self, recipe: Recipe, target: Target) -> Network:
+        return Network(self.architecture.spec(), recipe, target.outputs)
 
     def _check_loss(self, module: NetworkModule, outputs: int) -> None:
         logits, targets = self.loss_example(outputs)
@@ -242,6 +258,9 @@ class FineTuneSegmenter(FineTune):
 
     def module(self, network: Network, labels: np.ndarray, **common: Any) -> SegmentationModule:
         return SegmentationModule(network, **common)
+
+    def epoch_shape(self, samples: SampleTable, recipe: Recipe) -> tuple[int, int]:
+        return self.patches, self.patch
 
     def training_set(self, fold: TrainingFold) -> Patches:
         return Patches(fold.data, fold.train, fold.augment, self.patch, self.patches)

@@ -23,8 +23,9 @@ from retinalab.data.store import Store, megabytes, reserve
 from retinalab.data.tables import numbers
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe
+from retinalab.inference.backend import EXACT, Backend
 from retinalab.inference.saved import check_savable, check_steps_savable
-from retinalab.inference.scoring import apply, full_precision, outputs, probabilities
+from retinalab.inference.scoring import apply, outputs, probabilities
 from retinalab.methods.base import Fit, Method, NewTrainer, TrainingFold, Unused
 from retinalab.models.features.layers import SideBySide
 from retinalab.models.fitted import FeatureSet
@@ -46,12 +47,13 @@ _REHEARSED = 300  # samples of noise
 class FeatureModule(LightningModule):
     """Writes a frozen network's features of each batch to the cache, in `Trainer.predict`."""
 
-    def __init__(self, network: FrozenNetwork, store: Store, keys: list[str], bar: tqdm) -> None:
+    def __init__(self, network: FrozenNetwork, store: Store, keys: list[str], bar: tqdm, backend: Backend) -> None:
         super().__init__()
-        self.network, self.store, self.keys, self.bar = network, store, keys, bar
+        self.network, self.store, self.keys, self.bar, self.backend = network, store, keys, bar, backend
 
     def predict_step(self, batch: Batch, batch_idx: int) -> None:
-        for row, features in zip(batch.rows.tolist(), self.network(batch.images).cpu().numpy(), strict=True):
+        found = self.backend.run(self.network, batch.images).numpy()
+        for row, features in zip(batch.rows.tolist(), found, strict=True):
             self.store.write(self.keys[row], features)
         self.bar.update(len(batch.rows) * self.trainer.world_size)
 
@@ -90,6 +92,9 @@ class FittedHead(Method):
         self.columns = sorted({name for each in self.heads for name in getattr(each, "columns", ())})
         self._built: dict[str, tuple[FrozenNetwork, np.ndarray]] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_built": {}}  # another process reads the weights itself, which may be gigabytes
+
     def supports(self, target: Target) -> bool:
         has_order = target.scheme.ordered or target.outputs == 2
         return super().supports(target) and (has_order or not isinstance(self.heads[0], OrdinalHead))
@@ -112,24 +117,30 @@ class FittedHead(Method):
         if heads := [head for head in self.heads if _is_users_own(head)]:
             self._rehearse(heads, samples, weights, columns)
 
+    def backend(self, offered: Backend, samples: SampleTable, recipe: Recipe) -> Backend:
+        return offered.suited_to(self._network(recipe)[0])
+
     def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
         yield from super().unused_settings(samples)
         yield Unused(r"features\.[\w.]*\.(dropout|drop_path)", "the network is frozen")
         if all(np.isnan(values).all() for values in self._columns(samples).values()):
             yield Unused(r"model\.head\.cup_weight", "this data has no cup-to-disc ratios")
 
-    def prepare(self, data: PreparedData, rows: np.ndarray, new_trainer: NewTrainer) -> PreparedData:
+    def prepare(self, data: PreparedData, rows: np.ndarray, new_trainer: NewTrainer, backend: Backend) -> PreparedData:
         images, (network, weights) = data.images, self._network(data.images.recipe)
-        folder = cache_folder(images.cache_dir, "features", _cache_key(network, images.store))
+        folder = cache_folder(
+            images.cache_dir, "features", (*_cache_key(network, images.store), backend.precision, backend.exact)
+        )
         store = Store(folder, (len(weights),), "float32")
-        trainer = new_trainer(precision="32-true", sync_batchnorm=False, limit_predict_batches=None, fast_dev_run=False)
+        trainer = new_trainer(precision=EXACT, sync_batchnorm=False, limit_predict_batches=None, fast_dev_run=False)
         if todo := trainer.strategy.broadcast([row for row in rows if not store.has(images.keys[row])]):
             reserve({store: len(todo)})
             log.info("Computing the features of %d images.", len(todo))
             bar = tqdm(None, "Features", len(todo), leave=False, disable=None if trainer.is_global_zero else True)
-            with bar, full_precision():
+            with bar:
                 loader = ordered_loader(data, np.array(todo), trainer)
-                trainer.predict(FeatureModule(network, store, images.keys, bar), loader, return_predictions=False)
+                module = FeatureModule(network, store, images.keys, bar, backend)
+                trainer.predict(module, loader, return_predictions=False)
             trainer.strategy.barrier()
         return replace(data, features=store)
 
@@ -232,8 +243,8 @@ def _cache_key(network: FrozenNetwork, images: Store) -> tuple:
 
 def _feature_weights(network: FrozenNetwork) -> np.ndarray:
     """Return a weight for each feature, such that networks side by side count alike whatever their widths."""
-    image = network.example(1)
     if not isinstance(network.body, SideBySide):
-        return np.ones(outputs(network, [image]).shape[1])
-    widths = np.array([part.shape[1] for part in network.body.parts(network.normalise(image))])
+        return np.ones(outputs(network, [network.example(1)]).shape[1])
+    image, backend = network.normalise(network.example(1)), Backend.on(torch.device("cpu"))
+    widths = np.array([backend.run(part, image).shape[1] for part in network.body.values()])
     return np.repeat(widths**-0.5, widths)

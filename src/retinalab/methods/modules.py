@@ -17,7 +17,7 @@ from retinalab.inference.scoring import probabilities
 from retinalab.methods.compiling import forward_pass
 from retinalab.methods.losses import DiceCrossEntropyLoss
 from retinalab.methods.optimizer import OptimizerConfig
-from retinalab.models.network import Normalise, Normalised, declared_normalisation
+from retinalab.models.network import Normalise, Normalised, declared_normalisation, memory_format_on
 from retinalab.targets.base import Target
 from retinalab.targets.class_metrics import point_scores
 from retinalab.targets.classes import Classes
@@ -105,6 +105,10 @@ class NetworkModule(LightningModule):
     def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
         return self.kind.activation(self(batch.images).float()[None])
 
+    def on_fit_start(self) -> None:
+        if memory_format_on(self.device, torch.channels_last) == torch.contiguous_format:
+            self.to(memory_format=torch.contiguous_format)
+
     def on_validation_epoch_end(self) -> None:
         self._log_scores("val")
 
@@ -175,10 +179,11 @@ class ClassificationModule(NetworkModule):
 
     def training_loss(self, batch: Batch) -> Tensor:
         if not self.mixup:
-            return self.loss(self._forward(self.network, batch.images), batch.targets)
+            return self.loss(self._forward(self.network, batch.images).float(), batch.targets)
         weight = float(torch.distributions.Beta(self.mixup, self.mixup).sample())
         images = batch.images.float()
-        logits = self._forward(self.network, torch.lerp(images.roll(1, 0), images, weight))  # already in random order
+        mixed = torch.lerp(images.roll(1, 0), images, weight)  # they are already in random order
+        logits = self._forward(self.network, mixed).float()
         return torch.lerp(self.loss(logits, batch.targets.roll(1)), self.loss(logits, batch.targets), weight)
 
     def sample_values(self, batch: Batch) -> Tensor:
@@ -207,7 +212,7 @@ class SegmentationModule(NetworkModule):
     def training_loss(self, batch: Batch) -> Tensor:
         # Patches keep their own size, so they skip the resizing that whole images go through.
         logits = self._forward(self.network.body, self.network.normalise.standardise(batch.images))
-        return self.loss(logits[:, 0], batch.targets.float())
+        return self.loss(logits[:, 0].float(), batch.targets.float())
 
     def sample_values(self, batch: Batch) -> Tensor:
         values = []

@@ -1,6 +1,7 @@
 """A model from prepared image to logits: normalisation, a network, then whatever steps were fitted on top."""
 
 import math
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 from typing import ClassVar, Self
@@ -14,6 +15,7 @@ from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe
 
 _BAND_GAIN = 4.0  # a band's standard deviation is about a quarter of a photograph's
+_NO_CHANNELS_LAST = ("mps",)  # on Apple's GPUs, batch norm has given wrong gradients in that layout
 
 
 class Architecture:
@@ -55,13 +57,16 @@ class Architecture:
 
     def embed(self, body: nn.Module, images: Tensor) -> Tensor:
         """Return a trained module's features, (batch, features): the input of the layer that makes its logits."""
-        last: list[Tensor] = []
+        last, thread = list[Tensor](), threading.get_ident()
+
+        def keep(layer: nn.Module, given: tuple[Tensor, ...], made: Tensor) -> None:
+            if threading.get_ident() == thread:  # other threads run their own batches through the same layers
+                last[:] = given[0], made
+
         with ExitStack() as hooks:
             for layer in body.modules():
                 if isinstance(layer, nn.Linear | nn.Conv2d):
-                    hooks.enter_context(
-                        layer.register_forward_hook(lambda _, given, made: last.__setitem__(slice(2), [given[0], made]))
-                    )
+                    hooks.enter_context(layer.register_forward_hook(keep))
             logits = body(images)
         if not last or last[1].shape[1] != logits.shape[1]:
             raise InputError(
@@ -98,7 +103,8 @@ class Normalise(nn.Module):
 
     def standardise(self, images: Tensor) -> Tensor:
         """Standardise without resizing. A grey image broadcasts to the three channels of pretrained weights."""
-        return ((images - self.mean) * self.scale).contiguous(memory_format=self.memory_format)
+        layout = memory_format_on(images.device, self.memory_format)
+        return ((images - self.mean) * self.scale).contiguous(memory_format=layout)
 
 
 class Normalised(nn.Module):
@@ -144,22 +150,39 @@ class FrozenNetwork(Network):
         return self(images)
 
 
+class Steps(nn.Sequential):
+    """What was fitted on top of a network. It computes in 32 bits, whatever precision the network runs in."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled(input.device.type):
+            return super().forward(input)
+        with torch.autocast(input.device.type, enabled=False):
+            return super().forward(input.float())
+
+
 class Model(nn.Module):
     """One fold's whole chain, from prepared images to logits.
 
     Attributes:
         steps: What was fitted on top of the network, in order.
         profiles: What its training images looked like, by the name of their role.
+        exact: Whether its recorded scores come from exact 32-bit arithmetic. Its predictions then do too.
     """
 
     def __init__(self, network: Network, steps: list[nn.Module]) -> None:
         super().__init__()
         self.network = network
         self.profiles: dict[str, ImageProfile] = {}
-        self.steps = nn.Sequential(*(leaf for step in steps for leaf in leaves(step)))
+        self.exact = True
+        self.steps = Steps(*(leaf for step in steps for leaf in leaves(step)))
 
     def forward(self, images: Tensor) -> Tensor:
         return self.steps(self.network(images))
+
+
+def memory_format_on(device: torch.device, wanted: torch.memory_format) -> torch.memory_format:
+    """Return the wanted layout, unless it is unsafe on this device."""
+    return torch.contiguous_format if device.type in _NO_CHANNELS_LAST else wanted
 
 
 def declared_normalisation(module: object) -> tuple[tuple[float, ...], tuple[float, ...]]:

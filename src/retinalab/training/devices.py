@@ -2,12 +2,10 @@
 
 import inspect
 import io
-import multiprocessing
-import re
 from collections.abc import Iterator, Sequence
 from copy import copy, deepcopy
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
@@ -29,6 +27,8 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
 from retinalab.errors import InputError, did_you_mean, listing
+from retinalab.inference.backend import AUTO, EXACT, Backend, checked_precision
+from retinalab.inference.devices import gpu_problem, in_sweep_worker, sweep_slot
 from retinalab.methods.base import Method, Unused
 from retinalab.run_files import reading
 from retinalab.settings import checked
@@ -37,9 +37,7 @@ from retinalab.training.distributed import World
 
 # The run sets these itself. The first four follow from the `logger` and `callbacks` groups.
 _OURS = ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary", "use_distributed_sampler")
-# Saved models hold 32-bit weights and are scored in 32 bits, so the precisions that convert the weights are left out.
-_PRECISIONS = ("auto", "32-true", "bf16-mixed", "16-mixed")
-_PRECISION_ALIASES = ("32", "bf16", "16")
+_MAY_BE_CUDA = ("auto", "gpu", "cuda")
 
 
 class _WrittenInPlace(TorchCheckpointIO):
@@ -76,6 +74,7 @@ class TrainerFactory:
 
     Args:
         callbacks: The user's callbacks, by name or in a list. Each fold gets fresh copies.
+        parallel_folds: How many folds are fitted at a time, or `auto` for whatever is fastest.
         arguments: Any other arguments of Lightning's Trainer.
     """
 
@@ -87,6 +86,8 @@ class TrainerFactory:
         accumulate_grad_batches: PositiveInt = 1,
         gradient_clip_val: NonNegativeFloat | None = None,
         callbacks: dict[str, Any] | list[Any] | None = None,
+        precision: str | int = AUTO,
+        parallel_folds: Literal["auto"] | PositiveInt = "auto",
         **arguments: Any,
     ) -> None:
         known = inspect.signature(Trainer).parameters
@@ -95,15 +96,14 @@ class TrainerFactory:
                 raise InputError(f"trainer.{name} is no argument of Lightning's Trainer.{did_you_mean(name, known)}")
             if name in _OURS:
                 raise InputError(f"trainer.{name} is set by retinalab itself. Leave it out.")
-        if str(arguments.get("precision", "auto")) not in (*_PRECISIONS, *_PRECISION_ALIASES):
-            raise InputError(
-                f"The trainer's settings cannot work: trainer.precision={arguments['precision']} is not supported, as "
-                f"models keep 32-bit weights. Choose from: {', '.join(_PRECISIONS)}."
-            )
+        try:
+            self.precision = checked_precision(precision)
+        except InputError as error:
+            raise InputError(f"The trainer's settings cannot work: trainer.{error}") from None
         for name in ("max_steps", "limit_train_batches"):
             if arguments.get(name) == 0:
                 raise InputError(f"trainer.{name}=0 would train nothing. Raise it, or leave it out.")
-        self.callbacks = _listed_callbacks(callbacks)
+        self.callbacks, self.parallel_folds, self.max_epochs = _listed_callbacks(callbacks), parallel_folds, max_epochs
         self.arguments = arguments | {
             "max_epochs": max_epochs,
             "accumulate_grad_batches": accumulate_grad_batches,
@@ -115,6 +115,37 @@ class TrainerFactory:
         factory = copy(self)
         factory.callbacks = self.callbacks + _listed_callbacks(callbacks)
         return factory
+
+    def backend(self, world: World) -> Backend:
+        """Return this process's device, in the precision that the settings ask for.
+
+        Raises:
+            InputError: If the machine has a GPU that cannot be used, and the CPU was not asked for.
+        """
+        if self.arguments.get("accelerator", "auto") in _MAY_BE_CUDA and (problem := gpu_problem()):
+            raise InputError(f"{problem} To train on the CPU all the same, add trainer.accelerator=cpu.")
+        return Backend.on(self.new(world).strategy.root_device, self.precision)
+
+    def placed(self, backend: Backend, number: int | None = None) -> "TrainerFactory":
+        """Return the factory for one process of a run with this backend. Parallel folds' processes have a `number`."""
+        factory = copy(self)
+        factory.precision = EXACT if backend.exact else AUTO if backend.precision == EXACT else backend.precision
+        if number is not None and backend.device.type == "cuda" and self.arguments.get("devices", 1) == 1:
+            factory.arguments = self.arguments | {"devices": [number % torch.cuda.device_count()]}
+        return factory
+
+    def fold_processes(self, processes: int) -> int | None:
+        """Return how many folds to fit at a time where each takes so many processes, or None for the fastest."""
+        if self.parallel_folds == "auto":
+            # A user's own callback may expect to run in the caller's process.
+            is_free = self.arguments.get("devices", 1) == 1 and not self._has_own_callbacks() and not in_sweep_worker()
+            return None if processes == 1 and is_free else 1
+        if self.parallel_folds > 1 and processes > 1:
+            raise InputError(
+                f"trainer.parallel_folds={self.parallel_folds} gives each fold one device, but {processes} processes "
+                "are to share each fold. Leave it out, or leave out trainer.devices and torchrun or srun."
+            )
+        return self.parallel_folds
 
     def processes(self) -> int:
         """Return how many processes the settings ask for on this machine."""
@@ -132,7 +163,6 @@ class TrainerFactory:
     def check_callbacks(self, method: Method) -> None:
         """Refuse a callback that monitors an unknown metric or in the wrong direction, or would be overruled."""
         logged = method.logged_metrics()
-        may_log_more = any(not type(each).__module__.startswith("pytorch_lightning.") for each in self.callbacks)
         for callback in self.callbacks if logged else ():
             if isinstance(callback, StochasticWeightAveraging) and method.monitor:
                 raise InputError(
@@ -144,7 +174,7 @@ class TrainerFactory:
             name, mode = type(callback).__name__, "max" if higher_is_better(metric) else "min"
             if metric in logged and callback.mode != mode:
                 raise InputError(f"{name} monitors {metric} with mode={callback.mode}. Give it mode={mode}.")
-            if metric not in (*logged, "epoch", "step") and not may_log_more:
+            if metric not in (*logged, "epoch", "step") and not self._has_own_callbacks():
                 raise InputError(f"{name} monitors {metric}, which is not logged. Choose from: {listing(logged)}.")
 
     def for_fold(
@@ -167,12 +197,10 @@ class TrainerFactory:
             ("model_summary", ModelSummary),
         ):
             arguments[f"enable_{switch}"] = any(isinstance(callback, cls) for callback in callbacks)
-        cuda = torch.cuda.is_available() and arguments.get("accelerator", "auto") in ("auto", "gpu", "cuda")
-        if arguments.get("precision", "auto") == "auto":
-            bf16 = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-            arguments["precision"] = "bf16-mixed" if bf16 else "16-mixed" if cuda else "32-true"
+        cuda = arguments.get("accelerator", "auto") in _MAY_BE_CUDA and torch.cuda.is_available()
+        arguments.setdefault("precision", EXACT if self.precision == AUTO else self.precision)
         if cuda:
-            torch.backends.cuda.matmul.allow_tf32 = True
+            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = self.precision != EXACT
             arguments.setdefault("benchmark", not arguments.get("deterministic"))
         if world.size > 1:
             listed = isinstance(arguments.get("devices"), list) and len(arguments["devices"]) == world.per_node
@@ -180,7 +208,7 @@ class TrainerFactory:
             arguments["num_nodes"] = world.size // world.per_node
             arguments["strategy"] = "ddp" if arguments.get("strategy", "auto") == "auto" else arguments["strategy"]
         elif cuda and arguments.get("devices") == 1:
-            arguments["devices"] = [sweep_worker() % torch.cuda.device_count()]
+            arguments["devices"] = [sweep_slot() % torch.cuda.device_count()]
         plugins: list[Any] = [LightningEnvironment(), _WrittenInPlace()]
         if arguments.get("sync_batchnorm"):
             plugins.append(_TimmSyncBatchNorm())
@@ -192,6 +220,9 @@ class TrainerFactory:
             raise InputError("PyTorch synchronises batch norm only between GPUs. Leave out trainer.sync_batchnorm.")
         return trainer
 
+    def _has_own_callbacks(self) -> bool:
+        return any(not type(each).__module__.startswith("pytorch_lightning.") for each in self.callbacks)
+
 
 def _listed_callbacks(callbacks: Any) -> list[Callback]:
     callbacks = [callbacks] if isinstance(callbacks, Callback) else callbacks
@@ -201,9 +232,3 @@ def _listed_callbacks(callbacks: Any) -> list[Callback]:
             f"A callback must derive from pytorch_lightning.Callback, and have a _target_: {wrong[0]!r:.200}"
         )
     return listed
-
-
-def sweep_worker() -> int:
-    """Return which of joblib's workers this process is, so that each can keep to a GPU of its own."""
-    match = re.fullmatch(r"LokyProcess-(\d+)", multiprocessing.current_process().name)
-    return int(match[1]) - 1 if match else 0

@@ -14,20 +14,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from types import ModuleType
-from typing import Any, TypeVar, cast
+from functools import partial
+from typing import TypeVar, cast
 
-import cloudpickle
 import joblib
 import torch
 import torch.distributed as dist
 from pytorch_lightning.plugins.environments import SLURMEnvironment
 
-from retinalab import registry
 from retinalab.errors import InputError, LoneError, SharedError
 from retinalab.failures import message
-from retinalab.process import offline_imports, slurm_tasks, tune_process
+from retinalab.process import environment, slurm_tasks
 from retinalab.training.logging import quiet_libraries
+from retinalab.training.processes import run_in_processes
 
 _TIMEOUT = timedelta(hours=24)  # the others wait while rank 0 fills the cache or fits a head
 _GRACE_SECONDS = 3  # how long a process that has failed waits for the others to reach the same point
@@ -53,13 +52,14 @@ class World:
         """Join the process group that a launcher started this process in, if any."""
         env = os.environ
         if "WORLD_SIZE" not in env and (tasks := slurm_tasks()) > 1:
-            slurm = SLURMEnvironment(auto_requeue=False)
-            per_node = tasks // int(env.get("SLURM_STEP_NUM_NODES", 1))
-            _set_rank_variables(slurm.global_rank(), tasks, per_node, slurm.main_address, slurm.main_port)
+            _join_slurm_step(tasks)
         if not dist.is_initialized():
             if int(env.get("WORLD_SIZE", 1)) == 1:
                 return cls()
-            dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=_TIMEOUT)
+            if sys.platform == "win32":
+                env.setdefault("USE_LIBUV", "0")  # its builds of PyTorch lack that library
+            nccl = torch.cuda.is_available() and dist.is_nccl_available()  # without it, gloo serves the GPUs too
+            dist.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=_TIMEOUT)
         return cls(dist.get_rank(), dist.get_world_size(), int(env.get("LOCAL_WORLD_SIZE", dist.get_world_size())))
 
     def from_rank_zero(self, work: Callable[[], _Result]) -> _Result:
@@ -126,40 +126,30 @@ def _blocks_ended(rank: int, more: int = 0) -> int:
 
 
 def spawn(size: int, work: Callable[[World], None]) -> None:
-    """Run `work` in `size` new processes on this machine. They end when this one does."""
+    """Run `work` in `size` new processes on this machine, which form a process group."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    errors = torch.multiprocessing.get_context("spawn").SimpleQueue()
-    # Classes from a notebook or a script travel by value. The script is hidden, or each process would run it again.
-    payload, main = cloudpickle.dumps((registry.plugins(), work)), sys.modules["__main__"]
-    try:
-        sys.modules["__main__"] = ModuleType("__main__")
-        torch.multiprocessing.spawn(_worker, (size, port, payload, errors), size)
-    except (torch.multiprocessing.ProcessRaisedException, torch.multiprocessing.ProcessExitedException):
-        if errors.empty():
-            raise
-        raise InputError(errors.get()) from None
-    finally:
-        sys.modules["__main__"] = main
+    run_in_processes(size, partial(_as_rank, size, port, work), max(joblib.cpu_count() // size, 1))
 
 
-def _worker(rank: int, size: int, port: int, payload: bytes, errors: Any) -> None:
+def _as_rank(size: int, port: int, work: Callable[[World], None], rank: int) -> None:
     _set_rank_variables(rank, size, size, "127.0.0.1", port)
-    tune_process()
-    with offline_imports():
-        plugins, work = cloudpickle.loads(payload)
-    registry.PLUGINS.update(plugins)
     quiet_libraries()
-    torch.set_num_threads(max(joblib.cpu_count() // size, 1))
-    try:
-        work(World.join())
-    except Exception as error:
-        if message(error):
-            errors.put(message(error))
-        raise
+    work(World.join())
     dist.barrier()
     dist.destroy_process_group()
+
+
+def _join_slurm_step(tasks: int) -> None:
+    """Set the rank variables from those of srun, whether it was given --ntasks or --ntasks-per-node."""
+    per_node = tasks // int(os.environ.get("SLURM_STEP_NUM_NODES", 1))
+    if "," in (counts := os.environ.get("SLURM_STEP_TASKS_PER_NODE", "")):
+        raise InputError(f"Each node needs the same number of tasks, and these have {counts}. Use --ntasks-per-node.")
+    with environment(SLURM_NTASKS_PER_NODE=str(per_node)):  # Lightning insists on it
+        slurm = SLURMEnvironment(auto_requeue=False)
+        rank, address, port = slurm.global_rank(), slurm.main_address, slurm.main_port
+    _set_rank_variables(rank, tasks, per_node, address, port)
 
 
 def _set_rank_variables(rank: int, size: int, per_node: int, address: str, port: int) -> None:

@@ -1,12 +1,12 @@
 """Scoring a finished run on other data, with nothing refitted."""
 
+import logging
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import torch
 
 from retinalab.data.manifest import TrainingManifest
 from retinalab.data.prepared import LoaderConfig, PreparedData, prepare
@@ -19,6 +19,7 @@ from retinalab.evaluation.summary import summarise
 from retinalab.files import plain
 from retinalab.imaging.appearance import Appearance
 from retinalab.imaging.recipe import Recipe
+from retinalab.inference.backend import Backend
 from retinalab.inference.ensemble import Ensemble
 from retinalab.methods.base import Unused
 from retinalab.notes import Note
@@ -33,8 +34,8 @@ from retinalab.training.tracking import Tracker
 from retinalab.training.transfer import choose_transfer
 from retinalab.training.unused import warn_of_unused
 
+log = logging.getLogger(__name__)
 _UNUSED = Unused(r"data\.(balanced_sampler|blended_pairs)", "nothing is trained here")
-_BATCH_PIXELS = 32 * 320**2  # the data's batch size knows nothing of the model, whose input may be large
 
 
 @settings
@@ -47,6 +48,8 @@ class Evaluation:
     part: Literal["all", "train", "val", "test"]  # of the data's official split
     meanings: list[str] | None
     same_patient_ids: bool
+    device: str
+    precision: str | int
     tracker: Tracker
     cache_dir: Path
     report_images: bool
@@ -61,13 +64,14 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
         model = Ensemble.load(evaluation.run, evaluation.fold)
         if not RunFolder(evaluation.run).finished:
             raise InputError(f"{evaluation.run} is unfinished. Finish it with `retinalab resume` first.")
+        backend = model.backend(evaluation.device, str(evaluation.precision))
         trained, known = read_metrics(evaluation.run), read_manifest(evaluation.run / MANIFEST)
         notes = warn_of_unused(invocation.chosen, [_UNUSED])
         transfer = choose_transfer(model, evaluation.data, evaluation.meanings)
         told = evaluation.meanings is not None
         samples = evaluation.data.sample_table(evaluation.cache_dir, transfer.kind, transfer.task, order_matters=told)
         recipe, matched = _recipe_for(model.recipe, samples.info), transfer.match(samples.scheme)
-        data, remarks = _unseen_part(evaluation, samples, recipe, known)
+        data, remarks = _unseen_part(evaluation, samples, recipe, known, backend)
         remarks = transfer.notes(samples.info.task) + remarks + _unlike_training(model, data)
         if evaluation.meanings:
             meant = zip(samples.scheme.classes, evaluation.meanings, strict=True)
@@ -75,13 +79,14 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
         remarks += ["The model was trained on generated images."] * trained["generated"]
         notes += [note for note in samples.notes if note.kind != "folds"] + [Note("data", text) for text in remarks]
         rows = np.arange(len(data.samples))
-        folder.begin(invocation, data.samples, Plan([Fold(0, 0, 0, rows[:0], rows[:0], rows)], "", []))
-        table, target = transfer.predict(data, matched, "cuda" if torch.cuda.is_available() else "cpu")
+        folder.begin(invocation, data.samples, Plan([Fold(0, 0, 0, rows[:0], rows[:0], rows)], "", []), backend)
+        log.info("Scoring on %s.", backend)
+        table, target = transfer.predict(data, matched, backend)
         write_table(path / "predictions.csv", data.samples.with_given_columns(table))
         folds = f"the mean of {len(model.folds)} folds" if len(model.folds) > 1 else f"fold {model.folds[0]}"
         protocol = f"trained on {trained['data']} ({folds}), nothing refitted"
         metrics = plain(describe(trained["model"], data, protocol, folder.provenance) | summarise(table, target))
-        pictures = ReportPictures(data, lambda row: model, matched) if evaluation.report_images else None
+        pictures = ReportPictures(data, lambda row: model, backend, matched) if evaluation.report_images else None
         with evaluation.tracker.open(path, folder.provenance["group"], "summary", invocation.config) as logger:
             publish(path, metrics, notes, table, [], data, pictures, logger)
     announce(path)
@@ -103,7 +108,7 @@ def _recipe_for(recipe: Recipe, data: DatasetInfo) -> Recipe:
 
 
 def _unseen_part(
-    evaluation: Evaluation, samples: SampleTable, recipe: Recipe, known: TrainingManifest
+    evaluation: Evaluation, samples: SampleTable, recipe: Recipe, known: TrainingManifest, backend: Backend
 ) -> tuple[PreparedData, list[str]]:
     """Prepare the chosen part, less the patients that the run learned from. Also return notes on those."""
     rows, title = (
@@ -112,7 +117,7 @@ def _unseen_part(
     )
     if not len(rows):
         raise InputError(f"{title} has no official {evaluation.part} set. Use part=all.")
-    batch_size = min(evaluation.data.loader.batch_size, max(_BATCH_PIXELS // recipe.transforms.size**2, 1))
+    batch_size = min(evaluation.data.loader.batch_size, backend.batch_size(recipe.transforms.size))
     data = prepare(samples, recipe, evaluation.cache_dir, rows, LoaderConfig(batch_size)).take(rows)
     ours = TrainingManifest.of(data)
     seen, related = ours.overlap(known, data.patients, evaluation.same_patient_ids)

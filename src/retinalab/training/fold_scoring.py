@@ -85,7 +85,7 @@ def _of_masks(method: Method, fit: Fit, data: PreparedData, fold: Fold, dataset:
     model = Model(fit.model.network, [*fit.model.steps, decision])
 
     def counts(rows: np.ndarray) -> np.ndarray:
-        return pixel_counts(lesion_logits(model, data.images, rows, fit.device), data)
+        return pixel_counts(lesion_logits(model, data.images, rows, fit.backend), data)
 
     if method.calibrate:  # the pixel threshold with the best F1
         threshold = best_threshold(counts(fold.val).sum(axis=0))
@@ -94,7 +94,7 @@ def _of_masks(method: Method, fit: Fit, data: PreparedData, fold: Fold, dataset:
         details["threshold"] = float(decision.threshold.sigmoid())
     graded = dataset.images_for_area_threshold(data, fold, _AREA_IMAGES)
     if count := len(graded.samples):
-        areas = marked_areas(lesion_logits(model, graded.images, range(count), fit.device))
+        areas = marked_areas(lesion_logits(model, graded.images, range(count), fit.backend))
         decision.least_area.fill_(_youden_cut(areas, graded.samples.labels > 0))
     else:
         notes.append("No training image is free of the lesion, so any mark at all makes an image positive.")

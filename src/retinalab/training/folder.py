@@ -24,6 +24,7 @@ from retinalab.data.tables import write_table
 from retinalab.errors import InputError, listing
 from retinalab.evaluation.runs import INCIDENTAL
 from retinalab.files import flattened, write_json, write_text
+from retinalab.inference.backend import EXACT, Backend
 from retinalab.inference.saved import FORMAT, save_model
 from retinalab.run_files import read_config, read_record, read_run_table, reading
 from retinalab.targets.base import Target
@@ -41,7 +42,7 @@ _PACKAGES = (
     "pillow",
     "albumentations",
 )
-_UNCHECKED = (*INCIDENTAL, "split._target_", "split.n_folds")  # the folds themselves are compared
+_UNCHECKED = (*INCIDENTAL, "split._target_", "split.n_folds", "trainer.parallel_folds")  # the folds are compared
 _RESULTS = ("config.yaml", "splits.csv", "predictions.csv", "metrics.json", "report.html", "fold_0")
 
 
@@ -100,6 +101,7 @@ class RunFolder:
         invocation: Invocation,
         samples: SampleTable,
         plan: Plan,
+        backend: Backend,
         weights: Sequence[Path] = (),
         columns: Sequence[str] = (),
     ) -> None:
@@ -109,6 +111,7 @@ class RunFolder:
             invocation: How it was asked for.
             samples: Its data.
             plan: Its folds.
+            backend: What it computes on.
             weights: The files of starting weights that the folds still to be fitted will load.
             columns: The dataset's own columns that the method learns from.
         """
@@ -136,14 +139,15 @@ class RunFolder:
                     )
         else:
             inputs = {"data_fingerprint": fingerprint, "folds_fingerprint": folds, "columns_digest": learned}
-            self._record(invocation, inputs | {"weights_digests": digests})
+            computed = {"device": backend.device_name, "precision": backend.precision}
+            self._record(invocation, inputs | {"weights_digests": digests} | computed)
         write_table(self.path / "splits.csv", splits)
 
-    def _record(self, invocation: Invocation, digests: dict[str, Any]) -> None:
+    def _record(self, invocation: Invocation, facts: dict[str, Any]) -> None:
         provenance = {
             "format": FORMAT,
             "group": f"{invocation.label}-{uuid.uuid4().hex[:8]}",
-            **digests,
+            **facts,
             "git_commit": _git_commit(),
             "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES},
             "overrides": invocation.overrides,
@@ -158,6 +162,11 @@ class RunFolder:
         return read_record(
             self.path / "run.json", "format", "group", "data_fingerprint", "folds_fingerprint", "versions"
         )
+
+    @property
+    def began_in_32_bits(self) -> bool:
+        """Whether the run has begun, and in 32-bit precision. That was so on every CPU before runs recorded it."""
+        return (self.path / "config.yaml").exists() and self.provenance.get("precision", EXACT) == EXACT
 
     @property
     def finished(self) -> bool:

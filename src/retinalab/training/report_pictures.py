@@ -11,6 +11,7 @@ from retinalab.data.prepared import PreparedData
 from retinalab.imaging.overlay import marked
 from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.imaging.window import resize
+from retinalab.inference.backend import Backend
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.saliency.examples import report_example
 from retinalab.inference.scoring import lesion_logits
@@ -29,11 +30,13 @@ class ReportPictures:
     Attributes:
         data: The samples.
         model_for: Returns the model that gave a row of the predictions table.
+        backend: Where the models run.
         matched: How the classes that are scored pool the model's, if they are not its own.
     """
 
     data: PreparedData
     model_for: Callable[[Any], Ensemble]
+    backend: Backend
     matched: Match | None = None
 
     def of(self, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
@@ -52,7 +55,9 @@ class ReportPictures:
         for row in right.assign(rank=right["rank"] > 0).nlargest(_MAPS, ["rank", "of_truth"]).itertuples():
             scored_as = self.matched.of_model if self.matched else {row.label: row.label}
             among = [name for name, scored in scored_as.items() if scored == row.label]
-            if found := report_example(self.model_for(row), self.data.samples.sources[self._row(row.id)], among):
+            if found := report_example(
+                self.model_for(row).to(self.backend.device), self.data.samples.sources[self._row(row.id)], among
+            ):
                 maps.append({"id": row.id, "label": row.label, "method": found[0], "pixels": found[1]})
         return {"errors": errors, "maps": maps}
 
@@ -64,7 +69,9 @@ class ReportPictures:
         overlays, stages = [], []
         for place, example in enumerate(chosen.itertuples()):
             model = self.model_for(example)
-            ((row, found, inside),) = lesion_logits(model.mean_logits(), self.data.images, [self._row(example.id)])
+            ((row, found, inside),) = lesion_logits(
+                model.mean_logits(), self.data.images, [self._row(example.id)], self.backend
+            )
             picture = marked(self._photograph(example.id, len(found)), (found > 0) & inside, self.data.targets[row])
             overlays.append({"id": example.id, "f1": example.f1, "pixels": resize(picture, min(len(picture), 640))})
             body = model.models[0].network.body

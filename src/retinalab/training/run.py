@@ -2,8 +2,9 @@
 
 import logging
 import time
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from retinalab.evaluation.summary import summarise
 from retinalab.files import plain
 from retinalab.imaging.bands import ImfFilter
 from retinalab.imaging.recipe import Recipe, Transforms
+from retinalab.inference.backend import EXACT, Backend
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.saved import load_model
 from retinalab.methods.base import Method, TrainingFold, Unused
@@ -34,9 +36,11 @@ from retinalab.training.distributed import World, spawn
 from retinalab.training.earlier_runs import learned_before, starting_weights, without_known_patients
 from retinalab.training.fold_scoring import calibrate_and_score
 from retinalab.training.folder import INHERITED, Invocation, RunFolder
+from retinalab.training.parallel_folds import FoldLayout, fold_layout
+from retinalab.training.processes import can_travel, run_in_processes, start_server, thread_limit
 from retinalab.training.report_pictures import ReportPictures
 from retinalab.training.results import announce, publish
-from retinalab.training.tracking import RunLogger, Tracker
+from retinalab.training.tracking import AnyLogger, RunLogger, Tracker
 from retinalab.training.unused import unused_by_recipe, warn_of_unused
 
 log = logging.getLogger(__name__)
@@ -72,6 +76,8 @@ class _Run:
     plan: Plan
     pending: list[Fold]
     notes: list[Note]
+    backend: Backend
+    layout: FoldLayout
 
     def logger(self, name: str) -> AbstractContextManager[RunLogger]:
         config = self.experiment.invocation.config
@@ -87,7 +93,9 @@ def train(experiment: Experiment, path: Path) -> Path:
     world = World.join()
     processes = experiment.trainers.processes() if world.size == 1 else 1
     with world.abort_on_lone_error(), ExitStack() as stack:
-        run = world.from_rank_zero(partial(_start, experiment, RunFolder(path), processes * world.size, stack))
+        with world.share_errors():
+            offered = experiment.trainers.backend(world)
+        run = world.from_rank_zero(partial(_start, experiment, RunFolder(path), processes * world.size, offered, stack))
         with world.share_errors():
             if not (run.folder.path.exists() and run.experiment.cache_dir.exists()):
                 raise InputError("The run folder and cache_dir must be on a disk that all nodes share.")
@@ -103,7 +111,7 @@ def train(experiment: Experiment, path: Path) -> Path:
     return run.folder.path
 
 
-def _start(experiment: Experiment, folder: RunFolder, processes: int, stack: ExitStack) -> _Run:
+def _start(experiment: Experiment, folder: RunFolder, processes: int, backend: Backend, stack: ExitStack) -> _Run:
     """Refuse whatever can be refused before the folder is written to, and prepare the images."""
     stack.enter_context(folder.lock())
     folder.check_free(experiment.invocation, experiment.resume)
@@ -116,23 +124,48 @@ def _start(experiment: Experiment, folder: RunFolder, processes: int, stack: Exi
     log.info(
         "%s: %d images of %d patients (%s).", samples.info.title, len(samples), samples.patients.max() + 1, classes
     )
-    notes, weights = [], []
+    notes, weights, layout = [], [], FoldLayout(1, torch.get_num_threads())
     done = list(filter(folder.has_result, draft.folds))
     if not (folder.finished and len(done) == len(draft.folds)):
         notes, weights = _check(experiment, samples, recipe, processes), starting_weights(method)
         if done and not is_built_in(method.architecture.spec()):
             load_model(folder.of(done[0]))  # refuses a user's network whose code has changed since
+        backend = method.backend(_as_before(backend, folder), samples, recipe)
+        layout = _layout(experiment, samples, recipe, len(draft.folds), processes, backend)
+        at_once = f", {layout.processes} folds at a time" * (layout.processes > 1)
+        log.info("Training on %s%s.", backend, at_once)
     known = folder.inherited_manifest() or learned_before(weights)
     data, plan = plan_and_prepare(samples, experiment.split, draft, recipe, cache_dir, experiment.data.loader)
     if known:
         plan = without_known_patients(plan, data, known, experiment.same_patient_ids, method.validates_out_of_fold)
-    folder.begin(experiment.invocation, data.samples, plan, weights, method.columns)
+    folder.begin(experiment.invocation, data.samples, plan, backend, weights, method.columns)
     if known:
         known.write(folder.path / INHERITED)
     log.info("Run folder: %s", folder.path)
     if pending := [fold for fold in plan.folds if not folder.has_result(fold)]:
         folder.reopen()
-    return _Run(experiment, folder, data, plan, pending, notes)
+    return _Run(experiment, folder, data, plan, pending, notes, backend, layout)
+
+
+def _as_before(backend: Backend, folder: RunFolder) -> Backend:
+    """Keep a run that began in 32 bits on a CPU in them, so that its folds are alike."""
+    is_faster_now = folder.began_in_32_bits and backend.device.type == "cpu" and backend.precision != EXACT
+    return Backend.on(backend.device, EXACT) if is_faster_now else backend
+
+
+def _layout(
+    experiment: Experiment, samples: SampleTable, recipe: Recipe, folds: int, processes: int, backend: Backend
+) -> FoldLayout:
+    """Choose how many folds are fitted at a time, and let their processes get ready while the images are prepared."""
+    trainers, cost = experiment.trainers, None
+    wanted = trainers.fold_processes(processes)
+    # A logger of the user's is one object for all folds, which other processes cannot share.
+    if wanted is None and folds > 1 and not isinstance(experiment.tracker, AnyLogger) and can_travel(experiment):
+        batch_size, epochs = experiment.data.loader.batch_size, trainers.max_epochs
+        cost = experiment.method.fold_cost(samples, recipe, batch_size, epochs)
+    if (layout := fold_layout(wanted, folds, backend, cost)).processes > 1:
+        start_server()
+    return layout
 
 
 def _check(experiment: Experiment, samples: SampleTable, recipe: Recipe, processes: int) -> list[Note]:
@@ -151,13 +184,31 @@ def _check(experiment: Experiment, samples: SampleTable, recipe: Recipe, process
 
 
 def _fit_folds(run: _Run, world: World) -> None:
-    experiment = run.experiment
+    """Compute what the folds share, then fit those that are pending, here or in parallel processes."""
+    trainers = run.experiment.trainers.placed(run.backend)
+    with _memory_advice(run):
+        backend = replace(run.backend, device=trainers.backend(world).device)
+        data = run.experiment.method.prepare(run.data, run.plan.rows, partial(trainers.new, world), backend)
+    if (count := min(run.layout.processes, len(run.pending))) > 1:
+        run_in_processes(count, partial(_fit_share, run, data, world, count), run.layout.threads)
+    else:
+        with thread_limit(run.layout.threads) if run.layout.processes > 1 else nullcontext():
+            _fit_share(run, data, world, 1, 0)
+
+
+def _fit_share(run: _Run, data: PreparedData, world: World, count: int, number: int) -> None:
+    """Fit the folds of process `number` among `count`."""
+    trainers = run.experiment.trainers.placed(run.backend, number if count > 1 else None)
+    for fold in run.pending[number::count]:
+        opened = run.logger(f"fold_{fold.number}") if world.is_global_zero else nullcontext(RunLogger())
+        with _memory_advice(run), world.share_errors(), opened as logger:
+            _fit_fold(run, data, fold, world, trainers, number, logger)
+
+
+@contextmanager
+def _memory_advice(run: _Run) -> Iterator[None]:
     try:
-        data = experiment.method.prepare(run.data, run.plan.rows, partial(experiment.trainers.new, world))
-        for fold in run.pending:
-            opened = run.logger(f"fold_{fold.number}") if world.is_global_zero else nullcontext(RunLogger())
-            with world.share_errors(), opened as logger:
-                _fit_fold(run, data, fold, world, logger)
+        yield
     except torch.OutOfMemoryError:
         raise InputError(
             f"The GPU ran out of memory at data.batch_size={run.data.loader.batch_size}. Halve it and double "
@@ -166,7 +217,9 @@ def _fit_folds(run: _Run, world: World) -> None:
         ) from None
 
 
-def _fit_fold(run: _Run, data: PreparedData, fold: Fold, world: World, logger: RunLogger) -> None:
+def _fit_fold(
+    run: _Run, data: PreparedData, fold: Fold, world: World, trainers: TrainerFactory, number: int, logger: RunLogger
+) -> None:
     experiment, started, target = run.experiment, time.perf_counter(), data.samples.target
     rows = fold.learned
     training_fold = TrainingFold(
@@ -177,14 +230,16 @@ def _fit_fold(run: _Run, data: PreparedData, fold: Fold, world: World, logger: R
         augment=experiment.augment,
         seed=int(np.random.default_rng([experiment.seed, fold.number]).integers(2**31)),
         is_global_zero=world.is_global_zero,
+        backend=replace(run.backend, device=trainers.backend(world).device),
+        progress_line=number,
         checkpoint=run.folder.checkpoint(fold),
-        new_trainer=partial(experiment.trainers.for_fold, world, run.folder.of(fold), logger.lightning),
+        new_trainer=partial(trainers.for_fold, world, run.folder.of(fold), logger.lightning),
         logger=logger.lightning,
     )
     if (fit := experiment.method.fit(training_fold)) is None:
         return
     result = calibrate_and_score(experiment.method, fit, data, fold, experiment.data)
-    result.fit.model.profiles = training_fold.data.profiles()
+    result.fit.model.profiles, result.fit.model.exact = training_fold.data.profiles(), run.backend.exact
     run.folder.write_result(fold, result, target)
     logger.log_result(plain(summarise(result.test, target, result.val, resamples=0)), result.test)
     repeat = f" of repeat {fold.repeat}" if run.plan.folds[-1].repeat else ""
@@ -210,7 +265,9 @@ def _finish(run: _Run) -> None:
     numbers = {(fold.repeat, fold.index): fold.number for fold in folds}
     load = lru_cache(1)(partial(Ensemble.load, folder.path))
     pictures = (
-        ReportPictures(data, lambda row: load(numbers[row.repeat, row.fold])) if experiment.report_images else None
+        ReportPictures(data, lambda row: load(numbers[row.repeat, row.fold]), run.backend)
+        if experiment.report_images
+        else None
     )
     with run.logger("summary") as logger:
         publish(folder.path, metrics, notes, table, folder.histories(folds), data, pictures, logger)

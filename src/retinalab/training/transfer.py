@@ -11,6 +11,7 @@ from retinalab.data.loaders import ordered_loader
 from retinalab.data.prepared import PreparedData
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError
+from retinalab.inference.backend import Backend
 from retinalab.inference.decisions import least_area
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.scoring import lesion_logits, outputs
@@ -46,21 +47,21 @@ class Transfer:
         """Return what a reader must know of this way of scoring."""
         return []
 
-    def predict(self, data: PreparedData, matched: Match, device: str) -> tuple[pd.DataFrame, Target]:
+    def predict(self, data: PreparedData, matched: Match, backend: Backend) -> tuple[pd.DataFrame, Target]:
         """Return the predictions table of all the samples, and the target that it is scored as."""
         samples, target = data.samples.identify(np.arange(len(data.samples))), Classes(matched.scheme)
         samples = samples.assign(label=samples.label.map(matched.of_data))
-        return target.prediction_table(samples, matched.pooled(self._probabilities(data, device))), target
+        return target.prediction_table(samples, matched.pooled(self._probabilities(data, backend))), target
 
-    def _probabilities(self, data: PreparedData, device: str) -> np.ndarray:
+    def _probabilities(self, data: PreparedData, backend: Backend) -> np.ndarray:
         batches = tqdm(ordered_loader(data, np.arange(len(data.samples))), "Scoring", leave=False, disable=None)
-        return outputs(self.model, (batch.images for batch in batches), device)
+        return outputs(self.model, (batch.images for batch in batches), backend)
 
 
 class _OnMasks(Transfer):
-    def predict(self, data: PreparedData, matched: Match, device: str) -> tuple[pd.DataFrame, Target]:
+    def predict(self, data: PreparedData, matched: Match, backend: Backend) -> tuple[pd.DataFrame, Target]:
         rows, target = np.arange(len(data.samples)), data.samples.target
-        counts = pixel_counts(lesion_logits(self.model.mean_logits(), data.images, rows, device), data)
+        counts = pixel_counts(lesion_logits(self.model.mean_logits(), data.images, rows, backend), data)
         return target.prediction_table(data.samples.identify(rows), counts), target
 
 
@@ -78,8 +79,8 @@ class _ByMarkedArea(Transfer):
             "area and are no probabilities."
         ]
 
-    def _probabilities(self, data: PreparedData, device: str) -> np.ndarray:
-        areas = marked_areas(lesion_logits(self.model.mean_logits(), data.images, range(len(data.samples)), device))
+    def _probabilities(self, data: PreparedData, backend: Backend) -> np.ndarray:
+        areas = marked_areas(lesion_logits(self.model.mean_logits(), data.images, range(len(data.samples)), backend))
         positive = areas / (areas + max(least_area(self.model), 1e-9))
         return np.column_stack([1 - positive, positive])
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from retinalab.imaging.source import Source
+from retinalab.inference.backend import Backend
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.inference.saliency.maps import meaningful_methods, saliency_map
 from retinalab.inference.saliency.names import METHODS
 from retinalab.inference.saliency.score import NoMeaning
-from retinalab.inference.scoring import outputs
 
 _CHEAPEST_FIRST = ("gradcam", "gradient")
 _LONGEST = 320
@@ -22,7 +22,9 @@ def report_example(ensemble: Ensemble, source: Source, among: list[str]) -> tupl
     sight = PreprocessedImage.of(source, ensemble.recipe)
     label, remark = among[0], ""
     if len(among) > 1:
-        probabilities = dict(zip(ensemble.classes, outputs(ensemble, [sight.batch()])[0], strict=True))
+        probabilities = dict(
+            zip(ensemble.classes, Backend(next(ensemble.buffers()).device).run(ensemble, sight.batch())[0], strict=True)
+        )
         label = max(among, key=probabilities.__getitem__)
         remark = f" for {label}"
     for method in methods:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from retinalab.errors import InputError, did_you_mean, listing
+from retinalab.inference.backend import full_precision
 from retinalab.inference.decisions import decision_rule
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.pictures import LONGEST, heat_overlay
@@ -17,7 +18,6 @@ from retinalab.inference.saliency.gradcam import NO_MAPS, gradcam
 from retinalab.inference.saliency.guided import NO_RECTIFIER, guided_backprop
 from retinalab.inference.saliency.names import METHODS
 from retinalab.inference.saliency.score import NoMeaning, Score
-from retinalab.inference.scoring import full_precision
 from retinalab.models.features.fixed import Pixels
 from retinalab.models.features.layers import SideBySide
 from retinalab.models.heads.sklearn_layers import Relu

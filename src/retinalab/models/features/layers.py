@@ -93,7 +93,7 @@ class _Summary(nn.Module):
 
     def _pooled(self, maps: Tensor) -> Tensor:
         # Each place is normalised by itself, or a few places with huge activations would dominate the variance.
-        maps = F.layer_norm(maps.permute(0, 2, 3, 1), maps.shape[1:2])
+        maps = F.layer_norm(maps.permute(0, 2, 3, 1).float(), maps.shape[1:2])
         count = self.part.tiles
         whole = maps.unflatten(0, (-1, count, count)).permute(0, 5, 1, 3, 2, 4).flatten(4, 5).flatten(2, 3)
         if self.part.grid:
