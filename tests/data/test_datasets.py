@@ -5,6 +5,7 @@ import pytest
 import layouts
 from retinalab.data.prepared import prepare
 from retinalab.data.splits import CrossValidation, Official
+from retinalab.datasets.demo import Demo
 from retinalab.datasets.diaretdb import Diaretdb
 from retinalab.datasets.glaucoma import G1020, Acrima, Origa, RimOne
 from retinalab.datasets.idrid import Idrid
@@ -147,3 +148,9 @@ def test_a_limit_takes_whole_patients_of_every_class(load):
 def test_a_class_with_too_few_patients_is_named(load):
     with pytest.raises(InputError, match=r"class glaucoma \(4\)"):
         CrossValidation().plan(load(Origa, layouts.origa))
+
+
+def test_shuffled_labels_follow_the_seed(tmp_path):
+    data = Demo(root=tmp_path, patients=12, size=96, shuffle_labels=True)
+    first, again, other = (list(data.sample_table(tmp_path / "cache", seed=seed).table.label) for seed in (1, 1, 2))
+    assert first == again != other and sorted(first) == sorted(other)

@@ -123,7 +123,7 @@ def test_a_split_with_other_values_is_asked_about(tmp_path, heading):
     assert asked(root) == [f"data.columns.split={heading}"]
     plan = Automatic().plan(load(root, columns={"split": heading}))
     assert (len(plan.rows), len(plan.folds[0].test)) == (22, 6)
-    assert "2 images belong to no part" in str(plan.notes[0])
+    assert "belong to no part of the official split: 2" in str(plan.notes[0])
 
 
 def test_sites_are_not_taken_for_classes(tmp_path):

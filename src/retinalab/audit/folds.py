@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from retinalab.audit.finding import Finding, shown
+from retinalab.data.plan import ROLES
 from retinalab.data.sample_table import SampleTable
-from retinalab.data.splits import ROLES
 from retinalab.errors import listing
 
 FEW_PATIENTS = 10  # with fewer, the confidence interval of a recall of 0.5 is wider than 0.2 to 0.8

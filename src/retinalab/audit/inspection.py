@@ -57,8 +57,9 @@ def inspect(inspection: Inspection, folder: Path) -> None:
 def _of_folds(samples: SampleTable, split: Split) -> Iterator[Finding]:
     outcome = "With split=official, only their images on the tested side are kept."
     yield from on_both_sides(samples, [samples.table.split.to_numpy()], "the official split", outcome)
-    if leaks := list(on_both_sides(samples, split.given_roles(samples), "your folds", "A run refuses these folds.")):
-        yield from leaks
+    outcome = split.if_leaking or "A run refuses these folds."
+    yield from (leaks := list(on_both_sides(samples, split.given_roles(samples), "your folds", outcome)))
+    if leaks and not split.if_leaking:
         return
     try:
         plan = split.plan(samples)

@@ -2,16 +2,19 @@
 
 import re
 from typing import Literal, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from retinalab.data.label_parsing import is_missing, one_spelling, whole_numbers
+from retinalab.data.label_parsing import is_missing, spelling_key, whole_numbers
 from retinalab.errors import InputError
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 _LEAST_NUMERIC = 0.9  # the other cells are remarks, such as "not measured"
+# Signs and what stands between two digits are kept, as `A-` is not `A`, nor `1.1` `11`.
+_SEPARATOR = re.compile(r"(?<=[^\W\d_])(?:[\s._'\u2019-]+(?=[^\W_])|\.$)|(?<=\d)[\s._-]+(?=[^\W\d_])")
 _TIME = r"(?:t|,?\s+)\d{1,2}:\d\d.*"
 _SERIAL = r"[2-6]\d{4}(?:[.,]\d+)?"  # Excel's count of days, for the years 1954 to 2091
 _EXCEL_EPOCH = pd.Timestamp("1899-12-30")
@@ -40,9 +43,17 @@ def as_text(column: pd.Series) -> pd.Series:
 
 
 def as_groups(column: pd.Series) -> pd.Series:
-    """Return each cell's group, whatever its letter case and spacing. It is empty where the value is missing."""
+    """Return each cell's group in its commonest spelling. It is empty where the value is missing."""
     text = as_text(column)
-    return one_spelling(text.map(dict(zip(cells := text.unique(), whole_numbers(pd.Series(cells)), strict=True))))
+    cells = text.value_counts().sort_index().sort_values(ascending=False, kind="stable").index.to_series()
+    names = whole_numbers(cells).str.replace(r"\s+", " ", regex=True)
+    return text.map(names.groupby(names.map(group_key)).transform("first"))
+
+
+def group_key(name: str) -> str:
+    """Return a key that is the same for `St. Mary` and `st mary`, `León` and `Leon`, or `site-01` and `Site 1`."""
+    plain = re.sub("[\u0300-\u036f]", "", normalize("NFKD", spelling_key(name)))
+    return re.sub(r"(?<![\d.,])0+(?=\d)", "", _SEPARATOR.sub("", plain))
 
 
 def as_numbers(column: pd.Series) -> pd.Series | None:
@@ -92,7 +103,7 @@ def date_readings(column: pd.Series, order: DateOrder | None = None) -> dict[Dat
         wrong = min(unread, key=len)
         raise InputError(
             f"{column.name} is '{wrong.iloc[0]}' for {wrong.index[0]}, which is no date like the others "
-            f"(such cells: {len(wrong)}). Write dates as 2022-01-31."
+            f"(such cells: {len(wrong)}). Write dates as 2022-01-31, and leave unknown ones empty."
         )
     return readings
 

@@ -1,106 +1,63 @@
 """Folds. They depend on the sample table and the split's seed alone, so every model meets the same ones."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from retinalab.data.label_parsing import spelling_key
+from retinalab.data.plan import ROLES, Fold, Plan, Record
 from retinalab.data.prepared import LoaderConfig, PreparedData, prepare
 from retinalab.data.sample_table import SampleTable
 from retinalab.data.tables import numbers, read_table, unguard
 from retinalab.errors import InputError, listing
 from retinalab.imaging.recipe import Recipe
-from retinalab.notes import Note
 from retinalab.questions import Answer, Question, Unclear, quoted
 from retinalab.settings import settings
 from retinalab.stratify import assign_parts, random_ranks
 
-ROLES = ("train", "val", "test")
 Fraction = Annotated[float, Field(gt=0, le=0.5)]
-
-
-@dataclass(frozen=True)
-class Fold:
-    """One fold.
-
-    Attributes:
-        repeat: The repetition of the split that it belongs to.
-        index: Its number within that repetition.
-        number: Its number within the run, which names its folder.
-        train, val, test: Rows of the sample table.
-    """
-
-    repeat: int
-    index: int
-    number: int
-    train: np.ndarray
-    val: np.ndarray
-    test: np.ndarray
-
-    @property
-    def learned(self) -> np.ndarray:
-        """The rows that a method may see, in order."""
-        return np.union1d(self.train, self.val)
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A run's folds, with the protocol in words and notes on how they were made."""
-
-    folds: list[Fold]
-    description: str
-    notes: list[Note]
-
-    @property
-    def rows(self) -> np.ndarray:
-        """Every sample that some fold uses."""
-        return np.unique(np.concatenate([getattr(fold, role) for fold in self.folds for role in ROLES]))
-
-    def without(self, rows: np.ndarray, samples: SampleTable, note: str) -> "Plan":
-        """Return the same folds without these rows."""
-        folds = [
-            Fold(fold.repeat, fold.index, fold.number, *(np.setdiff1d(getattr(fold, role), rows) for role in ROLES))
-            for fold in self.folds
-        ]
-        for fold in folds:
-            _check_fold(samples, fold)
-        return Plan(folds, self.description, [*self.notes, Note("folds", note)])
-
-    def table(self, samples: SampleTable) -> pd.DataFrame:
-        """Return the content of splits.csv."""
-        return pd.concat(
-            samples.table.loc[getattr(fold, role), ["id", "patient"]].assign(
-                repeat=fold.repeat, fold=fold.index, role=role
-            )
-            for fold in self.folds
-            for role in ROLES
-        )
+_GIVEN_VALIDATION = "The validation set was the one that the split names."
 
 
 @settings
 class Split:
     """The base of the ways to split. A subclass gives `roles`, and a validation set is drawn where it has none."""
 
+    if_leaking: ClassVar[str] = ""  # what it does if `given_roles` put a patient on two sides; by default it refuses
+
     seed: int = 0
     repeats: PositiveInt = 1
-    folds: list[NonNegativeInt] | NonNegativeInt | None = None  # run only these
+    folds: list[NonNegativeInt | str] | NonNegativeInt | str | None = None  # run only these, by number or name
     val_share: Fraction = 0.125  # of what is not tested
 
-    def roles(self, samples: SampleTable, repeat: int, notes: list[Note]) -> dict[int, np.ndarray]:
-        """Return each sample's role in each fold, which is empty if the fold does not use it. May add `notes`."""
+    def roles(self, samples: SampleTable, repeat: int, record: Record) -> dict[int, np.ndarray]:
+        """Return each sample's role in each fold, which is empty if the fold does not use it. Adds to `record`."""
         raise NotImplementedError
 
     def describe(self) -> str:
         """Return the protocol in a few words."""
         raise NotImplementedError
 
+    def names(self, samples: SampleTable, repeat: int) -> dict[int, str]:
+        """Return the names of the folds that have one."""
+        return {}
+
     def given_roles(self, samples: SampleTable) -> list[np.ndarray]:
-        """Return the samples' roles in each fold that the user supplied."""
+        """Return the samples' roles in each fold as the user's data gives them, with any leak."""
         return []
+
+    def validation(self, samples: SampleTable, rows: np.ndarray, record: Record, *salt: object) -> np.ndarray:
+        """Return whether each of a fold's untested `rows` is for validation. `salt` differs between folds."""
+        record.validation.append(
+            f"About {100 * self.val_share:.3g}% of the training images were set aside for validation, by patient "
+            "and stratified by class."
+        )
+        return random_patients(samples.take(rows), self.val_share, self.seed, *salt)
 
     def plan(self, samples: SampleTable) -> Plan:
         """Make the folds, and refuse those that leak or lack a class."""
@@ -109,41 +66,46 @@ class Split:
                 f"All {len(samples)} usable images in {samples.root} are of one class "
                 f"({listing(samples.table.label.unique())}). Check the labels, data.task and data.limit."
             )
-        folds, notes = [], list[Note]()
-        for repeat in self._repeats():
-            every = self.roles(samples, repeat, notes)
-            chosen = [self.folds] if isinstance(self.folds, int) else self.folds or list(every)
-            if absent := set(chosen) - set(every):
-                raise InputError(f"split.folds names fold {min(absent)}, but the folds are {listing(every)}.")
-            for index in sorted(set(chosen)):
-                roles = self._with_validation(samples, every[index], repeat, index)
-                rows = (np.flatnonzero(roles == role) for role in ROLES)
-                folds.append(Fold(repeat, index, repeat * (max(every) + 1) + index, *rows))
-                _check_fold(samples, folds[-1])
-            if len(set(chosen)) < len(every):
-                notes.append(Note("folds", f"Only {len(set(chosen))} of the {len(every)} folds were run."))
+        record = Record()
+        folds = [fold for repeat in self._repeats() for fold in self._folds(samples, repeat, record)]
         if samples.has_own_split and any(samples.table.split.iloc[fold.train].eq("test").any() for fold in folds):
-            notes.append(
-                Note("folds", "Your data's own split was not used: images that it marks as test were trained on.")
-            )
-        repeated = f", repeated {self.repeats} times" if self.repeats > 1 else ""
-        return _usable_part(Plan(folds, self.describe() + repeated, list(dict.fromkeys(notes))), samples)
+            record.note("Your data's own split was not used: images that it marks as test were trained on.")
+        description = self.describe()
+        if self.repeats > 1:
+            description += f", repeated {self.repeats} times"
+            record.testing.append(f"This was repeated {self.repeats} times with other random seeds.")
+        return _usable_part(Plan(folds, description, []).with_record(record), samples)
+
+    def _folds(self, samples: SampleTable, repeat: int, record: Record) -> list[Fold]:
+        every = self.roles(samples, repeat, record)
+        names, folds = dict.fromkeys(every, "") | self.names(samples, repeat), []
+        for index in self._chosen(names):
+            train, val, test = (np.flatnonzero(every[index] == role) for role in ROLES)
+            if len(train) and not len(val):
+                held_out = self.validation(samples, train, record, repeat, index)
+                train, val = train[~held_out], train[held_out]
+            folds.append(Fold(repeat, index, repeat * (max(every) + 1) + index, train, val, test, names[index]))
+            folds[-1].check(samples)
+        if len(folds) < len(every):
+            record.testing.append(f"Only {len(folds)} of the {len(every)} folds were run.")
+            record.note(record.testing[-1])
+        return folds
+
+    def _chosen(self, names: dict[int, str]) -> list[int]:
+        """Return the folds that `folds` asks for, given every fold's name by its number."""
+        typed = [self.folds] if isinstance(self.folds, int | str) else self.folds or list(names)
+        by_name = {spelling_key(name): index for index, name in names.items() if name}
+        chosen = {each: by_name.get(spelling_key(each), -1) if isinstance(each, str) else each for each in typed}
+        if absent := [each for each, index in chosen.items() if index not in names]:
+            known = (f"{index} ({name})" if name else index for index, name in names.items())
+            raise InputError(f"split.folds names fold {absent[0]}, but the folds are {listing(known, 20)}.")
+        return sorted(set(chosen.values()))
 
     def _repeats(self) -> list[int]:
         return list(range(self.repeats))
 
     def _assign(self, samples: SampleTable, shares: list[float], *salt: object, in_each: bool = False) -> np.ndarray:
         return assign_parts(random_ranks(samples.table.patient, self.seed, *salt), samples.labels, shares, in_each)
-
-    def _with_validation(self, samples: SampleTable, roles: np.ndarray, repeat: int, index: int) -> np.ndarray:
-        train = np.flatnonzero(roles == "train")
-        if (roles == "val").any() or not len(train):
-            return roles
-        held_out = self._assign(samples.take(train), [1 - self.val_share, self.val_share], repeat, index) == 1
-        if not held_out.any():  # every class is too small to earn a share: take a patient of the largest
-            labels, patients = samples.labels[train], samples.patients[train]
-            held_out = patients == patients[np.argmax(labels == np.bincount(labels).argmax())]
-        return np.where(np.isin(np.arange(len(roles)), train[held_out]), "val", roles)
 
 
 @settings
@@ -152,9 +114,12 @@ class CrossValidation(Split):
 
     n_folds: Annotated[int, Field(ge=2)] = 5
 
-    def roles(self, samples: SampleTable, repeat: int, notes: list[Note]) -> dict[int, np.ndarray]:
+    def roles(self, samples: SampleTable, repeat: int, record: Record) -> dict[int, np.ndarray]:
         _need_patients(samples, max(self.n_folds, 3), f"{self.n_folds} folds need", "lower split.n_folds, ")
         parts = self._assign(samples, [1.0] * self.n_folds, repeat)
+        record.testing.append(
+            f"Each image was tested once, in {self.describe()} stratified by class. {kept_together(samples)}"
+        )
         return {index: np.where(parts == index, "test", "train") for index in range(self.n_folds)}
 
     def describe(self) -> str:
@@ -168,9 +133,14 @@ class Holdout(Split):
     test_share: Fraction = 0.15
     val_share: Fraction = 0.15  # of all samples
 
-    def roles(self, samples: SampleTable, repeat: int, notes: list[Note]) -> dict[int, np.ndarray]:
+    def roles(self, samples: SampleTable, repeat: int, record: Record) -> dict[int, np.ndarray]:
         _need_patients(samples, 3, "a holdout split needs", "")
         shares = [max(1 - self.val_share - self.test_share, 1e-9), self.val_share, self.test_share]
+        record.testing.append(
+            f"About {self.test_share:.0%} of the images were held out for testing, at random and stratified by "
+            f"class. {kept_together(samples)}"
+        )
+        record.validation.append(f"Another {self.val_share:.0%} were set aside for validation in the same way.")
         return {0: np.array(ROLES)[self._assign(samples, shares, repeat, in_each=True)]}
 
     def describe(self) -> str:
@@ -181,7 +151,7 @@ class Holdout(Split):
 class Official(Split):
     """The dataset's own split, less the training images whose patients are also held out."""
 
-    def roles(self, samples: SampleTable, repeat: int, notes: list[Note]) -> dict[int, np.ndarray]:
+    def roles(self, samples: SampleTable, repeat: int, record: Record) -> dict[int, np.ndarray]:
         table = samples.table
         roles = table.split.to_numpy(dtype="<U5")
         if "train" not in roles:  # only the held-out images are marked
@@ -190,19 +160,18 @@ class Official(Split):
             roles[roles == "val"] = "train"
         if "test" not in roles and "val" in roles:
             roles[roles == "val"] = "test"
-            notes.append(
-                Note("folds", "The split has no test set. Its validation set was held out and scored in place of one.")
-            )
+            record.note("The split has no test set. Its validation set was held out and scored in place of one.")
         if not {"train", "test"} <= set(roles):
             raise InputError("This data has no official training and test sets. Use split=cv5 or split=holdout.")
-        if unplaced := int((~np.isin(roles, ROLES)).sum()):
-            notes.append(Note("folds", f"{unplaced} images belong to no part of the official split and were left out."))
+        scored = "test" if (table.split == "test").any() else "validation"
+        record.testing.append(f"The dataset's own split was followed, and its {scored} set was used for testing.")
+        record.validation += [_GIVEN_VALIDATION] * ("val" in roles)
+        record.leave_out(table.id[~np.isin(roles, ROLES)], "belong to no part of the official split")
         for kept, side in (("test", "test"), ("val", "validation")):
             earlier = np.isin(roles, ROLES[: ROLES.index(kept)])
             leaking = earlier & np.isin(samples.patients, samples.patients[roles == kept])
-            if leaking.any():
-                text = f"Images left out of training, because the same image or patient is in the official {side} set"
-                notes.append(Note("folds", f"{text}: {leaking.sum()}.", tuple(table.id[leaking])))
+            record.leave_out(table.id[leaking], f"have the same image or patient in the official {side} set")
+            record.testing += [f"Other images of the {side} set's patients were left out."] * bool(leaking.any())
             roles[leaking] = ""
         return {0: roles}
 
@@ -233,7 +202,7 @@ class Supplied(Split):
 
     path: Path = Path("splits.csv")
 
-    def roles(self, samples: SampleTable, repeat: int, notes: list[Note]) -> dict[int, np.ndarray]:
+    def roles(self, samples: SampleTable, repeat: int, record: Record) -> dict[int, np.ndarray]:
         table = self._read()
         table["row"] = pd.Index(samples.table.id).get_indexer(unguard(table.id))
         for bad, problem in (
@@ -247,16 +216,22 @@ class Supplied(Split):
         ):
             if bad.any():
                 raise InputError(f"{self.path}, row {bad.idxmax()}: '{table.id[bad.idxmax()]}' {problem}.")
-        if unused := len(samples) - table.row.nunique():
-            notes.append(Note("folds", f"{unused} images are not in the supplied split and were left out."))
+        record.leave_out(samples.table.id.drop(table.row.unique()), "are not in the supplied split")
+        record.testing.append("The folds were supplied in a file, and no patient had two roles in any of them.")
+        record.validation += [_GIVEN_VALIDATION] * bool((table.role == "val").any())
         every = {}
         for index, part in table[table.repeat == repeat].groupby("fold"):
             every[int(index)] = np.full(len(samples), "", "<U5")
             every[int(index)][part.row] = part.role
         return every
 
+    def names(self, samples: SampleTable, repeat: int) -> dict[int, str]:
+        table = self._read()
+        names = unguard(table[table.repeat == repeat].groupby("fold").fold_name.max())
+        return names.where(names != "", names.index.astype(str)).to_dict() if (names != "").any() else {}
+
     def given_roles(self, samples: SampleTable) -> list[np.ndarray]:
-        return [roles for repeat in self._repeats() for roles in self.roles(samples, repeat, []).values()]
+        return [roles for repeat in self._repeats() for roles in self.roles(samples, repeat, Record()).values()]
 
     def describe(self) -> str:
         return "supplied folds"
@@ -265,7 +240,8 @@ class Supplied(Split):
         return sorted(self._read().repeat.unique().tolist())
 
     def _read(self) -> pd.DataFrame:
-        table = read_table(self.path, {"id": ["id"], "role": ["role"]}, {"repeat": ["repeat"], "fold": ["fold"]})
+        optional = {name: [name] for name in ("repeat", "fold", "fold_name")}
+        table = read_table(self.path, {"id": ["id"], "role": ["role"]}, optional)
         counters = {name: numbers(table[name], self.path).fillna(0).astype(int) for name in ("repeat", "fold")}
         return table.assign(role=table.role.str.lower(), **counters)
 
@@ -287,15 +263,30 @@ def plan_and_prepare(
     return data, final
 
 
+def random_patients(samples: SampleTable, share: float, *salt: object) -> np.ndarray:
+    """Return whether each sample is in a random fraction of the patients, stratified by class. It is never empty."""
+    labels, patients = samples.labels, samples.patients
+    chosen = assign_parts(random_ranks(samples.table.patient, *salt), labels, [1 - share, share]) == 1
+    # If every class is too small to earn a share, take a patient of the largest.
+    return chosen if chosen.any() else patients == patients[np.argmax(labels == np.bincount(labels).argmax())]
+
+
+def kept_together(samples: SampleTable) -> str:
+    """Return a sentence for a paper's methods on what the split kept on one side."""
+    if (samples.table.given_patient == "").all():
+        return "Patient identifiers were not available, but copies of an image were kept on one side."
+    return "A patient's images, and copies of an image, were kept on one side."
+
+
 def _usable_part(plan: Plan, samples: SampleTable) -> Plan:
     """Drop the samples that have none of the files that the model sees, without changing the others' folds."""
     roles = samples.info.geometry.used_roles
     lacking = np.flatnonzero((samples.table[[role.name for role in roles]] == "").all(axis=1))
     if roles == samples.info.geometry.roles or not len(lacking):
         return plan
-    return plan.without(
-        lacking, samples, f"{len(lacking)} eyes have no {roles[0].abbreviation} image and were left out."
-    )
+    record = Record()
+    record.leave_out(samples.table.id.iloc[lacking], f"are of eyes with no {roles[0].abbreviation} image")
+    return plan.without(lacking, samples).with_record(record)
 
 
 def _need_patients(samples: SampleTable, least: int, need: str, advice: str) -> None:
@@ -305,22 +296,4 @@ def _need_patients(samples: SampleTable, least: int, need: str, advice: str) -> 
             f"Too few patients in {listing(f'class {name} ({count})' for name, count in few.items())}: {need} "
             f"at least {least} in each class. Add patients, {advice}or merge or drop classes with data.relabel, as in "
             f"{shlex.quote(f'data.relabel={{{quoted(few.index[0])}:null}}')}."
-        )
-
-
-def _check_fold(samples: SampleTable, fold: Fold) -> None:
-    for role in ROLES:
-        if not len(getattr(fold, role)):
-            raise InputError(f"Fold {fold.index} has no {role} samples. Use more patients or another split.")
-    sides = np.concatenate([np.unique(samples.patients[getattr(fold, role)]) for role in ROLES])
-    if len(shared := np.flatnonzero(np.bincount(sides) > 1)):
-        names = samples.table.patient[np.isin(samples.patients, shared)].unique()
-        raise InputError(
-            f"Fold {fold.index} has the same patient, or copies of one image, in two roles: {listing(names)}. "
-            "Give each patient one role."
-        )
-    if unseen := samples.required_classes - set(samples.table.label[fold.train]):
-        raise InputError(
-            f"Fold {fold.index} has no training sample of class {listing(sorted(unseen))}. "
-            "Add patients, merge classes with data.relabel or choose another split."
         )

@@ -81,9 +81,9 @@ def balanced_rows(samples: SampleTable, rows: np.ndarray, most: int) -> np.ndarr
     return np.concatenate(halves) if all(map(len, halves)) else rows[:0]
 
 
-def shuffle_labels(samples: SampleTable) -> SampleTable:
-    """Permute the labels in a way that depends only on the ids."""
-    order = np.argsort(random_ranks(samples.table.id, "labels"))
+def shuffle_labels(samples: SampleTable, seed: int) -> SampleTable:
+    """Permute the labels in a way that depends only on the ids and the seed."""
+    order = np.argsort(random_ranks(samples.table.id, f"labels{seed or ''}"))
     shuffled = samples.with_columns(label=samples.table.label.to_numpy()[order])
     return shuffled.with_note("The labels were shuffled, as a control: every score should be at chance.")
 

@@ -15,10 +15,10 @@ from retinalab.data.folders import FileTree
 from retinalab.data.labels import relabelled, relabelled_scheme
 from retinalab.data.loaders import FoldDataModule
 from retinalab.data.masks import ValueRange, has_marks
+from retinalab.data.plan import Fold
 from retinalab.data.prepared import LoaderConfig, PreparedData
 from retinalab.data.sample_table import POINT_COLUMNS, TEXT_COLUMNS, DatasetInfo, MaskRule, SampleTable
 from retinalab.data.selection import rows_where
-from retinalab.data.splits import Fold
 from retinalab.data.tables import python_strings
 from retinalab.datasets.standalone import Standalone
 from retinalab.errors import InputError, listing
@@ -114,7 +114,12 @@ class RetinaData(FoldDataModule):
         return self.read(files)
 
     def sample_table(
-        self, cache_dir: Path, kind: type[Target] | None = None, task: str | None = None, order_matters: bool = True
+        self,
+        cache_dir: Path,
+        kind: type[Target] | None = None,
+        task: str | None = None,
+        order_matters: bool = True,
+        seed: int = 0,
     ) -> SampleTable:
         """Read and check the dataset. This object is left unchanged.
 
@@ -123,6 +128,7 @@ class RetinaData(FoldDataModule):
             kind: The kind of target that is needed. By default it follows from the task.
             task: The task to use unless the user has chosen one.
             order_matters: Whether it must be certain which of two classes is the positive one.
+            seed: Chooses the permutation of `shuffle_labels`.
 
         Raises:
             Unclear: With all the questions that the data leave open.
@@ -141,7 +147,7 @@ class RetinaData(FoldDataModule):
         if reader.questions:
             raise Unclear(reader.questions)
         samples = table_steps.add_digests(table_steps.subsample(samples, self.limit), cache_dir)
-        return table_steps.shuffle_labels(samples) if self.shuffle_labels else samples
+        return table_steps.shuffle_labels(samples, seed) if self.shuffle_labels else samples
 
     def setup(self, stage: str) -> None:
         """Read the dataset, fill the cache and make the fold that `Standalone` describes."""

@@ -9,8 +9,8 @@ import pandas as pd
 from retinalab.data.folders import IMAGE, FileTree, name_key
 from retinalab.data.label_parsing import graded
 from retinalab.data.masks import LESIONS, MASK_CODES
+from retinalab.data.plan import Fold
 from retinalab.data.prepared import PreparedData, prepare
-from retinalab.data.splits import Fold
 from retinalab.data.table_steps import balanced_rows
 from retinalab.data.tables import numbers, read_table
 from retinalab.datasets.base import RetinaData

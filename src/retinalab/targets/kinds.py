@@ -9,7 +9,7 @@ from retinalab.targets.classes import Classes
 from retinalab.targets.masks import Masks
 
 TARGETS: dict[str, type[Target]] = {target.kind: target for target in (Classes, Masks)}
-TEXT_COLUMNS = ("id", "image", "patient", "label", "prediction", "lesion", "background")
+TEXT_COLUMNS = ("id", "image", "patient", "fold_name", "label", "prediction", "lesion", "background")
 NUMBER_COLUMN = re.compile(r"repeat|fold|tp|fp|fn|tn|p_.*", re.DOTALL)
 
 

@@ -9,9 +9,9 @@ from typing import Literal
 import numpy as np
 
 from retinalab.data.manifest import TrainingManifest
+from retinalab.data.plan import Fold, Plan
 from retinalab.data.prepared import LoaderConfig, PreparedData, prepare
 from retinalab.data.sample_table import DatasetInfo, SampleTable
-from retinalab.data.splits import Fold, Plan
 from retinalab.data.tables import write_table
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError, listing

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from retinalab.data.manifest import TrainingManifest
+from retinalab.data.plan import Fold
 from retinalab.data.prepared import PreparedData
-from retinalab.data.splits import Fold
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError
 from retinalab.inference.scoring import apply, lesion_logits, probabilities

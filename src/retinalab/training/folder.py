@@ -18,8 +18,8 @@ from filelock import FileLock, Timeout
 from retinalab import format_1
 from retinalab.data.digests import file_digest, text_digest
 from retinalab.data.manifest import TrainingManifest
+from retinalab.data.plan import Fold, Plan
 from retinalab.data.sample_table import SampleTable
-from retinalab.data.splits import Fold, Plan
 from retinalab.data.tables import write_table
 from retinalab.errors import InputError, listing
 from retinalab.evaluation.runs import INCIDENTAL
@@ -208,7 +208,7 @@ class RunFolder:
 
     def gather(self, folds: list[Fold], name: str, samples: SampleTable) -> pd.DataFrame:
         """Return the folds' tables of this name as one, and write it with the dataset's own columns added."""
-        table = pd.concat([read_run_table(self.of(fold) / name) for fold in folds], ignore_index=True)
+        table = pd.concat([fold.with_name(read_run_table(self.of(fold) / name)) for fold in folds], ignore_index=True)
         write_table(self.path / name, samples.with_given_columns(table))
         return table
 

@@ -14,9 +14,10 @@ from pydantic import NonNegativeInt
 
 from retinalab.data.augment import Augment
 from retinalab.data.manifest import TrainingManifest
+from retinalab.data.plan import Fold, Plan
 from retinalab.data.prepared import PreparedData
 from retinalab.data.sample_table import SampleTable
-from retinalab.data.splits import Fold, Plan, Split, plan_and_prepare
+from retinalab.data.splits import Split, plan_and_prepare
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError
 from retinalab.evaluation.summary import summarise
@@ -117,7 +118,7 @@ def _start(experiment: Experiment, folder: RunFolder, processes: int, backend: B
     folder.check_free(experiment.invocation, experiment.resume)
     method, cache_dir = experiment.method, experiment.cache_dir
     recipe = Recipe(experiment.data.geometry, experiment.transforms, experiment.imf)
-    samples = experiment.data.sample_table(cache_dir, method.kind)
+    samples = experiment.data.sample_table(cache_dir, method.kind, seed=experiment.seed)
     draft = experiment.split.plan(samples)
     counts = samples.table.label.value_counts()
     classes = ", ".join(f"{name} {counts.get(name, 0)}" for name in samples.scheme.classes)
@@ -243,7 +244,7 @@ def _fit_fold(
     run.folder.write_result(fold, result, target)
     logger.log_result(plain(summarise(result.test, target, result.val, resamples=0)), result.test)
     repeat = f" of repeat {fold.repeat}" if run.plan.folds[-1].repeat else ""
-    log.info("Fold %d%s took %.0f s.", fold.index, repeat, time.perf_counter() - started)
+    log.info("Fold %s%s took %.0f s.", fold.title, repeat, time.perf_counter() - started)
 
 
 def _finish(run: _Run) -> None:

@@ -1,0 +1,162 @@
+"""A run's folds, and the record of how they were made."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from retinalab.data.sample_table import SampleTable
+from retinalab.errors import InputError, listing
+from retinalab.notes import Note
+
+ROLES = ("train", "val", "test")
+_INNER_FOLDS = (
+    "Validation predictions came from inner cross-validation over each fold's training patients, on all of whom the "
+    "model was then fitted."
+)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One fold.
+
+    Attributes:
+        repeat: The repetition of the split that it belongs to.
+        index: Its number within that repetition.
+        number: Its number within the run, which names its folder.
+        train, val, test: Rows of the sample table.
+        name: The group that it tests, such as a site, if the split is by groups.
+    """
+
+    repeat: int
+    index: int
+    number: int
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+    name: str = ""
+
+    @property
+    def learned(self) -> np.ndarray:
+        """The rows that a method may see, in order."""
+        return np.union1d(self.train, self.val)
+
+    @property
+    def title(self) -> str:
+        """Its number and any name, to follow the word "fold" in a message."""
+        return f"{self.index} ({self.name})" if self.name else str(self.index)
+
+    def with_name(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return a table of this fold's rows with the column `fold_name` after `fold`, if the fold has a name."""
+        if self.name:
+            table = table.copy()
+            table.insert(table.columns.get_loc("fold") + 1, "fold_name", self.name)
+        return table
+
+    def check(self, samples: SampleTable) -> None:
+        """Refuse a fold that leaks, or lacks a part or a class."""
+        for role in ROLES:
+            if not len(getattr(self, role)):
+                raise InputError(f"Fold {self.title} has no {role} samples. Use more patients or another split.")
+        sides = np.concatenate([np.unique(samples.patients[getattr(self, role)]) for role in ROLES])
+        if len(shared := np.flatnonzero(np.bincount(sides) > 1)):
+            names = samples.table.patient[np.isin(samples.patients, shared)].unique()
+            raise InputError(
+                f"Fold {self.title} has the same patient, or copies of one image, in two roles: {listing(names)}. "
+                "Give each patient one role."
+            )
+        if unseen := samples.required_classes - set(samples.table.label[self.train]):
+            others = " run only the other folds with split.folds," * bool(self.name)
+            raise InputError(
+                f"Fold {self.title} has no training sample of class {listing(sorted(unseen))}. "
+                f"Add patients,{others} merge classes with data.relabel or choose another split."
+            )
+
+
+@dataclass
+class Record:
+    """What a split has to say while it makes the folds.
+
+    Attributes:
+        notes: What a reader of the results must know.
+        testing, validation: Sentences for a paper's methods, on how the test and the validation sets were drawn.
+        reasons: By id, why a sample was left out.
+    """
+
+    notes: list[Note] = field(default_factory=list)
+    testing: list[str] = field(default_factory=list)
+    validation: list[str] = field(default_factory=list)
+    reasons: dict[str, str] = field(default_factory=dict)
+
+    def note(self, text: str, ids: Iterable[str] = ()) -> None:
+        """Add a note on the folds."""
+        self.notes.append(Note("folds", text, tuple(ids)))
+
+    def leave_out(self, ids: Collection[str], reason: str) -> None:
+        """Record samples that are not used, if there are any. `reason` completes "Images left out, as they ..."."""
+        if len(ids):
+            self.note(f"Images left out, as they {reason}: {len(ids)}.", ids)
+            self.reasons |= dict.fromkeys(ids, reason)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run's folds.
+
+    Attributes:
+        folds: The folds that are run.
+        description: The protocol in a few words.
+        notes, testing, validation, reasons: As in `Record`.
+        column: The heading of the dataset's own column that the split follows, if there is one.
+    """
+
+    folds: list[Fold]
+    description: str
+    notes: list[Note]
+    testing: tuple[str, ...] = ()
+    validation: tuple[str, ...] = ()
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    column: str = ""
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Every sample that some fold uses."""
+        return np.unique(np.concatenate([getattr(fold, role) for fold in self.folds for role in ROLES]))
+
+    def methods(self, out_of_fold: bool) -> str:
+        """Return the protocol in full sentences. `out_of_fold` says whether the method validates by inner folds."""
+        return " ".join([*self.testing, *([_INNER_FOLDS] if out_of_fold else self.validation)])
+
+    def left_out(self, samples: SampleTable) -> list[tuple[str, str]]:
+        """Return the id of each sample that no fold uses, with a reason that completes "Left out, as they ..."."""
+        ids = np.delete(samples.table.id.to_numpy(), self.rows)
+        return [(name, self.reasons.get(name, "are in none of the folds that were run")) for name in ids]
+
+    def without(self, rows: np.ndarray, samples: SampleTable) -> "Plan":
+        """Return the same folds without these rows, and check them again."""
+        folds = []
+        for fold in self.folds:
+            train, val, test = (np.setdiff1d(getattr(fold, role), rows) for role in ROLES)
+            folds.append(replace(fold, train=train, val=val, test=test))
+            folds[-1].check(samples)
+        return replace(self, folds=folds)
+
+    def with_record(self, record: Record) -> "Plan":
+        """Return the plan with more said of it. Nothing is said twice, and a sample keeps its first reason."""
+        return replace(
+            self,
+            notes=list(dict.fromkeys([*self.notes, *record.notes])),
+            testing=tuple(dict.fromkeys([*self.testing, *record.testing])),
+            validation=tuple(dict.fromkeys([*self.validation, *record.validation])),
+            reasons={**record.reasons, **self.reasons},
+        )
+
+    def table(self, samples: SampleTable) -> pd.DataFrame:
+        """Return the content of splits.csv."""
+        return pd.concat(
+            fold.with_name(rows.assign(repeat=fold.repeat, fold=fold.index, role=role))
+            for fold in self.folds
+            for role in ROLES
+            for rows in [samples.table.loc[getattr(fold, role), ["id", "patient"]]]
+        )
