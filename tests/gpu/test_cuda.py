@@ -111,7 +111,7 @@ def test_folds_in_parallel_and_as_jobs_equal_folds_in_turn(tmp_path):
     train("trainer.parallel_folds=3", f"hydra.run.dir={tmp_path}/parallel")
     train("-m", "split.folds=0,1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", f"hydra.sweep.dir={tmp_path}")
     pd.testing.assert_frame_equal(read(tmp_path / "parallel/predictions.csv"), read(tmp_path / "turn/predictions.csv"))
-    pd.testing.assert_frame_equal(read(tmp_path / "1/predictions.csv"), read(tmp_path / "turn/fold_1/predictions.csv"))
+    pd.testing.assert_frame_equal(*(read(tmp_path / run / "fold_1/predictions.csv") for run in ("1", "turn")))
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

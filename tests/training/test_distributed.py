@@ -84,7 +84,7 @@ def test_a_fold_per_job_through_hydras_launchers_equals_one_run(trained, tmp_pat
     succeeded(in_own_process("train", "-m", *arguments))
     for job, fold in enumerate((0, 2)):
         expected = pd.read_csv(trained(*settings) / f"fold_{fold}/predictions.csv")
-        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / f"{job}/predictions.csv"), expected)
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / f"{job}/predictions.csv")[expected.columns], expected)
 
 
 def test_a_rank_that_fails_alone_in_a_fit_ends_the_run_with_one_message(tmp_path):

@@ -28,7 +28,7 @@ def test_the_run_folder(trained):
     predictions, splits, metrics = table(run), table(run, "splits.csv"), metrics_of(run)
     assert list(splits) == ["id", "patient", "repeat", "fold", "role"]
     assert list(predictions)[:7] == ["id", "image", "patient", "repeat", "fold", "label", "prediction"]
-    assert list(predictions)[7:] == ["p_not_referable", "p_referable"]
+    assert list(predictions)[7:] == ["p_not_referable", "p_referable", "age", "sex", "site", "date"]
     for role, scored in (("test", predictions), ("val", table(run, "val_predictions.csv"))):
         planned = splits[splits.role == role]
         assert sorted(zip(scored.fold, scored.id, strict=True)) == sorted(zip(planned.fold, planned.id, strict=True))
