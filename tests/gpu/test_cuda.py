@@ -139,7 +139,8 @@ def test_retfounds_vit_large_is_trained_or_probed_and_explained(tmp_path, use):
         encoder = timm.create_model("vit_large_patch16_224", num_classes=0)
     torch.save({"model": encoder.cpu().state_dict()}, tmp_path / "weights.pth")
     settings = tiny(*f"{use}network.weights={tmp_path}/weights.pth".split(), "transforms.size=224", AUTO)
-    retinalab("train", *settings, f"hydra.run.dir={tmp_path}/run")
-    assert metrics_of(run := tmp_path / "run")["images"] > 0
+    run = tmp_path / "run"
+    retinalab("train", *settings, f"hydra.run.dir={run}")
+    assert metrics_of(run)["images"] > 0
     assert_predicts_as_recorded(run, 0.01)
     assert package.load(run).explain(files_of(run)[0], "gradient").values.any()
