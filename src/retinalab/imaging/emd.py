@@ -20,6 +20,7 @@ _LINES = 28  # rows and columns on which the spacing is measured
 # The mean spacing more than doubles with each mode and leaves only illumination by the third.
 # The minimum grows slowly, and a low quantile is like it but does not depend on a single pair of extrema.
 _SPACING_QUANTILE = 0.02
+_LARGEST_BLOCK = 31 * 2**20  # glibc takes no note of blocks above 32 MiB
 _RIPPLE = 0.1  # amplitudes below this fraction of their RMS are left over from the last mode
 
 
@@ -27,7 +28,7 @@ def sift_modes(image: np.ndarray, inside: np.ndarray, max_modes: int) -> list[np
     """Extract up to `max_modes` modes by sifting, finest first. This is the default `Engine`."""
     modes: list[np.ndarray] = []
     residue, window = image, 1
-    tolerance = 1e-6 * float(np.abs(image).max())
+    tolerance = 1e-6 * cv2.norm(image, cv2.NORM_INF)
     while len(modes) < max_modes:
         # Within a window of the frame, the last mode's envelopes leave extrema that the image does not have.
         core = np.s_[window:-window, window:-window]
@@ -59,23 +60,26 @@ def decompose(
         raise ValueError(f"decompose takes a 2-D array of finite numbers; this one has shape {image.shape}")
     image = image.astype(np.result_type(image, np.float32), copy=False)
     work = np.ascontiguousarray(image, np.float32)
+    # glibc keeps as much freed memory as twice the largest block that it has seen. Without this one, which is never
+    # touched, each call would get its temporary arrays from the kernel anew, for a third of its time.
+    np.empty(min(16 * work.nbytes, _LARGEST_BLOCK), np.uint8)
     inside = erode_rim(inside_dark_surround(work) if inside is None else inside)
     found = engine(fill_surround(work, inside), inside, modes)
     layers = np.empty((len(found) + 1, *image.shape), image.dtype)
     weight, layers[-1] = inside.astype(np.float32), image
     for index, mode in enumerate(found):
-        layers[index] = mode * weight
-        layers[-1] -= layers[index]
+        layers[-1] -= np.multiply(mode, weight, out=layers[index])
     return layers
 
 
-def _sift(mode: np.ndarray, window: int) -> np.ndarray:
+def _sift(residue: np.ndarray, window: int) -> np.ndarray:
     square = np.ones((window, window), np.uint8)
+    mode, upper, lower = residue.copy(), np.empty_like(residue), np.empty_like(residue)
     for _ in range(_MAX_SIFTS):
-        envelopes = cv2.addWeighted(cv2.dilate(mode, square), 0.5, cv2.erode(mode, square), 0.5, 0)
-        mean = cv2.blur(envelopes, (window, window))
-        mode = mode - mean
-        if cv2.norm(mean) <= _SIFT_TOLERANCE * cv2.norm(mode):
+        both = cv2.add(cv2.dilate(mode, square, upper), cv2.erode(mode, square, lower), upper)
+        twice_mean = cv2.blur(both, (window, window), lower)
+        cv2.scaleAdd(twice_mean, -0.5, mode, mode)
+        if cv2.norm(twice_mean) / 2 <= _SIFT_TOLERANCE * cv2.norm(mode):
             break
     return mode
 
