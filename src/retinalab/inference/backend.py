@@ -90,7 +90,8 @@ class Backend:
     def run(self, module: Any, inputs: Tensor) -> Tensor:
         """Apply a module that is on the device to a batch, without gradients. The result is float32, on the CPU."""
         with torch.no_grad(), full_precision(), self.autocast(), ExitStack() as stack:
-            if not self.exact and self.device.type == "cpu" and has_onednn():
+            has_kernels = has_onednn() if self.precision == EXACT else has_native_bf16()
+            if not self.exact and self.device.type == "cpu" and has_kernels:
                 stack.enter_context(CpuKernels(DTYPES[self.precision]))
             return module(inputs.to(self.device, non_blocking=inputs.is_pinned())).float().cpu()
 

@@ -17,7 +17,7 @@ from retinalab.inference.scoring import probabilities
 from retinalab.methods.compiling import forward_pass
 from retinalab.methods.losses import DiceCrossEntropyLoss
 from retinalab.methods.optimizer import OptimizerConfig
-from retinalab.models.network import Normalise, Normalised, declared_normalisation, memory_format_on
+from retinalab.models.network import Normalise, Normalised, allows_channels_last, declared_normalisation
 from retinalab.targets.base import Target
 from retinalab.targets.class_metrics import point_scores
 from retinalab.targets.classes import Classes
@@ -106,7 +106,7 @@ class NetworkModule(LightningModule):
         return self.kind.activation(self(batch.images).float()[None])
 
     def on_fit_start(self) -> None:
-        if memory_format_on(self.device, torch.channels_last) == torch.contiguous_format:
+        if not allows_channels_last(self.device):
             self.to(memory_format=torch.contiguous_format)
 
     def on_validation_epoch_end(self) -> None:

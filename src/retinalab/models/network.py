@@ -103,8 +103,7 @@ class Normalise(nn.Module):
 
     def standardise(self, images: Tensor) -> Tensor:
         """Standardise without resizing. A grey image broadcasts to the three channels of pretrained weights."""
-        layout = memory_format_on(images.device, self.memory_format)
-        return ((images - self.mean) * self.scale).contiguous(memory_format=layout)
+        return laid_out((images - self.mean) * self.scale, self.memory_format)
 
 
 class Normalised(nn.Module):
@@ -154,9 +153,10 @@ class Steps(nn.Sequential):
     """What was fitted on top of a network. It computes in 32 bits, whatever precision the network runs in."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not torch.is_autocast_enabled(input.device.type):
+        kind = input.device.type
+        if not (torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)):
             return super().forward(input)
-        with torch.autocast(input.device.type, enabled=False):
+        with torch.autocast(kind, enabled=False):
             return super().forward(input.float())
 
 
@@ -180,9 +180,17 @@ class Model(nn.Module):
         return self.steps(self.network(images))
 
 
-def memory_format_on(device: torch.device, wanted: torch.memory_format) -> torch.memory_format:
-    """Return the wanted layout, unless it is unsafe on this device."""
-    return torch.contiguous_format if device.type in _NO_CHANNELS_LAST else wanted
+def allows_channels_last(device: torch.device) -> bool:
+    """Return whether that layout is safe on this device."""
+    return device.type not in _NO_CHANNELS_LAST
+
+
+def laid_out(images: Tensor, wanted: torch.memory_format) -> Tensor:
+    """Return a batch in the wanted layout, or in the default one where the other is unsafe."""
+    if allows_channels_last(images.device):
+        return images.contiguous(memory_format=wanted)
+    # With one channel a batch counts as being in both layouts, and only a copy resets its strides.
+    return images.clone(memory_format=torch.contiguous_format)
 
 
 def declared_normalisation(module: object) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from retinalab.errors import InputError
-from retinalab.models.network import Architecture
+from retinalab.models.network import Architecture, laid_out
 from retinalab.models.networks.backbones import Timm
 from retinalab.settings import settings
 
@@ -87,7 +87,7 @@ class _Summary(nn.Module):
         if images.shape[-1] != side:
             images = F.interpolate(images, (side, side), mode="bilinear")
         tiles = (images * self.gain + self.offset).unflatten(3, (count, -1)).unflatten(2, (count, -1))
-        tiles = tiles.permute(0, 2, 4, 1, 3, 5).flatten(0, 2).contiguous(memory_format=torch.channels_last)
+        tiles = laid_out(tiles.permute(0, 2, 4, 1, 3, 5).flatten(0, 2), torch.channels_last)
         layers = self.network.forward_intermediates(tiles, indices=self.part.layers, intermediates_only=True)
         return torch.cat([self._pooled(maps) for maps in layers], dim=1)
 
