@@ -111,7 +111,7 @@ def test_files_are_told_apart_on_a_drive_without_inodes(tmp_path, monkeypatch):
     for name in ("eye.jpg", "out.csv"):
         (tmp_path / name).touch()
     stat = Path.stat
-    monkeypatch.setattr(Path, "stat", lambda path, **how: os.stat_result((s := stat(path, **how))[:1] + (0,) + s[2:]))
+    monkeypatch.setattr(Path, "stat", lambda path, **how: os.stat_result((*(s := stat(path, **how))[:1], 0, *s[2:])))
     Outputs().check([tmp_path / "out.csv"], [tmp_path / "eye.jpg"])
     with pytest.raises(InputError, match="would replace the input"):
         Outputs().check([tmp_path / "eye.jpg"], [tmp_path / "eye.jpg"])
