@@ -6,6 +6,7 @@ features:
     name: vit_small_patch14_dinov2.lvd142m
     pretrained: true
     weights: null  # a local file in place of the hub's
+  pooling: null  # of a ViT's tokens; null is class_and_mean; or normed_mean, own
 
 transforms:
   size: 448  # unless the chosen transforms have a size of their own

@@ -11,6 +11,10 @@ _RENAMED = {
     "Tracker": "CsvTracker",
     "Wandb": "WandbTracker",
 }
+_RETFOUND_THEN: dict[str, dict[str, Any]] = {
+    "model": {"model.network.antialias": True},
+    "features": {"features.network.antialias": True, "features.pooling": "class_and_mean"},
+}
 
 
 def model_description(description: dict[str, Any]) -> dict[str, Any]:
@@ -23,6 +27,15 @@ def model_description(description: dict[str, Any]) -> dict[str, Any]:
 def metrics(content: dict[str, Any]) -> dict[str, Any]:
     """Migrate a metrics.json."""
     return content | {"target": "classes" if content.get("classes") else "masks"}
+
+
+def implied_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that a config.yaml lacks and whose defaults have changed since, under dotted names."""
+    implied: dict[str, Any] = {}
+    for group, settings in _RETFOUND_THEN.items():
+        if config.get(group, {}).get("network", {}).get("_target_") == "retinalab.models.retfound.Retfound":
+            implied |= settings
+    return implied
 
 
 def class_name(name: str) -> str:

@@ -1,8 +1,9 @@
 """Starting weights load whole or not at all."""
 
 import argparse
+import re
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pytest
@@ -83,6 +84,16 @@ def test_a_checkpoints_best_score_and_paths_do_not_block_it(tmp_path):
     extras = {"best": np.float64(0.9), "epoch": np.int64(3), "args": argparse.Namespace(out=Path("runs"))}
     torch.save({"model": {"w": torch.ones(2)}, **extras}, tmp_path / "w.pth")
     assert list(read_weights(tmp_path / "w.pth")) == ["model.w"]
+
+
+@pytest.mark.parametrize("path_class", ["pathlib\nWindowsPath", "pathlib\nPosixPath", "pathlib._local\nPosixPath"])
+def test_a_checkpoint_from_another_system_python_or_numpy_loads(tmp_path, path_class):
+    content = {"w": torch.ones(2), "best": np.float64(0.9), "out": PurePosixPath("runs")}
+    torch.save(content, file := tmp_path / "w.pth", _use_new_zipfile_serialization=False)
+    pickled, count = re.subn(rb"pathlib[\w.]*\nPurePosixPath", path_class.encode(), file.read_bytes())
+    assert count == pickled.count(b"numpy._core.") == 1
+    file.write_bytes(pickled.replace(b"numpy._core.", b"numpy.core."))
+    assert list(read_weights(file)) == ["w"]
 
 
 def test_files_are_told_by_content_and_old_checkpoints_load(tmp_path):

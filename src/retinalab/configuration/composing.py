@@ -15,11 +15,14 @@ from omegaconf.errors import OmegaConfBaseException
 
 from retinalab.configuration.overrides import protect, quote
 from retinalab.configuration.registered import store_registered
+from retinalab.configuration.resolvers import register_resolvers
 from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.files import flattened
 from retinalab.registry import PLUGINS_VARIABLE
 
 _OPEN = ("model.loss.", "model.optimizer.", "callbacks.", "augment.extra.")
+
+register_resolvers()  # on import, so that the processes of Hydra's launchers have them too
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from omegaconf import OmegaConf
+
+from retinalab import format_1
 from retinalab.configuration.building import OPTIONAL_GROUPS, build, invocation, refuse_unknown_settings, top_level
 from retinalab.configuration.composing import Job
 from retinalab.errors import InputError
@@ -23,6 +26,7 @@ def train(job: Job, make_data: MakeData = configured_data, callbacks: Any = ()) 
     """Build a job's objects, train, and return the run folder. `callbacks` are added to those of the config."""
     config = job.config
     refuse_unknown_settings(config, "train", (*_GROUPS, *OPTIONAL_GROUPS))
+    _keep_earlier_defaults(job)
     # What is quick to import comes first, so that most mistakes are refused at once.
     parts = {group: build(config, group) for group in ("transforms", "imf", "augment", "split")}
 
@@ -52,6 +56,16 @@ def remove_if_empty(folder: Path) -> None:
     """Remove the folder of a job that was refused."""
     with suppress(OSError):
         folder.rmdir()
+
+
+def _keep_earlier_defaults(job: Job) -> None:
+    """Let a run of an earlier release go on as it began, so that its folds are alike."""
+    if job.config.resume and (job.folder / "config.yaml").exists():
+        from retinalab.run_files import read_config
+
+        for key, value in format_1.implied_settings(read_config(job.folder)).items():
+            if OmegaConf.select(job.config, key, default="absent") is None:
+                OmegaConf.update(job.config, key, value)
 
 
 def _for_a_run(data: Any) -> Any:

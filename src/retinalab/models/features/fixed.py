@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from retinalab.models.features.curvelets import CurveletFeatures
 from retinalab.models.network import Architecture
-from retinalab.models.networks.backbones import Timm
+from retinalab.models.networks.backbones import Pooling, Timm
 from retinalab.models.networks.retfound import Retfound
 from retinalab.settings import settings
 
@@ -42,12 +43,13 @@ class Backbone(Architecture):
     """A frozen pretrained network."""
 
     network: Timm | Retfound
+    pooling: Pooling | None = None  # of a ViT; by default its authors' for RETFound, and else class_and_mean
 
     def build(self, outputs: int, channels: int, size: int) -> nn.Module:
-        return PooledFeatures(self.network.build(0, channels, size))
+        return PooledFeatures(self.network.build(0, channels, size), self._pooling())
 
     def spec(self) -> "Backbone":
-        return Backbone(self.network.spec())
+        return Backbone(self.network.spec(), self._pooling())
 
     def weight_files(self) -> list[Path]:
         return self.network.weight_files()
@@ -58,16 +60,24 @@ class Backbone(Architecture):
     def input_size(self, size: int) -> int:
         return self.network.input_size(size)
 
+    def _pooling(self) -> Pooling:
+        usual = self.network.variant.pooling if isinstance(self.network, Retfound) else "class_and_mean"
+        return self.pooling or usual
+
 
 class PooledFeatures(nn.Module):
-    """A ViT's class token and mean patch token side by side; any other network's own pooling."""
+    """Pools a ViT's tokens into features. Any other network keeps its own pooling."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, pooling: Pooling) -> None:
         super().__init__()
         self.network: Any = network
+        self.pooling = pooling
 
     def forward(self, images: Tensor) -> Tensor:
-        if not (prefix := getattr(self.network, "num_prefix_tokens", 0)):
+        if self.pooling == "own" or not (prefix := getattr(self.network, "num_prefix_tokens", 0)):
             return self.network(images)
         tokens = self.network.forward_features(images)
-        return torch.cat([tokens[:, 0], tokens[:, prefix:].mean(dim=1)], dim=1)
+        mean = tokens[:, prefix:].mean(dim=1)
+        if self.pooling == "normed_mean":
+            return F.layer_norm(mean, mean.shape[1:], eps=1e-6)
+        return torch.cat([tokens[:, 0], mean], dim=1)

@@ -5,15 +5,19 @@ from collections.abc import Callable
 from dataclasses import field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from unittest import mock
 
 from torch import nn
 
 from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.models.network import Architecture
-from retinalab.models.networks.weights import Needed, load_whole, missing_keys
+from retinalab.models.networks.weights import Convert, Needed, load_whole, missing_keys
 from retinalab.settings import Dropout, settings
+
+# How a frozen ViT's tokens become features: the class token beside the mean patch token, the mean patch token after
+# a layer norm, or as the network pools them for its classifier.
+Pooling = Literal["class_and_mean", "normed_mean", "own"]
 
 
 @settings
@@ -36,7 +40,9 @@ class Timm(Architecture):
                 "Set pretrained=true beside it, or leave out the file."
             )
 
-    def build(self, outputs: int, channels: int, size: int, needed: Needed | None = None) -> nn.Module:
+    def build(
+        self, outputs: int, channels: int, size: int, needed: Needed | None = None, adapt: Convert | None = None
+    ) -> nn.Module:
         """Make the network with its starting weights.
 
         Args:
@@ -44,6 +50,7 @@ class Timm(Architecture):
             channels: Not used, as a grey image is broadcast to three channels.
             size: The side of the input in pixels.
             needed: Gives the keys that a file must have, where the caller discards the network's last layers.
+            adapt: Changes a file's tensors before timm converts them.
         """
         import timm
         from timm.models import _builder
@@ -52,9 +59,10 @@ class Timm(Architecture):
         options |= {k: v for k, v in (("drop_rate", self.dropout), ("drop_path_rate", self.drop_path)) if v}
         if self._config().fixed_input_size:
             options["img_size"] = size
+        load = partial(self._load, _builder.load_pretrained, needed, adapt)
         try:
             # timm's loader skips whatever does not fit, and only its loader is given an architecture's key conversion.
-            with mock.patch.object(_builder, "load_pretrained", partial(self._load, _builder.load_pretrained, needed)):
+            with mock.patch.object(_builder, "load_pretrained", load):
                 return timm.create_model(self.name, pretrained=self.pretrained, **options)
         except InputError:
             raise
@@ -83,9 +91,17 @@ class Timm(Architecture):
         patch = int(match[1]) if (match := re.search(r"patch(\d+)", self.name)) else 1
         return max(round(size / patch), 1) * patch
 
-    def _load(self, from_hub: Callable[..., None], needed: Needed | None, network: nn.Module, **options: Any) -> None:
+    def _load(
+        self,
+        from_hub: Callable[..., None],
+        needed: Needed | None,
+        adapt: Convert | None,
+        network: nn.Module,
+        **options: Any,
+    ) -> None:
         if self.weights:
-            load_whole(network, self.name, self.weight_files()[0], options.get("filter_fn"), needed)
+            conversions = [each for each in (adapt, options.get("filter_fn")) if each]
+            load_whole(network, self.name, self.weight_files()[0], conversions, needed)
             return
 
         def refuse_gaps(module: nn.Module, tensors: dict[str, Any], *_: Any) -> None:

@@ -4,10 +4,10 @@ import argparse
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path, PosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,14 @@ _TASK_SPECIFIC = re.compile(r"(head|fc|classifier|AuxLogits|mask_token|decoder|d
 # Where a checkpoint holds a network twice, the averaged copy is the one that its authors use.
 _EMA_PREFIX = re.compile(r"(?<![a-z])(ema|teacher)(?![a-z])")
 _NUMBERS = [type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8")]
-_PLAIN_DATA: list[Any] = [argparse.Namespace, PosixPath, np.dtype, np.float64(0).__reduce__()[0], *_NUMBERS]
+# A file names these as its writer's NumPy and Python did. Pure paths, unlike others, can be made on any system.
+_SCALARS = [(np.float64(0).__reduce__()[0], f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
+_PATHS = [
+    (pure, f"{module}.{name}")
+    for pure, name in ((PurePosixPath, "PosixPath"), (PureWindowsPath, "WindowsPath"))
+    for module in ("pathlib", "pathlib._local")
+]
+_PLAIN_DATA: list[Any] = [argparse.Namespace, np.dtype, *_NUMBERS, *_SCALARS, *_PATHS]
 
 
 @dataclass(frozen=True)
@@ -69,14 +76,16 @@ def read_weights(path: Path) -> Tensors:
     return dict(_flatten(content, ""))
 
 
-def load_whole(network: nn.Module, name: str, path: Path, convert: Convert | None, needed: Needed | None) -> None:
+def load_whole(
+    network: nn.Module, name: str, path: Path, conversions: Sequence[Convert], needed: Needed | None
+) -> None:
     """Load all of a timm network's weights, except the classifier's, from under any key prefix of a file.
 
     Args:
         network: The network, which is changed in place.
         name: What to call it in messages.
         path: A file for `read_weights`.
-        convert: timm's conversion of other libraries' keys and of position grids, if this architecture has one.
+        conversions: Applied in order, such as timm's of other libraries' keys and of position grids.
         needed: Gives the keys that the caller will use, where it discards the network's last layers.
 
     Raises:
@@ -84,7 +93,7 @@ def load_whole(network: nn.Module, name: str, path: Path, convert: Convert | Non
     """
     tensors = read_weights(path)
     keys = list(needed(network) if needed else network.state_dict())
-    matches = [_match(network, keys, tensors, prefix, convert) for prefix in _prefixes(tensors, len(keys) // 2)]
+    matches = [_match(network, keys, tensors, prefix, conversions) for prefix in _prefixes(tensors, len(keys) // 2)]
     if not (complete := [match for match in matches if not match.differences]):
         nearest = min(matches, key=lambda match: (len(match.missing), len(match.misshapen), len(match.unknown)))
         raise InputError(
@@ -107,7 +116,9 @@ def missing_keys(network: nn.Module, keys: Collection[str], tensors: Mapping[str
     return [key for key in keys if not (key in tensors or key.startswith(fresh) or key.endswith("num_batches_tracked"))]
 
 
-def _match(network: nn.Module, keys: list[str], tensors: Tensors, prefix: str, convert: Convert | None) -> _Match:
+def _match(
+    network: nn.Module, keys: list[str], tensors: Tensors, prefix: str, conversions: Sequence[Convert]
+) -> _Match:
     own = network.state_dict()
     # timm's feature extractors, as in a U-Net, write some dots as underscores.
     spelling = {key.replace("_", "."): key for key in own}
@@ -116,7 +127,7 @@ def _match(network: nn.Module, keys: list[str], tensors: Tensors, prefix: str, c
         if key.startswith(prefix):
             key = key.removeprefix(prefix).replace("mlp.w12.", "mlp.fc1.").replace("mlp.w3.", "mlp.fc2.")  # DINOv2
             found[spelling.get(key.replace("_", "."), key)] = tensor
-    if convert:
+    for convert in conversions:
         with suppress(Exception):  # it fails in many ways on another architecture, whose keys are then reported
             found = convert(dict(found), network)
     replaced = ("norm.",) if "fc_norm.weight" in own else ()
