@@ -11,7 +11,8 @@ import jinja2
 import numpy as np
 
 import commands
-from retinalab.evaluation.comparison import compare, holm
+from retinalab.evaluation.comparison import compare
+from retinalab.evaluation.intervals import holm
 from retinalab.evaluation.runs import read_runs
 from retinalab.files import read_json, write_text
 from retinalab.reporting.wording import number
@@ -75,9 +76,8 @@ class Results:
 
     def gain(self, name: str, over: str) -> Gain:
         runs, _ = read_runs([self.folder / over, self.folder / name])
-        ranked = compare(runs)
-        row, sign = ranked.scores.iloc[1], 1 if ranked.runs[0] is runs[0] else -1
-        return Gain(sign * row.difference, *sorted([sign * row.difference_low, sign * row.difference_high]), row.p)
+        row = compare(runs, reference=runs[0]).scores.dropna(subset="difference").iloc[0]
+        return Gain(row.difference, row.difference_low, row.difference_high, row.p)
 
     def filter_effects(self) -> dict[tuple[str, str, str], tuple[Gain, str]]:
         """For each dataset, model and band: its gain over no filter, and what that amounts to."""

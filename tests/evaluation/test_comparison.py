@@ -4,7 +4,8 @@ import pytest
 from scipy.stats import norm
 
 from commands import metrics_of, refusal, retinalab, tiny
-from retinalab.evaluation.comparison import compare, holm
+from retinalab.evaluation.comparison import compare
+from retinalab.evaluation.intervals import holm
 from retinalab.evaluation.runs import FinishedRun
 
 
@@ -14,7 +15,7 @@ def run_with(name, right, right_in_validation):
         columns = {"id": ids, "patient": ids, "repeat": 0, "fold": 0, "role": "test", "label": "b"}
         return pd.DataFrame(columns | {"prediction": np.where(hits, "b", "a"), "p_a": 1.0 - hits, "p_b": 1.0 * hits})
 
-    metrics = {"model": name, "classes": ["a", "b"], "ordered": True, "generated": False, "pooled": {"accuracy": 0}}
+    metrics = {"model": name, "classes": ["a", "b"], "ordered": True, "generated": False, "folds": []}
     return FinishedRun(name, metrics, {}, {}, table(right), table(right), table(right_in_validation))
 
 

@@ -34,7 +34,9 @@ def test_the_run_folder(trained):
         assert sorted(zip(scored.fold, scored.id, strict=True)) == sorted(zip(planned.fold, planned.id, strict=True))
     assert predictions.id.is_unique and len(predictions) == 30
     assert metrics["pooled"]["accuracy"] == pytest.approx(accuracy_score(predictions.label, predictions.prediction))
-    assert metrics["pooled"]["auroc"] == pytest.approx(roc_auc_score(predictions.label, predictions.p_referable))
+    folds = [(rows.label == "referable", rows.p_referable) for _, rows in predictions.groupby(["repeat", "fold"])]
+    each, weights = zip(*((roc_auc_score(y, p), y.sum() * (~y).mean()) for y, p in folds), strict=True)
+    assert metrics["pooled"]["auroc"] == pytest.approx(pd.Series(each) @ pd.Series(weights) / sum(weights))
     assert len(metrics["folds"]) == 3
     assert yaml.safe_load((run / "config.yaml").read_text())["imf"]["band"] == "3-5"
     assert (run / "fold_2/history.csv").exists() and not list(run.rglob("*.ckpt")) and not list(run.rglob(".*"))

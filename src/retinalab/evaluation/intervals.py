@@ -1,47 +1,82 @@
-"""Bootstrap confidence intervals. Patients are resampled, as their images are not independent."""
+"""Intervals for differences and ratios of scores, by the method of variance estimates recovery (MOVER).
+
+MOVER builds them from the two scores' own limits, so they are as skewed as those, and never rest on a variance of 0.
+"""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from retinalab.targets.base import Scores, Target
-from retinalab.targets.class_metrics import ratio
+from retinalab.targets.estimate import TAIL, Estimate
 
-RESAMPLES = 1000
-_CHUNK = 500_000  # weights at a time, so that memory stays flat and the work stays in the CPU's cache
+SIGNIFICANT = 2 * TAIL
+# The tail probabilities at which a difference's limits are computed, to find the one at which they reach 0.
+_TAILS = np.unique(np.r_[np.geomspace(1e-16, TAIL, 100), np.linspace(TAIL, 0.5, 40)])
 
 
-def bootstrap(table: pd.DataFrame, target: Target, resamples: int = RESAMPLES) -> Scores:
-    """Score a predictions table, and then each bootstrap sample of its patients.
+@dataclass(frozen=True)
+class Difference:
+    """One score less another, with its 95% interval and its two-sided p-value. All are NaN if it is undefined."""
 
-    Repeats are scored one by one and averaged. Tables with the same patients get the same bootstrap samples, so
-    their scores can be compared pair by pair.
+    value: float
+    low: float
+    high: float
+    p: float
 
-    Returns:
-        For each metric, 1 + `resamples` values, of which the first is the point estimate.
+
+def difference(one: Estimate, other: Estimate) -> Difference:
+    """Return `one` less `other`, whose shifts must stand for the same patients.
+
+    The p-value is that of the widest interval that leaves out 0, so the two always agree.
     """
-    patient, names = pd.factorize(table.patient, sort=True)
-    repeats = [(target.scorer(table.iloc[rows]), patient[rows]) for rows in table.groupby("repeat").indices.values()]
-    random = np.random.default_rng(0)
-    step = max(_CHUNK // len(patient), 1)
-    parts = []
-    for start in range(0, resamples + 1, step):
-        draws = [
-            np.bincount(random.integers(len(names), size=len(names)), minlength=len(names)) if n else [1] * len(names)
-            for n in range(start, min(start + step, resamples + 1))
-        ]
-        times = np.array(draws, float)
-        scored = [scorer(times[:, patients]) for scorer, patients in repeats]
-        parts.append({name: _mean([scores[name] for scores in scored]) for name in scored[0]})
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    if math.isnan(gap := one.value - other.value):
+        return Difference(*[math.nan] * 4)
+    correlation = _correlation(one, other)
+    (below, above), (other_below, other_above) = (np.abs(each.bounds(_TAILS) - each.value) for each in (one, other))
+    down, up = (
+        np.sqrt(np.maximum(a**2 + b**2 - 2 * correlation * a * b, 0))
+        for a, b in ((below, other_above), (above, other_below))
+    )
+    reach = np.maximum.accumulate((down if gap > 0 else up)[::-1])  # towards 0, from the narrowest interval on
+    p = 2 * math.exp(np.interp(abs(gap), reach, np.log(_TAILS[::-1]))) if gap else 1.0
+    usual = np.searchsorted(_TAILS, TAIL)
+    return Difference(gap, float(gap - down[usual]), float(gap + up[usual]), min(p, 1.0))
 
 
-def interval(values: np.ndarray) -> list[float] | None:
-    """Return the 95% percentile interval of a metric from `bootstrap`, or None if it is mostly undefined."""
-    defined = values[1:][np.isfinite(values[1:])]
-    if not np.isfinite(values[0]) or len(defined) <= len(values) / 2:
-        return None
-    return np.percentile(defined, [2.5, 97.5]).tolist()
+def holm(p: np.ndarray) -> np.ndarray:
+    """Return p-values with Holm's step-down correction. NaN is not counted as a test."""
+    order = np.argsort(p)[: np.isfinite(p).sum()]
+    corrected = np.full(len(p), np.nan)
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return corrected
 
 
-def _mean(values: list[np.ndarray]) -> np.ndarray:
-    return ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0))
+def likelihood_ratios(sensitivity: Estimate, specificity: Estimate) -> dict[str, tuple[float, list[float] | None]]:
+    """Return `lr_positive` and `lr_negative`, each with its 95% interval. A ratio or a limit may be infinite."""
+    if math.isnan(sensitivity.value + specificity.value):
+        return dict.fromkeys(("lr_positive", "lr_negative"), (math.nan, None))
+    found, cleared = (np.array([each.value, *each.bounds()]) for each in (sensitivity, specificity))
+    missed, mistaken = (1 - each[[0, 2, 1]] for each in (found, cleared))
+    return {"lr_positive": _ratio(found, mistaken), "lr_negative": _ratio(missed, cleared)}
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> tuple[float, list[float] | None]:
+    """Divide two independent proportions, each given as its value and its lower and upper limit."""
+
+    def lower(a: np.ndarray, b: np.ndarray) -> float:
+        own, other, product = a[1] * (2 * a[0] - a[1]), b[2] * (2 * b[0] - b[2]), a[0] * b[0]
+        return float(own / (product + math.sqrt(max(product**2 - own * other, 0)))) if own > 0 else 0.0
+
+    if not (top[0] or bottom[0]):
+        return math.nan, None
+    inverse = lower(bottom, top)
+    value = float(top[0] / bottom[0]) if bottom[0] else math.inf
+    return value, [lower(top, bottom), 1 / inverse if inverse else math.inf]
+
+
+def _correlation(one: Estimate, other: Estimate) -> float:
+    """Return the correlation of two estimates. The errors that neither has shown yet are taken as independent."""
+    covariance = float((one.shifts - one.shifts.mean()) @ other.shifts) * (1 - 1 / len(one.shifts))
+    spread = math.sqrt(one.padded_variance * other.padded_variance)
+    return covariance / spread if spread else 0.0

@@ -29,6 +29,12 @@ class FinishedRun:
     splits: pd.DataFrame
     test: pd.DataFrame
     validation: pd.DataFrame | None
+    folders: tuple[Path, ...] = ()  # several, if each job of a sweep ran some of its folds
+
+    @property
+    def picks_epoch(self) -> bool:
+        """Whether it kept the epoch that did best on its validation images."""
+        return any("epoch" in fold.get("details", {}) for fold in self.metrics["folds"])
 
     @property
     def target(self) -> Target:
@@ -88,6 +94,7 @@ def _read(folder: Path, name: str) -> FinishedRun:
         read_run_table(folder / "splits.csv"),
         test,
         read_run_table(validation) if validation.exists() else None,
+        (folder,),
     )
 
 
@@ -104,7 +111,8 @@ def _with_folds_joined(runs: list[FinishedRun]) -> list[FinishedRun]:
             continue
         tables = {name: pd.concat([getattr(run, name) for run in group]) for name in ("splits", "test", "validation")}
         settings = {name: _without_folds(getattr(group[0], name)) for name in ("config", "typed")}
-        joined.append(replace(group[0], name="+".join(run.name for run in group), **tables, **settings))
+        name, folders = "+".join(run.name for run in group), tuple(run.folders[0] for run in group)
+        joined.append(replace(group[0], name=name, folders=folders, **tables, **settings))
     return joined
 
 

@@ -1,7 +1,7 @@
 """The report's charts, as SVG."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -13,10 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
-from retinalab.targets import pixel_metrics
-from retinalab.targets.class_metrics import ClassScorer
-from retinalab.targets.classes import arrays_of, classes_of
-from retinalab.targets.masks import counts_of
+from retinalab.targets.classes import arrays_of
 
 COLOURS = ["#0b6e99", "#d1600f", "#1a8a5c", "#b0457f", "#7a5fc0", "#a58300", "#4aa3cf", "#555555"]
 _STYLE: Any = {
@@ -28,7 +25,6 @@ _STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,  # class names are users' text
 }
-_MOST_POINTS = 400
 _Arguments = ParamSpec("_Arguments")
 Curve = tuple[str, np.ndarray, np.ndarray]
 
@@ -51,39 +47,6 @@ def chart(draw: Callable[_Arguments, Axes]) -> Callable[_Arguments, bytes]:
 def new_axes(x: str, y: str) -> Axes:
     """Return the axes of a new figure, with these axis labels."""
     return Figure(figsize=(3.7, 3.4)).add_axes((0.17, 0.14, 0.8, 0.83), xlabel=x, ylabel=y)
-
-
-def class_curves(table: pd.DataFrame) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield each class's name, false positive rate, recall and precision. Binary tasks yield the positive class."""
-    classes, scorer = classes_of(table), ClassScorer(*arrays_of(table))
-    for index in range(len(classes) == 2, len(classes)):
-        found, mistaken = (counts.cumsum() for counts in scorer.curve_counts(index, scorer.once))
-        if found[-1] and mistaken[-1]:
-            kept = np.unique(np.linspace(0, len(found) - 1, _MOST_POINTS).astype(int))
-            found, mistaken = found[kept], mistaken[kept]
-            precision = found / (found + mistaken)
-            yield (
-                classes[index],
-                np.r_[0, mistaken / mistaken[-1]],
-                np.r_[0, found / found[-1]],
-                np.r_[precision[0], precision],
-            )
-
-
-def mean_roc(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Return the false and true positive rates of the ROC curve, macro-averaged for more than two classes."""
-    curves = [(mistaken, recall) for _, mistaken, recall, _ in class_curves(table)]
-    if len(curves) < 2:
-        return curves[0] if curves else (np.empty(0), np.empty(0))
-    grid = np.linspace(0, 1, 201)
-    return np.r_[0, grid], np.r_[0, np.mean([np.interp(grid, *curve) for curve in curves], axis=0)]
-
-
-def pixel_curve(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Return recall and precision over all pixels."""
-    precision, recall = (values[::-1] for values in pixel_metrics.precision_recall(counts_of(table).sum(axis=0)))
-    defined = np.isfinite(precision * recall)
-    return recall[defined], precision[defined]
 
 
 @chart

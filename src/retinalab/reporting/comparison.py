@@ -69,8 +69,17 @@ def _title(comparison: Comparison) -> str:
 
 
 def _method(comparison: Comparison) -> str:
-    paired = " Differences are from the first run, on the same bootstrap samples." * ("p" in comparison.scores)
-    return f"Ranked by validation score. 95% confidence intervals come from a bootstrap over patients.{paired}"
+    first = comparison.scores.iloc[0]
+    sentences = [] if comparison.ranked_by == "given" else [f"Ranked by {comparison.ranked_by} score."]
+    if reference := comparison.reference:
+        sizes = {part: first[f"{part}_images"] for part in ("validation", "test")}
+        shared = " and ".join(f"{size:.0f} {part} images" for part, size in sizes.items() if size > 0)
+        sentences.append(f"The runs are scored on the same {shared}.")
+    sentences.append("Brackets hold 95% confidence intervals, which allow for several images of one patient.")
+    if reference and comparison.tests:
+        corrected = f"; p has Holm's correction for {comparison.tests} tests" * (comparison.tests > 1)
+        sentences.append(f"Differences are in test score, from run {reference.name}{corrected}.")
+    return " ".join(sentences)
 
 
 def _worded(comparison: Comparison) -> pd.DataFrame:
@@ -81,8 +90,10 @@ def _worded(comparison: Comparison) -> pd.DataFrame:
         return ["" if row[0] is None else "{} ({} to {})".format(*map(number, row)) for row in rows]
 
     table = pd.concat([pd.Series([run.name for run in comparison.runs], name="Run"), comparison.settings], axis=1)
-    table["Validation"] = [number(value) for value in scores.validation]
-    table["Test"] = with_interval("test")
+    for part in ("validation", "test"):
+        table[part.capitalize()] = with_interval(part)
+        if not comparison.reference:
+            table[f"{part.capitalize()} images"] = [f"{size or 0:.0f}" for size in scores[f"{part}_images"]]
     if comparison.scores.fold_sd.notna().any():
         table["Folds: mean (SD)"] = [f"{number(row.fold_mean)} ({number(row.fold_sd)})" for row in scores.itertuples()]
     if "p" in scores:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from retinalab.evaluation.curves import class_curves, mean_roc, pixel_curve
 from retinalab.reporting import charts
 from retinalab.targets.classes import Classes
 from retinalab.targets.masks import Masks
@@ -30,21 +31,19 @@ class Layout:
 
 
 def _class_curves(table: pd.DataFrame) -> dict[str, bytes]:
-    curves = list(charts.class_curves(table))
+    curves = class_curves(table)
     return {
-        "ROC": charts.roc([(name, mistaken, recall) for name, mistaken, recall, _ in curves]),
-        "Precision and recall": charts.precision_recall([(name, x, y) for name, _, x, y in curves]),
+        "ROC": charts.roc([(each.name, *each.roc) for each in curves]),
+        "Precision and recall": charts.precision_recall([(each.name, *each.precision_recall) for each in curves]),
         "Calibration": charts.calibration(table),
     }
 
 
 def _pixel_curves(table: pd.DataFrame) -> dict[str, bytes]:
-    return {"Precision and recall": charts.precision_recall([("all pixels", *charts.pixel_curve(table))])}
+    return {"Precision and recall": charts.precision_recall([("all pixels", *pixel_curve(table))])}
 
 
 LAYOUTS = {
-    Classes.kind: Layout("classes.html", _class_curves, "ROC", charts.mean_roc, charts.roc),
-    Masks.kind: Layout(
-        "masks.html", _pixel_curves, "Precision and recall", charts.pixel_curve, charts.precision_recall
-    ),
+    Classes.kind: Layout("classes.html", _class_curves, "ROC", mean_roc, charts.roc),
+    Masks.kind: Layout("masks.html", _pixel_curves, "Precision and recall", pixel_curve, charts.precision_recall),
 }

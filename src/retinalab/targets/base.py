@@ -1,19 +1,17 @@
 """What every kind of target provides."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from retinalab.targets.estimate import Estimate
 from retinalab.targets.label_scheme import LabelScheme
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-Scores = dict[str, np.ndarray]  # for each metric, its value under each weighting of the samples
-Scorer = Callable[[np.ndarray], Scores]  # takes sample weights, (weightings, samples)
 
 
 @dataclass(frozen=True)
@@ -68,16 +66,34 @@ class Target:
         """Add this kind's prediction columns to those of `SampleTable.identify`."""
         raise NotImplementedError
 
-    def scorer(self, table: pd.DataFrame) -> Scorer:
-        """Return the function that scores a predictions table under any weights of its rows."""
+    @property
+    def gap_metrics(self) -> tuple[str, ...]:
+        """The metrics in which subgroups and sites are tested for gaps."""
         raise NotImplementedError
+
+    def estimates(
+        self, table: pd.DataFrame, folds: np.ndarray, patients: np.ndarray, count: int
+    ) -> dict[str, Estimate]:
+        """Score one repeat of a predictions table.
+
+        Args:
+            table: The predictions.
+            folds: Each row's fold, from 0. No score may rank the outputs of two folds' models against each other.
+            patients: Each row's patient, from 0.
+            count: The number of patients, some of whom may have no row here.
+        """
+        raise NotImplementedError
+
+    def by_patient(self, table: pd.DataFrame) -> pd.DataFrame | None:
+        """Return a predictions table with a row for each patient's worse eye, or None if that has no meaning."""
+        return None
 
     def summary(self, table: pd.DataFrame, scores: dict[str, Any], intervals: dict[str, Any]) -> dict[str, Any]:
         """Return this kind's own entries of metrics.json, among them `classes`, `majority_class` and `baseline`."""
         raise NotImplementedError
 
     def per_class(self, scores: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        """Group the scorer's per-class metrics by the class's name."""
+        """Group the per-class metrics by the class's name."""
         return {}
 
     @classmethod
@@ -88,7 +104,7 @@ class Target:
 
 def higher_is_better(metric: str) -> bool:
     """Return the direction of a metric, which may have a prefix such as `val_`."""
-    return not metric.endswith(("loss", "brier"))
+    return not metric.endswith(("loss", "brier", "lr_negative"))
 
 
 def overall(scores: dict[str, Any]) -> dict[str, Any]:

@@ -1,97 +1,107 @@
-"""Classification scores under many weightings of the samples at once, which makes the bootstrap cheap.
+"""Classification scores, each with its jackknife over patients. Whatever is undefined is NaN."""
 
-Whatever is undefined is NaN. Averages over classes take in the classes for which the score is defined.
-"""
-
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from retinalab.targets.base import Scores
+from retinalab.targets.estimate import Estimate, effective_patients, leave_each_out, mean_over_classes, ratio
+from retinalab.targets.ranking import Ranking
 
 PER_CLASS = ("precision", "recall", "specificity", "f1", "auroc", "aupr")
 
 
-def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """Divide elementwise, with NaN where the divisor is 0."""
-    return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, np.nan), where=bottom != 0)
+def class_estimates(
+    labels: np.ndarray,
+    called: np.ndarray,
+    probabilities: np.ndarray,
+    folds: np.ndarray,
+    patients: np.ndarray,
+    count: int,
+    ordered: bool = True,
+) -> dict[str, Estimate]:
+    """Return every score. Those of one class against the rest are named `class/<index>/<score>`.
 
+    Args:
+        labels, called: The true and the predicted class indices, (samples,).
+        probabilities: (samples, classes).
+        folds, patients: Each sample's fold and patient, as integers from 0.
+        count: The number of patients.
+        ordered: Whether the classes are grades, which quadratic kappa needs.
+    """
+    classes = probabilities.shape[1]
 
-class ClassScorer:
-    """Scores class indices (samples,) against probabilities (samples, classes). `ordered` enables quadratic kappa."""
+    def tally(indices: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:  # (classes, patients)
+        return np.bincount(indices * count + patients, weights, classes * count).reshape(classes, count).astype(float)
 
-    def __init__(self, labels: np.ndarray, probabilities: np.ndarray, ordered: bool = True) -> None:
-        count, self.n_classes = probabilities.shape
-        self.ordered = ordered or self.n_classes == 2
-        self.cells = _tally(labels * self.n_classes + probabilities.argmax(axis=1), self.n_classes**2)
-        self.squared_error = np.square(probabilities - np.eye(self.n_classes)[labels]).sum(axis=1)
-        self.rankings = []
-        for index in range(self.n_classes):
-            # Samples that tie share a threshold; thresholds run from the highest down.
-            values, threshold = np.unique(-probabilities[:, index], return_inverse=True)
-            self.rankings.append(_tally(threshold + len(values) * (labels != index), 2 * len(values)))
-        self.once = np.ones((1, count))
-
-    def confusion(self, weights: np.ndarray) -> np.ndarray:
-        """Return the confusion matrices, (weightings, true class, predicted class)."""
-        return (self.cells @ weights.T).T.reshape(-1, self.n_classes, self.n_classes)
-
-    def curve_counts(self, index: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return a class's positives and negatives at each threshold, each (thresholds, weightings)."""
-        positives, negatives = np.split(self.rankings[index] @ weights.T, 2)
-        return positives, negatives
-
-    def __call__(self, weights: np.ndarray) -> Scores:
-        """Return each score for each row of `weights`. Per-class scores are named `class/<index>/<score>`."""
-        confusion = self.confusion(weights)
-        hits, true, called = (
-            confusion.diagonal(axis1=1, axis2=2),
-            confusion.sum(axis=2),
-            confusion.sum(axis=1),
+    true, said, hits = tally(labels), tally(called), tally(labels, labels == called)
+    images = true.sum(axis=0)
+    each = []
+    for index in range(classes):
+        ranking = Ranking(probabilities[:, index], labels == index, folds, patients, count)
+        each.append(
+            {
+                "precision": proportion(hits[index], said[index]),
+                "recall": proportion(hits[index], true[index]),
+                "specificity": proportion(images - true[index] - said[index] + hits[index], images - true[index]),
+                "f1": replace(proportion(2 * hits[index], true[index] + said[index]), images=np.inf),
+                "auroc": ranking.auroc(),
+                "aupr": ranking.average_precision(),
+            }
         )
-        total = true.sum(axis=1)
-        others = total[:, None] - true
-        areas = np.stack([curve_areas(*self.curve_counts(i, weights)) for i in range(self.n_classes)], axis=2)
-        each = {
-            "precision": ratio(hits, called),
-            "recall": ratio(hits, true),
-            "specificity": ratio(others - called + hits, others),
-            "f1": ratio(2 * hits, true + called),
-            "auroc": areas[0],
-            "aupr": areas[1],
-        }
-        scores = {"accuracy": ratio(hits.sum(axis=1), total), "balanced_accuracy": _macro(each["recall"])}
-        scores |= {name: values[:, 1] if self.n_classes == 2 else _macro(values) for name, values in each.items()}
-        scores["f1_macro"] = _macro(each["f1"])
-        scores["f1_weighted"] = ratio(np.nansum(each["f1"] * true, axis=1), total)
-        steps = np.abs(np.subtract.outer(*[np.arange(self.n_classes)] * 2))
-        by_chance = true[:, :, None] * called[:, None, :]
-        for name, cost in (("kappa", steps > 0), ("qwk", steps**2 * self.ordered)):
-            scores[name] = 1 - ratio(total * (confusion * cost).sum(axis=(1, 2)), (by_chance * cost).sum(axis=(1, 2)))
-        spread = (total**2 - np.square(true).sum(axis=1)) * (total**2 - np.square(called).sum(axis=1))
-        scores["mcc"] = ratio(hits.sum(axis=1) * total - (true * called).sum(axis=1), np.sqrt(spread))
-        scores["brier"] = ratio(weights @ self.squared_error, total) / (2 if self.n_classes == 2 else 1)
-        return scores | {f"class/{i}/{name}": each[name][:, i] for i in range(self.n_classes) for name in PER_CLASS}
-
-
-def curve_areas(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
-    """Return AUROC and average precision, from counts per threshold on the first axis, the highest first."""
-    found, mistaken = positives.cumsum(axis=0), negatives.cumsum(axis=0)
-    auroc = ratio((negatives * (found - positives / 2)).sum(axis=0), found[-1] * mistaken[-1])
-    return np.stack([auroc, ratio((positives * found / np.maximum(found + mistaken, 1e-12)).sum(axis=0), found[-1])])
+    by_name = {name: [scores[name] for scores in each] for name in PER_CLASS}
+    balanced = mean_over_classes(by_name["recall"])
+    scores = {"accuracy": proportion(hits.sum(axis=0), images), "balanced_accuracy": balanced}
+    if classes == 2:
+        scores |= each[1] | {"npv": each[0]["precision"]}
+    else:
+        occurs = (true + said).any(axis=1)
+        scores |= {name: _macro(name, estimates, occurs) for name, estimates in by_name.items()}
+    scores["f1_macro"] = mean_over_classes(by_name["f1"])
+    disagreement = np.bincount(patients, np.square(labels - called), count)
+    for name, values in _of_whole_matrix(*map(leave_each_out, (true.T, said.T, hits.T, disagreement))).items():
+        like, least = (scores["accuracy"], 0.0) if name == "f1_weighted" else (balanced, -1.0)
+        scores[name] = Estimate.of(values, like.patients, limits=(least, 1.0))
+    if not ordered and classes > 2:
+        scores["qwk"] = replace(scores["qwk"], value=np.nan)
+    most = 1 if classes == 2 else 2  # Brier's own sum over two classes counts each error twice
+    errors = np.square(probabilities - np.eye(classes)[labels]).sum(axis=1) * most / 2
+    brier = proportion(np.bincount(patients, errors, count), images)
+    scores["brier"] = replace(brier, images=np.inf, limits=(0.0, most))
+    return scores | {f"class/{i}/{name}": each[i][name] for i in range(classes) for name in PER_CLASS}
 
 
 def point_scores(labels: np.ndarray, probabilities: np.ndarray, ordered: bool = True) -> dict[str, float]:
-    """Return each score with every sample counted once."""
-    scorer = ClassScorer(labels, probabilities, ordered)
-    return {name: float(values[0]) for name, values in scorer(scorer.once).items()}
+    """Return one model's scores, from class indices and (samples, classes). It predicts the likeliest class."""
+    same = np.zeros(len(labels), np.int64)
+    estimates = class_estimates(labels, probabilities.argmax(axis=1), probabilities, same, same, 1, ordered)
+    return {name: estimate.value for name, estimate in estimates.items()}
 
 
-def _tally(bins: np.ndarray, count: int) -> Any:
-    from scipy.sparse import csr_array  # slow to import, and `predict` scores nothing
+def proportion(counted: np.ndarray, among: np.ndarray) -> Estimate:
+    """Return a proportion of images, from each patient's numerator and denominator."""
+    values = ratio(leave_each_out(counted), leave_each_out(among))
+    return Estimate.of(values, effective_patients(among), images=float(among.sum()))
 
-    return csr_array((np.ones(len(bins)), (bins, np.arange(len(bins)))), shape=(count, len(bins)))
+
+def _macro(name: str, estimates: list[Estimate], occurs: np.ndarray) -> Estimate:
+    """Average as scikit-learn does: over the classes that are true or predicted, with 0 for an undefined rate."""
+    if name in ("precision", "recall"):
+        estimates = [replace(each, value=0.0) if np.isnan(each.value) else each for each in estimates]
+    return mean_over_classes(estimates, occurs)
 
 
-def _macro(values: np.ndarray) -> np.ndarray:
-    return ratio(np.nansum(values, axis=1), np.isfinite(values).sum(axis=1))
+def _of_whole_matrix(
+    true: np.ndarray, said: np.ndarray, hits: np.ndarray, squared_steps: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return the scores that take in a whole confusion matrix, from its sums by class, each (matrices, classes)."""
+    total, right = true.sum(axis=1), hits.sum(axis=1)
+    by_chance = (true * said).sum(axis=1)
+    grades = np.arange(true.shape[1])
+    steps_by_chance = (true @ np.square(np.subtract.outer(grades, grades)) * said).sum(axis=1)
+    spread = (total**2 - np.square(true).sum(axis=1)) * (total**2 - np.square(said).sum(axis=1))
+    return {
+        "f1_weighted": ratio((2 * hits * true / np.maximum(true + said, 1)).sum(axis=1), total),
+        "kappa": ratio(right * total - by_chance, total**2 - by_chance),
+        "qwk": 1 - ratio(total * squared_steps, steps_by_chance),
+        "mcc": ratio(right * total - by_chance, np.sqrt(spread)),
+    }

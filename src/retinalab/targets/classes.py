@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from retinalab.targets.base import Scorer, Target, overall
-from retinalab.targets.class_metrics import PER_CLASS, ClassScorer, point_scores
+from retinalab.targets.base import Target, overall
+from retinalab.targets.class_metrics import PER_CLASS, class_estimates, point_scores
+from retinalab.targets.estimate import Estimate
 from retinalab.targets.label_scheme import LabelScheme
 
 if TYPE_CHECKING:
@@ -41,24 +42,48 @@ class Classes(Target):
         table = samples.assign(prediction=np.array(classes)[probabilities.argmax(axis=1)])
         return table.assign(**{f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)})
 
-    def scorer(self, table: pd.DataFrame) -> Scorer:
-        return ClassScorer(*arrays_of(table), self.scheme.ordered)
+    @property
+    def gap_metrics(self) -> tuple[str, ...]:
+        return ("auroc", "recall", "specificity") if self.outputs == 2 else ("auroc", "balanced_accuracy")
+
+    def estimates(
+        self, table: pd.DataFrame, folds: np.ndarray, patients: np.ndarray, count: int
+    ) -> dict[str, Estimate]:
+        labels, probabilities = arrays_of(table)
+        called = _indices(table.prediction, classes_of(table))
+        return class_estimates(labels, called, probabilities, folds, patients, count, self.scheme.ordered)
+
+    def by_patient(self, table: pd.DataFrame) -> pd.DataFrame | None:
+        """Give each patient their highest label, their highest prediction, and for each grade the highest
+        probability that one of their images has that grade or a worse one."""
+        classes = classes_of(table)
+        if len(classes) > 2 and not self.scheme.ordered:
+            return None
+        labels, probabilities = arrays_of(table)
+        at_least = probabilities[:, :0:-1].cumsum(axis=1)[:, ::-1]
+        images = pd.DataFrame(np.column_stack([labels, _indices(table.prediction, classes), at_least]))
+        worst = images.groupby([table[name].to_numpy() for name in ("repeat", "fold", "patient")]).max()
+        patients = worst.index.to_frame(index=False, name=["repeat", "fold", "patient"])
+        label, prediction = np.array(classes)[worst.to_numpy()[:, :2].T.astype(int)]
+        each = -np.diff(worst.to_numpy()[:, 2:], prepend=1, append=0)
+        columns = {f"p_{name}": column for name, column in zip(classes, each.T, strict=True)}
+        return patients.assign(id=patients.patient, label=label, prediction=prediction, **columns)
 
     def summary(self, table: pd.DataFrame, scores: dict[str, Any], intervals: dict[str, Any]) -> dict[str, Any]:
         classes = self.scheme.classes
-        labels, probabilities = arrays_of(table)
+        labels = _indices(table.label, classes)
         support = table.drop_duplicates("id").label.value_counts()
         prevalence = np.bincount(labels, minlength=len(classes)) / len(labels)
-        scorer = ClassScorer(labels, probabilities)
+        constant = point_scores(labels, np.tile(prevalence, (len(labels), 1)), self.scheme.ordered)
         return {
             "classes": classes,
             "majority_class": classes[prevalence.argmax()],
-            "baseline": overall(point_scores(labels, np.tile(prevalence, (len(labels), 1)), self.scheme.ordered)),
+            "baseline": dict.fromkeys(overall(scores)) | overall(constant),
             "per_class": {
                 name: {"support": support.get(name, 0), **each, "ci95": self.per_class(intervals)[name]}
                 for name, each in self.per_class(scores).items()
             },
-            "confusion": scorer.confusion(scorer.once)[0].astype(int),
+            "confusion": confusion_of(table),
         }
 
     def per_class(self, scores: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -69,15 +94,35 @@ class Classes(Target):
     def averaging(cls, metrics: dict[str, Any]) -> str:
         if len(classes := metrics["classes"]) == 2:
             return f"The positive class is {classes[1]}."
-        return f"AUROC, AUPR, specificity, precision and F1 are means over the {len(classes)} classes."
+        confusion = np.array(metrics["confusion"])
+        true, occurring = confusion.any(axis=1).sum(), (confusion + confusion.T).any(axis=1).sum()
+        which = "classes" if true == len(classes) else f"of the {len(classes)} classes that the test labels have"
+        if true == occurring:
+            return f"AUROC, AUPR, specificity, precision and F1 are means over the {true} {which}."
+        return (
+            f"AUROC and AUPR are means over the {true} {which}; specificity, precision and F1, over the {occurring} "
+            "that are true or predicted."
+        )
 
 
 def classes_of(table: pd.DataFrame) -> list[str]:
     """Return the classes of a predictions table, in order."""
-    return [name.removeprefix("p_") for name in table if name.startswith("p_")]
+    return [name.removeprefix("p_") for name in table.columns.tolist() if name.startswith("p_")]
 
 
 def arrays_of(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Return a predictions table's class indices, and its probabilities of shape (samples, classes)."""
     classes = classes_of(table)
-    return pd.Index(classes).get_indexer(table.label), table[[f"p_{name}" for name in classes]].to_numpy(float)
+    return _indices(table.label, classes), np.column_stack([table[f"p_{name}"].to_numpy(float) for name in classes])
+
+
+def confusion_of(table: pd.DataFrame) -> np.ndarray:
+    """Return the confusion matrix of a predictions table, (true class, predicted class)."""
+    classes = classes_of(table)
+    cells = _indices(table.label, classes) * len(classes) + _indices(table.prediction, classes)
+    return np.bincount(cells, minlength=len(classes) ** 2).reshape(len(classes), -1)
+
+
+def _indices(names: pd.Series, classes: list[str]) -> np.ndarray:
+    codes, distinct = pd.factorize(names)
+    return np.array([classes.index(name) for name in distinct.tolist()], np.int64)[codes]

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from retinalab.targets.base import Scorer, Target
+from retinalab.targets.base import Target
+from retinalab.targets.estimate import Estimate
 from retinalab.targets.label_scheme import presence
-from retinalab.targets.pixel_metrics import confusion_counts, pixel_scores
+from retinalab.targets.pixel_metrics import confusion_counts, pixel_estimates, pixel_scores
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -45,9 +46,14 @@ class Masks(Target):
         lesion, background = ([" ".join(map(str, row)) for row in counts[:, side].tolist()] for side in (0, 1))
         return samples.assign(tp=tp, fp=fp, fn=fn, tn=tn, lesion=lesion, background=background)
 
-    def scorer(self, table: pd.DataFrame) -> Scorer:
-        counts = counts_of(table)
-        return lambda weights: pixel_scores(np.tensordot(weights, counts, 1))
+    @property
+    def gap_metrics(self) -> tuple[str, ...]:
+        return ("aupr", "f1")
+
+    def estimates(
+        self, table: pd.DataFrame, folds: np.ndarray, patients: np.ndarray, count: int
+    ) -> dict[str, Estimate]:
+        return pixel_estimates(counts_of(table), folds, patients, count)
 
     def summary(self, table: pd.DataFrame, scores: dict[str, Any], intervals: dict[str, Any]) -> dict[str, Any]:
         counts = counts_of(table).sum(axis=0)
@@ -58,9 +64,11 @@ class Masks(Target):
 
     @classmethod
     def averaging(cls, metrics: dict[str, Any]) -> str:
-        return f"Pixels inside the field of view are pooled over images, at {metrics['size']} px."
+        size = f", at {metrics['size']} px" if metrics.get("size") else ""
+        return f"Pixels inside the field of view are pooled over images{size}."
 
 
 def counts_of(table: pd.DataFrame) -> np.ndarray:
     """Return the histograms in a predictions table, (samples, 2, BINS)."""
-    return np.array([[cell.split() for cell in row] for row in zip(table.lesion, table.background, strict=True)], float)
+    sides = [np.loadtxt(cells.tolist(), np.int64, ndmin=2) for cells in (table.lesion, table.background)]
+    return np.stack(sides, axis=1).astype(float)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from retinalab.targets.base import Scores
-from retinalab.targets.class_metrics import curve_areas, ratio
+from retinalab.targets.estimate import Estimate, effective_patients, leave_each_out, ratio
 
 BINS, _REACH = 480, 12.0  # over logits from -12 to 12; the threshold, 0, is the middle edge
 EDGES = np.linspace(-_REACH, _REACH, BINS + 1)
@@ -21,16 +20,43 @@ def confusion_counts(counts: np.ndarray) -> tuple[np.ndarray, ...]:
     return tp, fp, fn, tn
 
 
-def pixel_scores(counts: np.ndarray) -> Scores:
-    """Return the scores of pooled histograms, (weightings, 2, BINS)."""
-    tp, fp, fn, tn = confusion_counts(counts)
+def pixel_scores(counts: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the scores of each of one model's pooled histograms, (n, 2, BINS)."""
+    return {name: ratio(*terms) for name, terms in _fractions(counts).items()}
+
+
+def pixel_estimates(counts: np.ndarray, folds: np.ndarray, patients: np.ndarray, count: int) -> dict[str, Estimate]:
+    """Return the scores of images' histograms, (images, 2, BINS), with their jackknife over `count` patients.
+
+    Numerators and denominators are summed over the folds. That pools the pixels at the threshold, and makes AUPR the
+    mean of the folds' own, weighted by their lesion pixels, so that no two models' logits are ranked together.
+    """
+    totals: dict[str, np.ndarray] = {}
+    for fold in np.unique(folds):
+        present, patient = np.unique(patients[folds == fold], return_inverse=True)
+        sums = np.zeros((len(present), 2, BINS))
+        np.add.at(sums, patient, counts[folds == fold])
+        without = np.zeros(count + 1, np.int64)  # leaving out a patient of another fold leaves this one whole
+        without[present + 1] = np.arange(len(present)) + 1
+        for name, terms in _fractions(leave_each_out(sums)).items():
+            totals[name] = totals.get(name, 0) + np.array(terms)[:, without]
     return {
-        "f1": ratio(2 * tp, 2 * tp + fp + fn),
-        "aupr": curve_areas(*counts[..., ::-1].transpose(1, 2, 0))[1],
-        "precision": ratio(tp, tp + fp),
-        "recall": ratio(tp, tp + fn),
-        "iou": ratio(tp, tp + fp + fn),
-        "accuracy": ratio(tp + tn, tp + tn + fp + fn),
+        name: Estimate.of(ratio(top, bottom), effective_patients(bottom[0] - bottom[1:]), step=0.0)
+        for name, (top, bottom) in totals.items()
+    }
+
+
+def _fractions(counts: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Return each score's numerator and denominator, for histograms of shape (n, 2, BINS)."""
+    tp, fp, fn, tn = confusion_counts(counts)
+    found, mistaken = counts[..., ::-1].cumsum(axis=2).transpose(1, 0, 2)
+    return {
+        "f1": (2 * tp, 2 * tp + fp + fn),
+        "aupr": ((counts[:, 0, ::-1] * found / np.maximum(found + mistaken, 1)).sum(axis=1), tp + fn),
+        "precision": (tp, tp + fp),
+        "recall": (tp, tp + fn),
+        "iou": (tp, tp + fp + fn),
+        "accuracy": (tp + tn, tp + tn + fp + fn),
     }
 
 

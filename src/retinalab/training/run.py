@@ -242,7 +242,7 @@ def _fit_fold(
     result = calibrate_and_score(experiment.method, fit, data, fold, experiment.data)
     result.fit.model.profiles, result.fit.model.exact = training_fold.data.profiles(), run.backend.exact
     run.folder.write_result(fold, result, target)
-    logger.log_result(plain(summarise(result.test, target, result.val, resamples=0)), result.test)
+    logger.log_result(plain(summarise(result.test, target, result.val)), result.test)
     repeat = f" of repeat {fold.repeat}" if run.plan.folds[-1].repeat else ""
     log.info("Fold %s%s took %.0f s.", fold.title, repeat, time.perf_counter() - started)
 

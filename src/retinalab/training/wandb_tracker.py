@@ -13,8 +13,8 @@ import pandas as pd
 from pytorch_lightning.loggers import WandbLogger
 
 from retinalab.data.prepared import LoaderConfig
+from retinalab.evaluation.curves import class_curves
 from retinalab.files import writing
-from retinalab.reporting.charts import class_curves
 from retinalab.settings import settings
 from retinalab.targets.classes import Classes
 from retinalab.training.tracking import RunLogger, Tracker, final_scores
@@ -170,7 +170,7 @@ def _classifier_charts(metrics: dict[str, Any], table: pd.DataFrame) -> dict[str
         for a, row in zip(classes, metrics["confusion"], strict=True)
         for p, n in zip(classes, row, strict=True)
     ]
-    points = [[name, x, y] for name, xs, ys, _ in class_curves(table) for x, y in zip(xs, ys, strict=True)]
+    points = [[each.name, x, y] for each in class_curves(table) for x, y in zip(*each.roc, strict=True)]
     columns: list[Any] = ["Actual", "Predicted", "nPredictions"]
     return {
         "confusion_matrix": wandb.plot_table(

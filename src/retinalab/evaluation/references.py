@@ -1,0 +1,78 @@
+"""The statistical methods behind a metrics.json, in sentences for a paper, with their references."""
+
+from typing import Any
+
+_BROWN = "Brown LD, Cai TT, DasGupta A. Interval estimation for a binomial proportion. Stat Sci. 2001;16:101-133."
+_COX = "Cox DR. Two further applications of a model for binary regression. Biometrika. 1958;45:562-565."
+_DONNER = (
+    "Donner A, Zou GY. Closed-form confidence intervals for functions of the normal mean and standard deviation. "
+    "Stat Methods Med Res. 2012;21:347-359."
+)
+_HOLM = "Holm S. A simple sequentially rejective multiple test procedure. Scand J Stat. 1979;6:65-70."
+_KORN = (
+    "Korn EL, Graubard BI. Confidence intervals for proportions with small expected number of positive counts "
+    "estimated from survey data. Surv Methodol. 1998;24:193-201."
+)
+_VAN_ELTEREN = (
+    "van Elteren PH. On the combination of independent two-sample tests of Wilcoxon. Bull Int Stat Inst. "
+    "1960;37:351-361."
+)
+_VICKERS = (
+    "Vickers AJ, Elkin EB. Decision curve analysis: a novel method for evaluating prediction models. Med Decis "
+    "Making. 2006;26:565-574."
+)
+_YOUDEN = "Youden WJ. Index for rating diagnostic tests. Cancer. 1950;3:32-35."
+_ZOU = (
+    "Zou GY, Donner A. Construction of confidence limits about effect measures: a general approach. Stat Med. "
+    "2008;27:1693-1702."
+)
+
+
+def statistical_methods(metrics: dict[str, Any]) -> list[tuple[str, list[str]]]:
+    """Return a sentence, with its references, for each method that these scores used."""
+    unit = "patients" if metrics["patient_ids"] else "images"
+    has_folds = len({fold["fold"] for fold in metrics["folds"]}) > 1
+    has_gaps = metrics["site_gaps"] or any(each["gaps"] for each in metrics["subgroups"].values())
+    point = metrics["operating_point"]
+    sentences = [
+        (point, point and point["description"], [_YOUDEN] * (bool(point) and point["rule"] == "youden")),
+        (
+            has_folds and "auroc" in metrics["pooled"],
+            "Images were ranked only within a fold: AUROC and AUPR are those of the folds' mean ROC curve, with van "
+            "Elteren's weights. The other scores pool the folds' test predictions.",
+            [_VAN_ELTEREN],
+        ),
+        (
+            has_folds and "auroc" not in metrics["pooled"],
+            "AUPR is the mean of the folds' own, weighted by their lesion pixels.",
+            [],
+        ),
+        (any(fold["repeat"] for fold in metrics["folds"]), "Repeats were scored one by one and averaged.", []),
+        (
+            True,
+            "The 95% confidence intervals are modified Wilson intervals at Korn and Graubard's effective sample size, "
+            f"from a jackknife over {unit}"
+            + (" whose variance was raised by that of half an error." if metrics["classes"] else "."),
+            [_BROWN, _KORN],
+        ),
+        (
+            "lr_positive" in metrics["pooled"],
+            "Those of likelihood ratios use the method of variance estimates recovery (MOVER).",
+            [_DONNER],
+        ),
+        (metrics["by_patient"], "By patient, the label and the prediction are those of the worse eye.", []),
+        (
+            has_gaps,
+            "Gaps between groups were tested by the method of variance estimates recovery, with Bonferroni's "
+            "correction for the pairs of groups and Holm's for the scores and groupings.",
+            [_ZOU, _HOLM],
+        ),
+        (
+            metrics["calibration"],
+            "The calibration slope and intercept come from logistic regressions on the logit of the probability, "
+            f"with the larger of the model-based standard error and a robust one over {unit}.",
+            [_COX],
+        ),
+        (metrics["decision_curve"], "Net benefit was assessed by decision curve analysis.", [_VICKERS]),
+    ]
+    return [(text, references) for applies, text, references in sentences if applies]
