@@ -21,7 +21,7 @@ CHOICES = (
     "data.batch_size=2",
     "imf.band=none",
     "report.images=false",
-    "+callbacks.record._target_=weight_digests.RecordWeights",
+    "+callbacks.record._target_=record_weights.RecordWeights",
 )
 TORCHRUN = ("-m", "torch.distributed.run", "--nnodes=1", "--nproc-per-node=2")
 

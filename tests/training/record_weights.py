@@ -26,7 +26,7 @@ class RecordWeights(Callback):
             "batches_per_step": trainer.accumulate_grad_batches,
             "compiled": counters["stats"]["unique_graphs"] > 0,
         }
-        Path(trainer.default_root_dir, f"rank-{trainer.global_rank}.json").write_text(json.dumps(record))
+        Path(f"rank-{trainer.global_rank}.json").write_text(json.dumps(record))
 
 
 def weights_of(module):
