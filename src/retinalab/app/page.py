@@ -18,6 +18,7 @@ from retinalab.imaging.source import ROLES, Source
 from retinalab.inference.predictor import Predictor
 from retinalab.inference.saliency.maps import meaningful_methods, why_not
 from retinalab.inference.saliency.names import METHODS
+from retinalab.targets.thresholds import written
 
 Uploads = dict[str, Upload]  # by the name of their role
 
@@ -104,7 +105,9 @@ class Page:
             return
         names = [upload.name for upload in uploads.values()]
         lacking = [title for role, title in self._roles().items() if role not in uploads]
-        page = partial(part, "result", names=names, lacking=lacking, found=prediction, threshold=self.threshold)
+        threshold = self.predictor.threshold if self.threshold is None else self.threshold
+        shown = None if threshold is None else written(threshold)
+        page = partial(part, "result", names=names, lacking=lacking, found=prediction, threshold=shown)
         maps = map_figures(self.predictor, prediction, methods, label)
         for method in methods:
             if method not in _QUICK:

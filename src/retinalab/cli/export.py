@@ -20,4 +20,6 @@ def main(arguments: list[str]) -> None:
     quiet_libraries()
     difference = export_onnx(ensemble, options.out)
     print(f"Wrote {options.out} and {description_path(options.out)}.")
+    if ensemble.threshold is not None:
+        print(f"Predict {ensemble.classes[1]} from a probability of {ensemble.threshold}, the description's threshold.")
     print(f"On generated images, ONNX Runtime and torch differ by at most {difference:.1e}.")

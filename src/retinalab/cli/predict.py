@@ -79,9 +79,9 @@ def add_backend_options(parser: argparse.ArgumentParser) -> None:
 def add_predictor_options(parser: argparse.ArgumentParser) -> None:
     add_backend_options(parser)
     parser.add_argument("--no-check", action="store_true", help="also take images that do not look like a retina")
-    parser.add_argument(
-        "--sensitivity", type=float, help="of two classes, predict the second so as to find this share, such as 0.95"
-    )
+    point = parser.add_argument_group("for two classes, in place of the saved threshold").add_mutually_exclusive_group()
+    point.add_argument("--sensitivity", type=float, help="find this fraction of the second class, such as 0.95")
+    point.add_argument("--threshold", type=float, help="predict the second class from this probability")
 
 
 def add_image_options(parser: argparse.ArgumentParser) -> None:
@@ -96,7 +96,7 @@ def add_image_options(parser: argparse.ArgumentParser) -> None:
 
 
 def load_predictor(options: argparse.Namespace) -> tuple["Predictor", float | None]:
-    """Return the predictor, and the threshold if a sensitivity is wanted."""
+    """Return the predictor, and the threshold to use if there is one."""
     import retinalab
     from retinalab.training.logging import quiet_libraries
 
@@ -106,11 +106,25 @@ def load_predictor(options: argparse.Namespace) -> tuple["Predictor", float | No
     quiet_libraries()
     if predictor.check and not predictor.ensemble.profiles:
         log.warning("This run has no record of its training images, so images of another kind are not marked.")
-    if options.sensitivity is None:
-        return predictor, None
-    threshold = predictor.threshold_for(options.sensitivity)
-    log.info("%s", threshold)
-    return predictor, threshold.value
+    return predictor, _threshold(predictor, options)
+
+
+def _threshold(predictor: "Predictor", options: argparse.Namespace) -> float | None:
+    """Return the threshold that the options ask for, or else the saved one, and say which it is."""
+    from retinalab.targets.thresholds import written
+
+    if options.sensitivity is not None:
+        found = predictor.threshold_for(options.sensitivity)
+        log.info("%s", found)
+        return found.value
+    threshold = predictor.threshold if options.threshold is None else options.threshold
+    predictor.rule.check(threshold)
+    if threshold is not None:
+        saved = ", the threshold saved with the model" * (options.threshold is None)
+        log.info("Predicting %s from a probability of %s%s.", predictor.classes[1], written(threshold), saved)
+    elif len(predictor.rule.columns) == 2 and not (options.run / "metrics.json").exists():
+        log.warning("This run is unfinished and has no threshold yet, so the likelier class is predicted.")
+    return threshold
 
 
 def gather_items(options: argparse.Namespace, geometry: "Geometry", output: Path | None) -> list["Item"]:

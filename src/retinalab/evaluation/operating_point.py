@@ -11,7 +11,7 @@ from retinalab.errors import InputError
 from retinalab.settings import Share, settings
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes, arrays_of, classes_of
-from retinalab.targets.thresholds import sensitivity_threshold, specificity_threshold, youden_threshold
+from retinalab.targets.thresholds import sensitivity_threshold, specificity_threshold, written, youden_threshold
 
 _Wanted = Annotated[float, Field(gt=0, le=1)]
 _EVEN = 0.5  # the threshold where validation can choose none
@@ -50,8 +50,9 @@ class ThresholdConfig:
         """Refuse a setting for a target that has no operating point."""
         if self.is_set and not has_operating_point(target):
             raise InputError(
-                f"threshold.{self.rule} needs a classifier of two classes. Leave it out, or merge the classes into "
-                "two with data.relabel or data.task."
+                f"threshold.{self.rule} needs a classifier of two classes. Leave it out"
+                + ", or merge the classes into two with data.relabel or data.task" * isinstance(target, Classes)
+                + "."
             )
 
     def choose(self, scores: np.ndarray, positive: np.ndarray) -> float | None:
@@ -111,7 +112,7 @@ class OperatingPoint:
             "sensitivity": f"for a sensitivity of {self.wanted}",
             "specificity": f"for a specificity of {self.wanted}",
         }
-        low, high = (f"{bound(self.thresholds.values()):.3g}" for bound in (min, max))
+        low, high = (written(bound(self.thresholds.values())) for bound in (min, max))
         start = f"An image is called {positive} from a probability of "
         if self.rule == "value":
             description = f"{start}{self.wanted:g}, as set by threshold.value."

@@ -59,7 +59,7 @@ class DecisionRule:
         raise NotImplementedError
 
     def decide(self, output: np.ndarray, image: PreprocessedImage, threshold: float | None) -> Prediction:
-        """Return the prediction for the ensemble's output on one image."""
+        """Return the prediction for the ensemble's output on one image. A `threshold` replaces the saved one."""
         raise NotImplementedError
 
     def draw(self, found: Prediction) -> dict[str, np.ndarray]:
@@ -75,13 +75,14 @@ class DecisionRule:
         raise NotImplementedError
 
 
-class _LikeliestClass(DecisionRule):
+class _ChosenClass(DecisionRule):
     @property
     def columns(self) -> list[str]:
         return [f"p_{name}" for name in self.ensemble.classes]
 
     def decide(self, output: np.ndarray, image: PreprocessedImage, threshold: float | None) -> Prediction:
-        classes, chosen = self.ensemble.classes, output.argmax() if threshold is None else output[1] >= threshold
+        classes, threshold = self.ensemble.classes, self.ensemble.threshold if threshold is None else threshold
+        chosen = output.argmax() if threshold is None else float(output[1]) >= threshold
         return Prediction(classes[int(chosen)], image, dict(zip(classes, output.tolist(), strict=True)))
 
     def check(self, threshold: float | None = None, masks: Path | None = None) -> None:
@@ -93,7 +94,9 @@ class _LikeliestClass(DecisionRule):
             raise InputError(f"The threshold is a probability, from 0 to 1, not {threshold}.")
 
     def describe(self) -> tuple[str, dict[str, Any]]:
-        return "in the order of classes", {}
+        if (threshold := self.ensemble.threshold) is None:
+            return "in the order of classes; predict the likeliest", {"threshold": None}
+        return "in the order of classes; predict the second if it is at least the threshold", {"threshold": threshold}
 
 
 class _MarkedArea(DecisionRule):
@@ -124,7 +127,7 @@ class _MarkedArea(DecisionRule):
 
 def decision_rule(ensemble: Ensemble) -> DecisionRule:
     """Return the rule for an ensemble's kind of target."""
-    return {Classes: _LikeliestClass, Masks: _MarkedArea}[type(ensemble.target)](ensemble)
+    return {Classes: _ChosenClass, Masks: _MarkedArea}[type(ensemble.target)](ensemble)
 
 
 def least_area(segmenter: Ensemble) -> float:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from retinalab.errors import InputError, listing
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.inference.backend import AUTO, EXACT, Backend
-from retinalab.inference.saved import load_model
+from retinalab.inference.saved import SavedThreshold, load_model, load_threshold
 from retinalab.models.network import FrozenNetwork, Model
 from retinalab.run_files import FOLD_FOLDER, read_record
 from retinalab.targets.base import Target
@@ -19,10 +19,19 @@ class Ensemble(nn.Module):
     """From prepared images, (batch, channels, size, size) in grey levels, to the folds' mean probabilities.
 
     A classifier gives (batch, classes). A segmenter gives (batch, 1, size, size), where above 0.5 is lesion.
+
+    Attributes:
+        operating_point: What the run saved about its threshold, if it has one.
+        threshold: The probability from which the second of two classes is predicted. None means the likeliest class.
     """
 
-    def __init__(self, members: dict[int, Model], target: Target) -> None:
+    def __init__(
+        self, members: dict[int, Model], target: Target, operating_point: SavedThreshold | None = None
+    ) -> None:
         super().__init__()
+        self.operating_point, self.threshold = operating_point, None
+        if operating_point:
+            self.threshold = operating_point.together if len(members) > 1 else operating_point.alone
         self.folds, self.target, self.classes = list(members), target, target.scheme.classes
         self.members, self.models = nn.ModuleList(members.values()), list[Any](members.values())
         self.recipe = self.models[0].network.recipe
@@ -45,7 +54,7 @@ class Ensemble(nn.Module):
         for number in numbers if fold is None else [fold]:
             members[number], target = load_model(run / f"fold_{number}", shared)
             shared = members[number].network
-        return cls(members, target)
+        return cls(members, target, load_threshold(run / f"fold_{number}"))
 
     def backend(self, device: str = AUTO, precision: str = AUTO) -> Backend:
         """Return the backend of these names. With `auto`, a model that was scored exactly is run exactly."""

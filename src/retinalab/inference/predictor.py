@@ -36,6 +36,11 @@ class Predictor:
         self.ensemble.to(self.backend.device)
         self.recipe, self.classes, self.rule = self.ensemble.recipe, self.ensemble.classes, decision_rule(self.ensemble)
 
+    @property
+    def threshold(self) -> float | None:
+        """The saved probability from which the second of two classes is predicted, or None for the likeliest class."""
+        return self.ensemble.threshold
+
     def predict(
         self,
         *inputs: Named | Iterable[Named],
@@ -46,8 +51,9 @@ class Predictor:
         """Return a row for each image of these files, folders, tables and `Source`s, in order.
 
         An image that cannot be used gets a `status` and a `reason` in place of a prediction. `root` holds a
-        table's images, and `masks` is the folder for a segmenter's masks and overlays. An InputError is raised
-        before any work if one of those would replace a file that is not retinalab's own unchanged output.
+        table's images, `threshold` replaces the saved one, and `masks` is the folder for a segmenter's masks and
+        overlays. An InputError is raised before any work if one of those pictures would replace a file that is not
+        retinalab's own unchanged output.
         """
         root, masks = (None if path is None else Path(path) for path in (root, masks))
         return self.table(gather(inputs, self.recipe.geometry, root, masks), threshold, masks)

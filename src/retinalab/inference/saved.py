@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,47 @@ from retinalab.inference.backend import AUTO, EXACT
 from retinalab.inference.scoring import outputs
 from retinalab.models.kinds import class_of, is_built_in, kind_of
 from retinalab.models.network import FrozenNetwork, Model, Network, leaves
-from retinalab.run_files import reading
+from retinalab.run_files import read_record, reading
 from retinalab.targets.base import Target
 from retinalab.targets.kinds import TARGETS
 from retinalab.targets.label_scheme import LabelScheme
 
 FORMAT = 2
 _SHARED = "features.safetensors"  # a frozen network is the same in every fold, so the run keeps one copy
+
+
+@dataclass(frozen=True)
+class SavedThreshold:
+    """The operating point in a fold's model.json: the probability from which the second of two classes is predicted.
+
+    Attributes:
+        rule, wanted: How it was chosen: `youden`, or the name and the value of a `threshold` setting.
+        alone: The threshold for this fold's own probability.
+        together: The threshold for the mean probability of all the run's folds.
+    """
+
+    rule: str
+    wanted: float | None
+    alone: float
+    together: float
+
+
+def save_threshold(folder: Path, threshold: SavedThreshold) -> None:
+    """Add an operating point to a fold's saved model."""
+    path = folder / "model.json"
+    write_json(path, read_record(path) | {"threshold": asdict(threshold)})
+
+
+def load_threshold(folder: Path) -> SavedThreshold | None:
+    """Return a fold's operating point, or None if its model predicts the likeliest class."""
+    path = folder / "model.json"
+    if (entry := read_record(path).get("threshold")) is None:
+        return None
+    with reading(path):
+        try:
+            return SavedThreshold(entry["rule"], entry["wanted"], float(entry["alone"]), float(entry["together"]))
+        except (KeyError, TypeError) as error:
+            raise ValueError("its threshold is incomplete") from error
 
 
 def save_model(folder: Path, model: Model, target: Target) -> None:

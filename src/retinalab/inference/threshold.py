@@ -8,6 +8,7 @@ import numpy as np
 
 from retinalab.errors import InputError
 from retinalab.run_files import read_run_table, reading
+from retinalab.targets.thresholds import written
 
 _Z = 1.959964  # the normal quantile for a 95% confidence interval
 
@@ -26,7 +27,7 @@ class Threshold:
     def __str__(self) -> str:
         low, high = self.interval
         return (
-            f"Predicting {self.positive} from a probability of {self.value:.4g}. In validation that had a sensitivity "
+            f"Predicting {self.positive} from a probability of {written(self.value)}. In validation that had a sensitivity "
             f"of {self.sensitivity:.3f} (95% interval {low:.2f} to {high:.2f}, from {self.patients} positive patients) "
             f"and a specificity of {self.specificity:.3f}."
         )

@@ -36,6 +36,11 @@ def specificity_threshold(scores: np.ndarray, positive: np.ndarray, wanted: floa
     return _between(-last, -following, share) if following < last else math.nextafter(-last, math.inf)
 
 
+def written(threshold: float) -> str:
+    """Format a threshold with three significant digits, counted from 1 where it would otherwise round to 1."""
+    return f"{1 - float(f'{1 - threshold:.3g}'):.15g}" if threshold > 0.999 else f"{threshold:.3g}"
+
+
 def _quantile(ranked: np.ndarray, scores: np.ndarray, wanted: float) -> tuple[float, float, float]:
     """Return the last of one class's falling scores that must be kept, the next score, and how far on to cut.
 

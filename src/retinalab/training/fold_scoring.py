@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,15 @@ from retinalab.data.plan import Fold
 from retinalab.data.prepared import PreparedData
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError
+from retinalab.evaluation.operating_point import OperatingPoint
+from retinalab.inference.ensemble import fold_numbers
+from retinalab.inference.saved import SavedThreshold, save_threshold
 from retinalab.inference.scoring import apply, lesion_logits, probabilities
 from retinalab.methods.base import Fit, Method
 from retinalab.models.calibration import MIN_SAMPLES, fit_calibration
 from retinalab.models.fitted import Decision
 from retinalab.models.network import Model
+from retinalab.run_files import read_run_table
 from retinalab.targets.classes import Classes
 from retinalab.targets.masks import Masks, counts_of
 from retinalab.targets.pixel_metrics import best_threshold, histograms
@@ -42,6 +47,14 @@ class FoldResult:
 def calibrate_and_score(method: Method, fit: Fit, data: PreparedData, fold: Fold, dataset: RetinaData) -> FoldResult:
     """Finish a fold. `data` is the whole table, whose rows `fold` refers to."""
     return {Classes: _of_classes, Masks: _of_masks}[type(data.samples.target)](method, fit, data, fold, dataset)
+
+
+def save_operating_point(run: Path, point: OperatingPoint) -> None:
+    """Save a run's thresholds with its models."""
+    for folder in (run / f"fold_{number}" for number in fold_numbers(run)):
+        first = read_run_table(folder / "predictions.csv").iloc[0]
+        alone = point.thresholds.get((first["repeat"], first.fold), point.threshold)
+        save_threshold(folder, SavedThreshold(point.rule, point.wanted, alone, point.threshold))
 
 
 def pixel_counts(found: Segmented, data: PreparedData) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,14 @@ from retinalab.data.loaders import ordered_loader
 from retinalab.data.prepared import PreparedData
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError
+from retinalab.evaluation.operating_point import OperatingPoint, ThresholdConfig, choose_operating_point
 from retinalab.inference.backend import Backend
 from retinalab.inference.decisions import least_area
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.scoring import lesion_logits, outputs
+from retinalab.run_files import read_run_table
 from retinalab.targets.base import Target
-from retinalab.targets.classes import Classes
+from retinalab.targets.classes import Classes, arrays_of
 from retinalab.targets.label_scheme import EDEMA, LabelScheme, presence
 from retinalab.targets.masks import Masks
 from retinalab.targets.matching import Match, match
@@ -47,25 +50,52 @@ class Transfer:
         """Return what a reader must know of this way of scoring."""
         return []
 
+    def operating_point(self, matched: Match, run: Path, config: ThresholdConfig) -> OperatingPoint | None:
+        """Return the model's saved operating point, or the one that `config` chooses on the run's validation data."""
+        target, saved = Classes(matched.scheme), self.model.operating_point
+        config.check(target)
+        if not config.is_set:
+            threshold = self.model.threshold
+            return (
+                OperatingPoint.single(saved.rule, saved.wanted, threshold) if saved and threshold is not None else None
+            )
+        if config.value is not None:
+            return OperatingPoint.single("value", config.value, config.value)
+        table = self._validation(run)
+        samples = table[["id", "patient", "repeat", "fold"]].assign(label=table.label.map(matched.of_model))
+        table = target.prediction_table(samples, matched.pooled(arrays_of(table)[1]))
+        point = choose_operating_point(config, table, table)
+        return point and OperatingPoint.single(point.rule, point.wanted, point.threshold, point.notes)
+
     def predict(self, data: PreparedData, matched: Match, backend: Backend) -> tuple[pd.DataFrame, Target]:
         """Return the predictions table of all the samples, and the target that it is scored as."""
         samples, target = data.samples.identify(np.arange(len(data.samples))), Classes(matched.scheme)
         samples = samples.assign(label=samples.label.map(matched.of_data))
         return target.prediction_table(samples, matched.pooled(self._probabilities(data, backend))), target
 
+    def _validation(self, run: Path) -> pd.DataFrame:
+        tables = [read_run_table(run / f"fold_{number}" / "val_predictions.csv") for number in self.model.folds]
+        return pd.concat(tables, ignore_index=True)
+
     def _probabilities(self, data: PreparedData, backend: Backend) -> np.ndarray:
         batches = tqdm(ordered_loader(data, np.arange(len(data.samples))), "Scoring", leave=False, disable=None)
         return outputs(self.model, (batch.images for batch in batches), backend)
 
 
-class _OnMasks(Transfer):
+class _OfSegmenter(Transfer):
+    def operating_point(self, matched: Match, run: Path, config: ThresholdConfig) -> OperatingPoint | None:
+        config.check(self.model.target)
+        return None
+
+
+class _OnMasks(_OfSegmenter):
     def predict(self, data: PreparedData, matched: Match, backend: Backend) -> tuple[pd.DataFrame, Target]:
         rows, target = np.arange(len(data.samples)), data.samples.target
         counts = pixel_counts(lesion_logits(self.model.mean_logits(), data.images, rows, backend), data)
         return target.prediction_table(data.samples.identify(rows), counts), target
 
 
-class _ByMarkedArea(Transfer):
+class _ByMarkedArea(_OfSegmenter):
     def match(self, scheme: LabelScheme) -> Match:
         absent, present = presence("exudates").classes
         usual = [absent, present, present] if scheme == EDEMA else [absent, present]
