@@ -27,9 +27,9 @@ class Threshold:
     def __str__(self) -> str:
         low, high = self.interval
         return (
-            f"Predicting {self.positive} from a probability of {written(self.value)}. In validation that had a sensitivity "
-            f"of {self.sensitivity:.3f} (95% interval {low:.2f} to {high:.2f}, from {self.patients} positive patients) "
-            f"and a specificity of {self.specificity:.3f}."
+            f"Predicting {self.positive} from a probability of {written(self.value)}. In validation that had a "
+            f"sensitivity of {self.sensitivity:.3f} (95% interval {low:.2f} to {high:.2f}, from {self.patients} "
+            f"positive patients) and a specificity of {self.specificity:.3f}."
         )
 
 
