@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from retinalab.data.sample_table import SampleTable
+from retinalab.data.sample_table import DatasetInfo, SampleTable
 from retinalab.targets.classes import Classes
 from retinalab.targets.label_scheme import LabelScheme
 
@@ -34,4 +34,5 @@ def samples_of(rows, content="image"):
     rows = rows.assign(id=rows.image).set_index("id", drop=False)
     target = Classes(LabelScheme.of("", *sorted(rows.label.unique())))
     samples = replace(SampleTable.of(rows.reset_index(drop=True), target, Path()), given=rows.drop(columns="id"))
+    samples = replace(samples, info=DatasetInfo("the clinic", standard_columns=("image", "label", "patient", "eye")))
     return samples.with_digests([[name] for name in rows[content][samples.table.id]])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from retinalab.audit.column_cues import column_shortcuts
 from retinalab.audit.copies import repeated_eyes
 from retinalab.audit.files import no_retina
 from retinalab.audit.finding import Finding
@@ -52,7 +53,7 @@ def audit(samples: SampleTable, cache_dir: Path, gradings: Mapping[str, pd.Serie
     findings = [finding for _, finding in judged if finding]
     findings += repeated_eyes(samples, cache.near_duplicates(), gradings or {})
     findings += no_retina(samples, stats)
-    return Audit(findings, [strength for strength, _ in judged])
+    return Audit(findings, [strength for strength, _ in judged if strength])
 
 
 def class_sizes(samples: SampleTable, tested: pd.DataFrame, classes: list[str]) -> list[Finding]:
@@ -71,6 +72,10 @@ def _image_shortcuts(samples: SampleTable, stats: np.ndarray) -> Iterator[tuple[
         yield from missing_modalities(samples)
 
 
+def _column_shortcuts(samples: SampleTable, stats: np.ndarray) -> Iterator[tuple[Strength | None, Finding | None]]:
+    return column_shortcuts(samples)
+
+
 # Image-level cues cannot locate a lesion, and masks are not scored class by class.
-_SHORTCUT_CHECKS: dict[type, list[Callable]] = {Classes: [_image_shortcuts], Masks: []}
+_SHORTCUT_CHECKS: dict[type, list[Callable]] = {Classes: [_image_shortcuts, _column_shortcuts], Masks: []}
 _SIZE_CHECKS: dict[type, list[Callable]] = {Classes: [small_classes], Masks: []}

@@ -38,7 +38,7 @@ def missing_modalities(samples: SampleTable) -> Iterator[tuple[Strength, Finding
             f"eyes lack one, and {others[1]} of the {others.sum()} others. {ADVICE}"
         )
         finding = Finding(f"Shortcut: {cue}", text, shown(samples, np.flatnonzero(lacks), labels[lacks]), ids=())
-        yield Strength(cue, auroc, name, shortcut=found), finding if found else None
+        yield Strength(cue, auroc, name, shortcut=found, predicts=found), finding if found else None
 
 
 def _counts(in_class: np.ndarray, lacks: np.ndarray) -> np.ndarray:

@@ -1,34 +1,42 @@
 """Detection of shortcuts: cues such as image size or file format that predict the label.
 
-An extra-trees classifier is fitted to each cue alone, and scored by cross-validation grouped by patient.
+A small model is fitted to each cue alone, and scored by cross-validation grouped by patient.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
-from sklearn.ensemble import ExtraTreesClassifier
+from scipy.stats import norm, rankdata
 
+from retinalab.audit.cue_models import extra_trees
 from retinalab.audit.finding import Finding, shown
 from retinalab.data.sample_table import SampleTable
 from retinalab.stratify import assign_parts, random_ranks
-from retinalab.targets.class_metrics import point_scores
 
 FALSE_ALARMS = 0.002  # Bonferroni-corrected over cues and classes; dependent folds raise the true rate a few times
 LEAST_AUROC = 0.65  # large datasets make weaker cues significant, but those barely inflate a score
 ADVICE = "A model may learn that instead of the disease; test it on another clinic's images."
-_FOLDS, _TREES, _MOST_PER_CLASS, _SHOWN = 5, 16, 2000, 6
+_FOLDS, _MOST_PER_CLASS, _SHOWN = 5, 2000, 6
+
+# A property of the file; where, when or how it was taken; a fact about the patient; or a column that may be either.
+CueKind = Literal["image", "acquisition", "clinical", "column"]
+_SPURIOUS = ("image", "acquisition")
 
 
 @dataclass(frozen=True)
 class Cue:
-    """An image property that should be unrelated to the disease, such as the file format."""
+    """Something other than the retina that may predict the label, such as the file format or the site."""
 
     name: str
     values: np.ndarray  # (samples, features)
     describe: Callable[[int], str]  # a sample's value in words
+    kind: CueKind = "image"
+    model: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray] = extra_trees
+    advice: str = ADVICE
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ class Strength:
     threshold: float | None = None  # the lowest AUROC that counts as a shortcut; None if the AUROC does not decide
     shortcut: bool = False
     doubtful: bool = False  # there are too few patients to distinguish it from chance
+    kind: CueKind = "image"
+    predicts: bool = False  # it reached the threshold, which a clinical cue may do without being a shortcut
 
 
 def cues(image_stats: np.ndarray, modality: str) -> list[Cue]:
@@ -77,24 +87,27 @@ def shortcuts(samples: SampleTable, all_cues: list[Cue]) -> Iterator[tuple[Stren
     if len(present) < 2 or len(set(patients)) < _FOLDS:
         return
     judged = range(len(present) == 2, len(present))  # of two classes, each is the other's complement
-    alarms = FALSE_ALARMS / (len(all_cues) * len(judged))
-    thresholds = {k: max(_by_chance(patients, labels == k, alarms), LEAST_AUROC) for k in judged}
+    errors = {k: _null_error(patients, labels == k) for k in judged}
+    tests = Counter(cue.kind for cue in all_cues)  # by kind, so that many clinical columns cannot hide the site
     folds = assign_parts(random_ranks(patients, "audit"), labels, [1.0] * _FOLDS)
     for cue in all_cues:
         if ((values := cue.values[rows]) == values[0]).all():
-            yield Strength(cue.name, 0.5), None
+            yield Strength(cue.name, 0.5, kind=cue.kind), None
             continue
-        probabilities = _out_of_fold(values, labels, folds)
-        scores = point_scores(labels, probabilities)
-        auroc = {k: scores[f"class/{k}/auroc"] for k in judged}
-        best = max(judged, key=lambda k: auroc[k] - thresholds[k])
-        name, found = samples.scheme.classes[present[best]], auroc[best] >= thresholds[best]
-        text = f"Shortcut: {cue.name} alone tells {name} from the rest with AUROC {auroc[best]:.2f}. {ADVICE}"
-        typical = _most_typical(probabilities[:, best], labels == best)
-        images = shown(samples, rows[typical], labels[typical] == best, map(cue.describe, rows[typical]))
-        finding = Finding(f"Shortcut: {cue.name}", text, images, ids=())
-        doubtful = not found and (auroc[best] >= LEAST_AUROC or thresholds[best] > 1)
-        yield Strength(cue.name, auroc[best], name, thresholds[best], found, doubtful), finding if found else None
+        critical = norm.isf(FALSE_ALARMS / (tests[cue.kind] * len(judged)))
+        thresholds = {k: max(float(0.5 + critical * errors[k]), LEAST_AUROC) for k in judged}
+        probabilities = cue.model(values, labels, folds)
+        aurocs = _aurocs(probabilities, labels)
+        best = max(judged, key=lambda k: aurocs[k] - thresholds[k])
+        name, auroc, threshold = samples.scheme.classes[present[best]], float(aurocs[best]), thresholds[best]
+        predicts, finding = auroc >= threshold, None
+        if predicts and cue.kind in _SPURIOUS:
+            text = f"Shortcut: {cue.name} alone tells {name} from the rest with AUROC {auroc:.2f}. {cue.advice}"
+            typical = _most_typical(probabilities[:, best], labels == best)
+            images = shown(samples, rows[typical], labels[typical] == best, map(cue.describe, rows[typical]))
+            finding = Finding(f"Shortcut: {cue.name}", text, images, ids=())
+        doubtful = not predicts and (auroc >= LEAST_AUROC or threshold > 1)
+        yield Strength(cue.name, auroc, name, threshold, bool(finding), doubtful, cue.kind, predicts), finding
 
 
 def _capped(samples: SampleTable) -> np.ndarray:
@@ -102,24 +115,17 @@ def _capped(samples: SampleTable) -> np.ndarray:
     return rows[pd.Series(rows).groupby(samples.labels[rows]).cumcount() < _MOST_PER_CLASS]
 
 
-def _by_chance(patients: np.ndarray, in_class: np.ndarray, alarms: float) -> float:
-    """Return the critical AUROC at significance level `alarms`, from the Mann-Whitney variance under the null."""
+def _null_error(patients: np.ndarray, in_class: np.ndarray) -> float:
+    """Return the standard error of an AUROC at chance, from the Mann-Whitney variance."""
     # A patient's images are not independent, so use Kish's effective sample size over patients.
     ours, others = (side.sum() ** 2 / np.square(np.bincount(patients[side])).sum() for side in (in_class, ~in_class))
-    return float(0.5 + norm.isf(alarms) * np.sqrt((ours + others + 1) / (12 * ours * others)))
+    return float(np.sqrt((ours + others + 1) / (12 * ours * others)))
 
 
-def _out_of_fold(values: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    probabilities = np.zeros((len(labels), labels.max() + 1))
-    leaf = max(round(len(labels) ** 0.5 / 4), 1)
-    # Without balanced weights, the folds' different class priors would bias the pooled AUROC.
-    forest = ExtraTreesClassifier(
-        _TREES, min_samples_leaf=leaf, max_features=None, class_weight="balanced", random_state=0
-    )
-    for held_out in folds == np.unique(folds)[:, None]:
-        forest.fit(values[~held_out], labels[~held_out])
-        probabilities[np.ix_(held_out, forest.classes_)] = forest.predict_proba(values[held_out])
-    return probabilities
+def _aurocs(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return each class's one-vs-rest AUROC, from its rank sum."""
+    ranks, counts = rankdata(probabilities, axis=0)[np.arange(len(labels)), labels], np.bincount(labels)
+    return (np.bincount(labels, ranks) / counts - (counts + 1) / 2) / (len(labels) - counts)
 
 
 def _most_typical(evidence: np.ndarray, in_class: np.ndarray) -> np.ndarray:

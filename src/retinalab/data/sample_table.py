@@ -54,6 +54,7 @@ class DatasetInfo:
         generated: Whether its images are synthetic.
         id_namespace: Datasets with the same one share their patient ids.
         is_own: Whether it is a user's own. Its split is then followed by default, as its test set may be locked.
+        standard_columns: The headings of its own columns that gave the images, labels, patients, eyes and so on.
     """
 
     title: str = ""
@@ -62,6 +63,7 @@ class DatasetInfo:
     generated: bool = False
     id_namespace: str = ""
     is_own: bool = False
+    standard_columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,10 @@ class SampleTable:
     def given_columns(self) -> pd.DataFrame:
         """Return the dataset's own columns, with a row for each row of `table`."""
         return self.given.reindex(self.table.id).reset_index(drop=True)
+
+    def other_columns(self) -> pd.DataFrame:
+        """Return `given_columns` without those that gave the images, labels, patients, eyes and so on."""
+        return self.given_columns().drop(columns=list(self.info.standard_columns), errors="ignore")
 
     def identify(self, rows: np.ndarray, repeat: int = 0, fold: int = 0) -> pd.DataFrame:
         """Return the columns that every predictions table starts with, for these rows."""

@@ -203,6 +203,7 @@ class RetinaData(FoldDataModule):
     order_matters: bool
     questions: list[Question]
     notes: list[str]
+    used_headings: Mapping[str, str] = {}  # a table's own headings, by our names for those columns
 
     def given_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the dataset's own columns for these rows."""
@@ -267,7 +268,8 @@ class RetinaData(FoldDataModule):
     ) -> SampleTable:
         rows = table_steps.add_likely_patients(rows, self._all_columns(rows))
         samples = table_steps.check_samples(pd.concat([rows, dropped]), target, files, self.skip_missing)
-        info = DatasetInfo(title, self.task, self.geometry, self.generated, self.id_namespace, self.is_own)
+        used = tuple(self.used_headings.values())
+        info = DatasetInfo(title, self.task, self.geometry, self.generated, self.id_namespace, self.is_own, used)
         notes = (*(Note("data", text) for text in self.notes), *samples.notes)
         given = table_steps.index_by_id(self.given_columns(rows), rows[rows.left_out == ""].id)
         return replace(samples, info=info, given=given, notes=notes)

@@ -68,6 +68,8 @@ class OwnFolders(OwnData):
                 "eye": "",
             }
         )
+        if level > depth:  # such as the site
+            rows["folder"] = ["/".join(part[depth:level]) for part in parts]
         return self.with_patients(rows, rows.image)
 
     def _likely_level(self, folders: list[list[str]]) -> int:
