@@ -10,7 +10,8 @@ from retinalab.errors import InputError
 from retinalab.questions import as_list, quoted
 
 _TEXT = re.compile(
-    r"[+]*(run|cache_dir|hydra\.(run|sweep)\.dir|.*\.(root|labels|path|weights|init|patient_pattern|where|columns\.\w+))"
+    r"[+]*(run|cache_dir|hydra\.(run|sweep)\.dir|.*\.(root|labels|path|weights|init|patient_pattern|where|columns\.\w+)"
+    r"|split\.(column|cutoff))"
 )
 _NEVER_SWEPT = re.compile(r"[+]*(hydra\..*|cache_dir|.*pattern)")
 _NAME = r"""\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^%s]*?)\s*"""  # bare, or in quotes
