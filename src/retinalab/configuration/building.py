@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from retinalab.configuration.chosen import as_written, chosen_settings, declared_settings, unread_settings
 from retinalab.configuration.composing import Job
 from retinalab.configuration.registered import create
+from retinalab.configuration.run_label import run_label
 from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.files import flattened
 from retinalab.process import offline_imports
@@ -32,14 +33,14 @@ def as_dict(config: DictConfig) -> dict[str, Any]:
 
 
 def invocation(job: Job, *named_by: str, also_chosen: Sequence[str] = ()) -> Any:
-    """Return the record of how a job was asked for. The choices of the groups `named_by` make its label."""
+    """Return the record of how a job was asked for. The choices of the groups `named_by` begin its label."""
     from retinalab.training.folder import Invocation
 
-    config, label = job.config, "-".join(str(job.hydra.runtime.choices[group]).strip("_") for group in named_by)
+    config, values = job.config, as_dict(job.config)
     read = [str(key) for key in config if key not in OPTIONAL_GROUPS]
     unread = sorted({key.partition(".")[0] for key in unread_settings(config, read)})
     command, chosen = job.command if "resume" in config else None, [*chosen_settings(job), *also_chosen]
-    return Invocation(as_dict(config), label, list(job.hydra.overrides.task), command, chosen, unread)
+    return Invocation(values, run_label(job, values, named_by), list(job.hydra.overrides.task), command, chosen, unread)
 
 
 def build(config: DictConfig, group: str, *arguments: Any) -> Any:

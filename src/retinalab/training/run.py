@@ -145,6 +145,7 @@ def _start(experiment: Experiment, folder: RunFolder, processes: int, backend: B
     log.info("Run folder: %s", folder.path)
     if pending := [fold for fold in plan.folds if not folder.has_result(fold)]:
         folder.reopen()
+    experiment = replace(experiment, tracker=experiment.tracker.resolved())
     return _Run(experiment, folder, data, plan, pending, notes, backend, layout)
 
 

@@ -31,6 +31,10 @@ class RunLogger:
 class Tracker:
     """The base of the choices for `logger`."""
 
+    def resolved(self) -> "Tracker":
+        """Return this tracker with its automatic settings decided, so that all of a run's processes agree on them."""
+        return self
+
     @contextmanager
     def open(self, folder: Path, group: str, name: str, config: dict[str, Any]) -> Iterator[RunLogger]:
         """Yield a logger, and close it afterwards.

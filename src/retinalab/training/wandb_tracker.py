@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -12,29 +12,18 @@ from typing import Any, Literal, cast
 import pandas as pd
 from pytorch_lightning.loggers import WandbLogger
 
-from retinalab.data.prepared import LoaderConfig
 from retinalab.evaluation.curves import class_curves
 from retinalab.files import writing
+from retinalab.process import environment
 from retinalab.settings import settings
+from retinalab.shell import command_line
 from retinalab.targets.classes import Classes
+from retinalab.training.shareable import shareable
 from retinalab.training.tracking import RunLogger, Tracker, final_scores
 
 log = logging.getLogger(__name__)
-# Settings whose values may name a file, a column or a patient.
-_PRIVATE = {
-    "root",
-    "labels",
-    "path",
-    "weights",
-    "cache_dir",
-    "columns",
-    "patient_pattern",
-    "where",
-    "run",
-    "init",
-    "dirpath",
-}
 _REACH_SECONDS = 3
+Mode = Literal["auto", "online", "offline", "disabled"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +36,11 @@ class _WandbRunLogger(RunLogger):
         run = cast(WandbLogger, self.lightning).experiment
         run.summary.update(final_scores(metrics))
         for draw in _CHARTS.get(metrics["target"], ()):
-            run.log(draw(metrics, table))
+            charts = draw(metrics, table)
+            for name, chart in charts.items():
+                # An unbound table becomes an artifact, which waits outside the run folder and sends its local path.
+                chart.table.bind_to_run(run, f"{name}_table", run.step)
+            run.log(charts)
         if report and self.send_report:
             run.log({"report": wandb.Html(report.read_text(encoding="utf-8"), inject=False)})
 
@@ -59,14 +52,17 @@ class WandbTracker(Tracker):
     project: str = "retinalab"
     entity: str | None = None
     tags: list[str] = field(default_factory=list)
-    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
+    mode: Mode = "auto"
     send_report: bool = False  # report.html, with the images and ids that it shows
     send_console: bool = False
+
+    def resolved(self) -> "WandbTracker":
+        return replace(self, mode=_usual_mode()) if self.mode == "auto" else self
 
     @contextmanager
     def open(self, folder: Path, group: str, name: str, config: dict[str, Any]) -> Iterator[RunLogger]:
         with writing(folder / "wandb"):
-            run = self._start(folder, group, name, config, _usual_mode() if self.mode == "auto" else self.mode)
+            run = self._start(folder, group, name, config, self.resolved().mode)
         # The run is always finished, or the next fold would log into it.
         try:
             yield _WandbRunLogger(WandbLogger(save_dir=folder, experiment=run), self.send_report)
@@ -76,6 +72,9 @@ class WandbTracker(Tracker):
             raise
         with writing(folder / "wandb"):
             run.finish(0)
+        if name == "summary" and any(folder.glob("wandb/offline-run-*")):
+            upload = command_line(["wandb", "sync", str(folder / "wandb")])
+            log.info("W&B's record is offline. To upload it, run `wandb login` and then: %s", upload)
 
     def _start(self, folder: Path, group: str, name: str, config: dict[str, Any], mode: str) -> Any:
         wandb = _wandb()
@@ -118,21 +117,6 @@ class WandbTracker(Tracker):
         return run
 
 
-def shareable(config: Any) -> Any:
-    """Return a config without the settings that may name a file, a column or a patient."""
-
-    def is_path(value: Any) -> bool:
-        return isinstance(value, str) and bool({"/", "\\"} & set(value))
-
-    if isinstance(config, dict):
-        if "batch_size" in config and not config.get("_target_", "").startswith("retinalab.datasets."):
-            config = {
-                key: config.get(key) for key in LoaderConfig.__annotations__
-            }  # a user's dataset can take anything
-        return {key: shareable(value) for key, value in config.items() if key not in _PRIVATE and not is_path(value)}
-    return [shareable(value) for value in config if not is_path(value)] if isinstance(config, list) else config
-
-
 def _wandb() -> Any:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     os.environ.setdefault("WANDB_SILENT", "true")
@@ -142,22 +126,22 @@ def _wandb() -> Any:
 
 
 @cache
-def _usual_mode() -> str:
+def _usual_mode() -> Mode:
     """Return online if the user is logged in and the server answers at once. Nothing is contacted otherwise."""
     import requests
 
     wandb = _wandb()
-    wishes = wandb.setup().settings
-    if wishes.mode != "online":  # by WANDB_MODE or `wandb offline`
-        return wishes.mode
     try:
-        if wandb.login(prompt=False, verify=False):
-            requests.head(wishes.base_url, timeout=_REACH_SECONDS)
-            return "online"
-        reason = "you are not logged in"
+        # Folds in other processes must not inherit this one's W&B service: it would keep a killed fold's run open.
+        with environment():
+            wishes = wandb.setup().settings
+            if wishes.mode in ("offline", "dryrun", "disabled"):  # by WANDB_MODE or `wandb offline`
+                return "disabled" if wishes.mode == "disabled" else "offline"
+            if wandb.login(prompt=False, verify=False):
+                requests.head(wishes.base_url, timeout=_REACH_SECONDS)
+                return "online"
     except (wandb.Error, requests.RequestException) as error:
-        reason = f"its server cannot be used ({type(error).__name__})"
-    log.info("W&B is offline, as %s. `wandb sync` can upload the run later.", reason)
+        log.warning("W&B is offline, as its server cannot be used (%s).", type(error).__name__)
     return "offline"
 
 
