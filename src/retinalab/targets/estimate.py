@@ -102,8 +102,9 @@ def mean_over_classes(estimates: Sequence[Estimate], weights: np.ndarray | None 
         return replace(estimates[0], value=math.nan)
     parts = [(weight, each) for weight, each in zip(weights / weights.sum(), estimates, strict=True) if weight]
     step = math.hypot(*(weight * each.step for weight, each in parts))
+    patients = 1 / math.hypot(*(weight / max(each.patients, 1) for weight, each in parts))
     value = sum(weight * each.value for weight, each in parts)
-    return Estimate(min(float(value), 1), np.sum([w * each.shifts for w, each in parts], axis=0), 1 / step, step=step)
+    return Estimate(min(float(value), 1), np.sum([w * each.shifts for w, each in parts], axis=0), patients, step=step)
 
 
 def mean_over_repeats(estimates: Sequence[Estimate]) -> Estimate:

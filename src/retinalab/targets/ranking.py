@@ -5,6 +5,7 @@ fold. The folds' ROC curves are averaged with van Elteren's weights, positives x
 here describes that one curve. A fold with one class has no weight.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,7 +69,9 @@ class Ranking:
             for total, change in zip(terms.sum(axis=1), changes, strict=True)
         )
         values = ratio(top, np.where(bottom > 1e-9, bottom, 0))
-        return Estimate.of(values, min(self._patients(self.positive), self._patients(~self.positive)))
+        fewest = min(self._patients(self.positive), self._patients(~self.positive))
+        # A patient whom the model cannot read is ranked at random, and so gets a uniform share of their pairs wrong.
+        return Estimate.of(values, fewest, step=math.sqrt(1 / 3) / fewest)
 
     def average_precision(self) -> Estimate:
         """Return the average precision. A patient's shift is the sum of those of their samples."""
@@ -88,7 +91,10 @@ class Ranking:
         own = gain(without_positive)[level] + value - without_positive[level]
         shifts[self.positive & (self.weights > 0)] = own / max(found[-1] - 1, 1)
         by_patient = np.bincount(self.patients, shifts * self._scaled_weights(), self.count)
-        return Estimate.of(min(value, 1) + np.r_[0, by_patient], self._patients(self.positive))
+        # Each further fold has its own top ranks, where a small sample seldom shows the false positives to come.
+        errors = 1 + (len(np.unique(self.folds[self.weights > 0])) - 1) * max(1 - value, 0)
+        patients = self._patients(self.positive)
+        return Estimate.of(min(value, 1) + np.r_[0, by_patient], patients, step=math.sqrt(errors) / patients)
 
     def roc_curve(self, most_points: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the false and the true positive rates of the ROC curve, which is thinned if it has many corners."""
