@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import layouts
 from cohorts import clinic, samples_of
-from commands import metrics_of
+from commands import retinalab, tiny
 from retinalab.data.group_split import Group
 from retinalab.data.splits import Supplied
 from retinalab.data.tables import write_table
@@ -127,10 +128,30 @@ def test_a_split_that_cannot_work_is_refused_with_the_cause(split, change, messa
         split.plan(samples_of(clinic().assign(**change)))
 
 
-def test_a_run_by_site_names_its_folds(trained):
-    run = trained(
-        "model=elm", "search=none", "model.inner_folds=2", "split=group", "data.patients=24", "report.images=false"
+def test_heads_give_up_their_inner_folds_only_for_a_large_enough_site_or_period():
+    small, large = (Temporal(cutoff="2023").plan(samples_of(clinic(patients=count))) for count in (100, 400))
+    assert [plan.folds[0].fixed_validation for plan in (small, large)] == [False, True]
+    assert "inner cross-validation" in small.methods(True) and "seen last" not in small.methods(True)
+    assert "inner" not in large.methods(True) and large.methods(True).startswith(large.methods(False))
+    assert not Group(val_by="patient").plan(samples_of(clinic(patients=400))).folds[0].fixed_validation
+
+
+def test_a_run_by_site_names_its_folds_and_a_head_validates_on_another_site(tmp_path):
+    rows = clinic(patients=84, sites=3).query("eye == 'L'").rename(columns={"Site": "Site (city)"})
+    rows["label"] = rows.groupby("Site (city)").cumcount() % 2
+    for name in rows.image:
+        layouts.picture(tmp_path / f"clinic/{name}.png")
+    rows.to_excel(tmp_path / "clinic/labels.xlsx", index=False)
+    settings = (
+        "data=csv",
+        f"data.root={tmp_path}/clinic",
+        "split=group",
+        "split.column=Site (city)",
+        "split.folds=[1]",
     )
-    table = pd.read_csv(run / "predictions.csv")
-    assert (table.fold_name == table.site).all() and len(table) == 48
-    assert metrics_of(run)["protocol"] == "Leaving out one site at a time"
+    retinalab(
+        "train", *tiny(*settings, "model=elm", "search=none", "report.images=false"), f"hydra.run.dir={tmp_path}/run"
+    )
+    tested, validated = (pd.read_csv(tmp_path / f"run/{part}predictions.csv") for part in ("", "val_"))
+    assert set(tested.fold_name) == set(tested["Site (city)"]) == {"Site 1"} and len(tested) == len(validated) == 28
+    assert set(validated["Site (city)"]) in ({"Site 0"}, {"Site 2"})

@@ -130,7 +130,9 @@ def test_sites_are_not_taken_for_classes(tmp_path):
     for n in range(12):
         layouts.picture(tmp_path / f"d/site{n % 3}/{('normal', 'dr')[n % 2]}/z{n}.png")
     assert asked(tmp_path / "d", OwnFolders) == ["data.class_level=2"]
-    assert load(tmp_path / "d", OwnFolders, class_level=2).scheme.classes == ["normal", "dr"]
+    samples = load(tmp_path / "d", OwnFolders, class_level=2)
+    assert samples.scheme.classes == ["normal", "dr"]
+    assert list(samples.other_columns().folder) == [name.split("/")[0] for name in samples.table.id]
 
 
 def test_without_a_split_the_default_folds_are_those_of_cv5(tmp_path):

@@ -11,7 +11,7 @@ from retinalab.data.column_values import as_groups, group_key, natural_key
 from retinalab.data.label_parsing import one_spelling, whole_numbers
 from retinalab.data.plan import Record
 from retinalab.data.sample_table import SampleTable
-from retinalab.data.splits import kept_together, random_patients
+from retinalab.data.splits import kept_together
 from retinalab.errors import InputError, listing
 from retinalab.questions import Answer, Question, Unclear
 from retinalab.settings import settings
@@ -55,12 +55,9 @@ class Group(ByColumn):
             return f"{self.n_folds}-fold cross-validation by {self.column}"
         return f"leaving out one {self.column} at a time"
 
-    def _validation(self, samples: SampleTable, rows: np.ndarray, record: Record, *salt: object) -> np.ndarray:
-        groups, labels, patients = (
-            self._groups(samples, record).iloc[rows],
-            samples.labels[rows],
-            samples.patients[rows],
-        )
+    def _validation(self, samples: SampleTable, rows: np.ndarray, record: Record, *salt: object) -> np.ndarray | None:
+        groups = self._groups(samples, record).iloc[rows]
+        labels, patients = samples.labels[rows], samples.patients[rows]
         sizes, wanted = groups.value_counts(), self.val_share * len(rows)
         ranks = random_ranks(map(group_key, sizes.index), self.seed, *salt)
         held_out, enough = np.zeros(len(rows), bool), False
@@ -80,7 +77,7 @@ class Group(ByColumn):
         )
         record.validation.append(text)
         record.note(f"{text} Validation scores may then be too good; test scores are not.")
-        return random_patients(samples.take(rows), self.val_share, self.seed, *salt)
+        return None
 
     def _sides(self, samples: SampleTable, repeat: int, record: Record) -> dict[int, np.ndarray]:
         groups = self._groups(samples, record)

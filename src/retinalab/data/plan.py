@@ -15,6 +15,10 @@ _INNER_FOLDS = (
     "Validation predictions came from inner cross-validation over each fold's training patients, on all of whom the "
     "model was then fitted."
 )
+_REFITTED = "After validation, the model was fitted again on the training and validation sets together."
+_SOME_INNER_FOLDS = (
+    "Where the validation set was small or drawn at random, inner cross-validation over patients took its place."
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Fold:
         number: Its number within the run, which names its folder.
         train, val, test: Rows of the sample table.
         name: The group that it tests, such as a site, if the split is by groups.
+        fixed_validation: Whether `val` is another site or period, and large enough to take the place of the inner
+            folds on which some methods validate. Those mix the sites and periods.
     """
 
     repeat: int
@@ -36,6 +42,7 @@ class Fold:
     val: np.ndarray
     test: np.ndarray
     name: str = ""
+    fixed_validation: bool = False
 
     @property
     def learned(self) -> np.ndarray:
@@ -126,7 +133,12 @@ class Plan:
 
     def methods(self, out_of_fold: bool) -> str:
         """Return the protocol in full sentences. `out_of_fold` says whether the method validates by inner folds."""
-        return " ".join([*self.testing, *([_INNER_FOLDS] if out_of_fold else self.validation)])
+        fixed, validation = [fold.fixed_validation for fold in self.folds], list(self.validation)
+        if out_of_fold and any(fixed):
+            validation += [_SOME_INNER_FOLDS] * (not all(fixed)) + [_REFITTED]
+        elif out_of_fold:
+            validation = [_INNER_FOLDS]
+        return " ".join([*self.testing, *validation])
 
     def left_out(self, samples: SampleTable) -> list[tuple[str, str]]:
         """Return the id of each sample that no fold uses, with a reason that completes "Left out, as they ..."."""

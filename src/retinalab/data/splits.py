@@ -21,6 +21,7 @@ from retinalab.settings import settings
 from retinalab.stratify import assign_parts, random_ranks
 
 Fraction = Annotated[float, Field(gt=0, le=0.5)]
+_LEAST_VALIDATED = 10  # patients in each of two classes; with fewer, inner folds give a steadier threshold
 _GIVEN_VALIDATION = "The validation set was the one that the split names."
 
 
@@ -51,13 +52,12 @@ class Split:
         """Return the samples' roles in each fold as the user's data gives them, with any leak."""
         return []
 
-    def validation(self, samples: SampleTable, rows: np.ndarray, record: Record, *salt: object) -> np.ndarray:
-        """Return whether each of a fold's untested `rows` is for validation. `salt` differs between folds."""
-        record.validation.append(
-            f"About {100 * self.val_share:.3g}% of the training images were set aside for validation, by patient "
-            "and stratified by class."
-        )
-        return random_patients(samples.take(rows), self.val_share, self.seed, *salt)
+    def validation(self, samples: SampleTable, rows: np.ndarray, record: Record, *salt: object) -> np.ndarray | None:
+        """Return whether each of a fold's untested `rows` is for validation, or None to draw patients at random.
+
+        `salt` differs between folds.
+        """
+        return None
 
     def plan(self, samples: SampleTable) -> Plan:
         """Make the folds, and refuse those that leak or lack a class."""
@@ -81,15 +81,26 @@ class Split:
         names, folds = dict.fromkeys(every, "") | self.names(samples, repeat), []
         for index in self._chosen(names):
             train, val, test = (np.flatnonzero(every[index] == role) for role in ROLES)
-            if len(train) and not len(val):
-                held_out = self.validation(samples, train, record, repeat, index)
-                train, val = train[~held_out], train[held_out]
-            folds.append(Fold(repeat, index, repeat * (max(every) + 1) + index, train, val, test, names[index]))
+            fold = Fold(repeat, index, repeat * (max(every) + 1) + index, train, val, test, names[index])
+            folds.append(self._with_validation(fold, samples, record) if len(train) and not len(val) else fold)
             folds[-1].check(samples)
         if len(folds) < len(every):
             record.testing.append(f"Only {len(folds)} of the {len(every)} folds were run.")
             record.note(record.testing[-1])
         return folds
+
+    def _with_validation(self, fold: Fold, samples: SampleTable, record: Record) -> Fold:
+        rows, salt = fold.train, (fold.repeat, fold.index)
+        if (held_out := self.validation(samples, rows, record, *salt)) is not None:
+            patients = samples.table.iloc[rows[held_out]].groupby("label").patient.nunique()
+            fold = replace(fold, fixed_validation=bool((patients >= _LEAST_VALIDATED).sum() > 1))
+        else:
+            held_out = random_patients(samples.take(rows), self.val_share, self.seed, *salt)
+            record.validation.append(
+                f"About {100 * self.val_share:.3g}% of the training images were set aside for validation, by patient "
+                "and stratified by class."
+            )
+        return replace(fold, train=rows[~held_out], val=rows[held_out])
 
     def _chosen(self, names: dict[int, str]) -> list[int]:
         """Return the folds that `folds` asks for, given every fold's name by its number."""

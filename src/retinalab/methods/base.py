@@ -51,6 +51,8 @@ class TrainingFold:
         progress_line: The terminal's line for its progress bar, as other folds may be running too.
         checkpoint: Where to keep the state of an unfinished fit.
         new_trainer: Makes a Trainer with the user's settings and callbacks, and with `logger`.
+        fixed_validation: Whether a method with inner folds must validate on `val` alone, as it is another site or
+            period.
     """
 
     data: PreparedData
@@ -65,6 +67,7 @@ class TrainingFold:
     checkpoint: Path
     new_trainer: NewTrainer
     logger: Logger
+    fixed_validation: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,8 @@ class Fit:
         notes: What a reader must know of this fit.
         backend: Where and how to run the model for its scores.
         out_of_fold: Logits for all the fold's rows, each from a fit without its patient. They stand in for the
-            validation predictions of a model that was also trained on the validation rows.
+            validation predictions of a model that was also trained on the validation rows. With `fixed_validation`,
+            they are of the validation rows alone.
     """
 
     model: Model

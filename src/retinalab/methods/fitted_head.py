@@ -150,8 +150,9 @@ class FittedHead(Method):
         data, samples, (network, weights) = fold.data, fold.data.samples, self._network(fold.data.images.recipe)
         features = _cached_features(data, np.arange(len(samples)))
         examples = FeatureSet(features, samples.labels, data.patients, samples.target.outputs, self._columns(samples))
-        held_out = self._out_of_fold(examples, weights, fold.seed)
-        best = int(np.argmax([point_scores(examples.labels, probabilities(logits))["auroc"] for logits in held_out]))
+        inner = self._inner_folds(examples, fold)
+        held_out, labels = self._out_of_fold(examples, weights, fold.seed, inner), examples.labels[inner.any(axis=0)]
+        best = int(np.argmax([point_scores(labels, probabilities(logits))["auroc"] for logits in held_out]))
         reduction, reduced = self._reduce(examples, weights, fold.seed)
         fit = self.heads[best].fit(reduced, fold.seed)
         for step, row in enumerate(fit.history):
@@ -193,18 +194,24 @@ class FittedHead(Method):
                 ) from error
             check_steps_savable(module, torch.from_numpy(reduced.features[:2]))
 
-    def _out_of_fold(self, examples: FeatureSet, weights: np.ndarray, seed: int) -> np.ndarray:
-        """Return (heads, samples, classes): each sample's logits from a chain fitted without its patient."""
+    def _inner_folds(self, examples: FeatureSet, fold: TrainingFold) -> np.ndarray:
+        """Return (inner folds, samples): whether each inner fold holds a sample out."""
+        if fold.fixed_validation:
+            return np.isin(np.arange(len(examples.labels)), fold.val)[None]
+        parts = assign_parts(random_ranks(examples.patients, fold.seed), examples.labels, [1.0] * self.inner_folds)
+        return parts == np.unique(parts)[:, None]
+
+    def _out_of_fold(self, examples: FeatureSet, weights: np.ndarray, seed: int, inner: np.ndarray) -> np.ndarray:
+        """Return (heads, held-out samples, classes): a sample's logits from a chain fitted without its patient."""
         logits = np.zeros((len(self.heads), len(examples.labels), examples.n_classes), np.float32)
-        parts = assign_parts(random_ranks(examples.patients, seed), examples.labels, [1.0] * self.inner_folds)
-        for held_out in parts == np.unique(parts)[:, None]:
+        for held_out in inner:
             if len(np.unique(examples.labels[~held_out])) < 2:
                 raise InputError("A fitted head needs at least two training patients in each of two classes.")
             reduction, reduced = self._reduce(examples.take(~held_out), weights, seed)
             unseen = apply(reduction, examples.features[held_out])
             for head, row in zip(self.heads, logits, strict=True):
                 row[held_out] = apply(head.fit(reduced, seed).module, unseen)
-        return logits
+        return logits[:, inner.any(axis=0)]
 
     def _reduce(self, examples: FeatureSet, weights: np.ndarray, seed: int) -> tuple[torch.nn.Module, FeatureSet]:
         reduction = self.reduction.fit(examples, seed, weights)

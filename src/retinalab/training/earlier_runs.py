@@ -71,4 +71,5 @@ def _with_new_patients_held_out(fold: Fold, known: np.ndarray, samples: SampleTa
             f"fold {fold.title}, so their scores would be too good. Add new patients,{choose} or change the "
             f"split.{hint}"
         )
-    return replace(fold, train=np.setdiff1d(fold.learned, val), val=val, test=test)
+    fixed = fold.fixed_validation and np.array_equal(val, fold.val)
+    return replace(fold, train=np.setdiff1d(fold.learned, val), val=val, test=test, fixed_validation=fixed)

@@ -68,7 +68,7 @@ def marked_areas(found: Segmented) -> np.ndarray:
 
 
 def _of_classes(method: Method, fit: Fit, data: PreparedData, fold: Fold, dataset: RetinaData) -> FoldResult:
-    rows = fold.val if fit.out_of_fold is None else fold.learned
+    rows = fold.val if fit.out_of_fold is None or fold.fixed_validation else fold.learned
     val = method.logits(fit, data, rows) if fit.out_of_fold is None else fit.out_of_fold
     test = method.logits(fit, data, fold.test)
     if not (np.isfinite(val).all() and np.isfinite(test).all()):

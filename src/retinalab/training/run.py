@@ -228,6 +228,7 @@ def _fit_fold(
         data=data.take(rows),
         train=rows.searchsorted(fold.train),
         val=rows.searchsorted(fold.val),
+        fixed_validation=fold.fixed_validation,
         index=fold.index,
         augment=experiment.augment,
         seed=int(np.random.default_rng([experiment.seed, fold.number]).integers(2**31)),
