@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from retinalab.errors import InputError
+from retinalab.files import common_folder, relative_path
 from retinalab.questions import Unclear
 from retinalab.run_files import read_metrics, read_run_table
 from retinalab.training.isolation import isolated
@@ -230,10 +231,10 @@ def _below_common_root(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     files = {cell: os.path.abspath(cell) for cell in cells if os.path.isfile(cell)}  # noqa: PTH100, PTH113
     if not files:
         raise InputError(f"No cell of the DataFrame names a file from {Path.cwd()}. Give their folder as data.root.")
-    table, root = table.copy(), os.path.commonpath([Path(path).parent for path in files.values()])
+    table, root = table.copy(), common_folder(sorted(Path(path).parent for path in files.values()))
     for place, (_, column) in enumerate(table.items()):
         if any(isinstance(cell, str | os.PathLike) and cell in files for cell in column):
-            table.isetitem(place, [os.path.relpath(files[cell], root) if cell in files else cell for cell in column])
+            table.isetitem(place, [relative_path(files[cell], root) if cell in files else cell for cell in column])
     return table, root
 
 

@@ -1,6 +1,5 @@
 """Folds. They depend on the sample table and the split's seed alone, so every model meets the same ones."""
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -18,6 +17,7 @@ from retinalab.errors import InputError, listing
 from retinalab.imaging.recipe import Recipe
 from retinalab.questions import Answer, Question, Unclear, quoted
 from retinalab.settings import settings
+from retinalab.shell import command_line
 from retinalab.stratify import assign_parts, random_ranks
 
 Fraction = Annotated[float, Field(gt=0, le=0.5)]
@@ -306,5 +306,5 @@ def _need_patients(samples: SampleTable, least: int, need: str, advice: str) -> 
         raise InputError(
             f"Too few patients in {listing(f'class {name} ({count})' for name, count in few.items())}: {need} "
             f"at least {least} in each class. Add patients, {advice}or merge or drop classes with data.relabel, as in "
-            f"{shlex.quote(f'data.relabel={{{quoted(few.index[0])}:null}}')}."
+            f"{command_line([f'data.relabel={{{quoted(few.index[0])}:null}}'])}."
         )

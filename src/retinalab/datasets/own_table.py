@@ -2,7 +2,6 @@
 
 import logging
 import posixpath
-import shlex
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
@@ -23,6 +22,7 @@ from retinalab.datasets.own_data import OwnData, split_by_folders
 from retinalab.errors import InputError, listing
 from retinalab.questions import Answer, Question
 from retinalab.settings import checked
+from retinalab.shell import command_line
 from retinalab.targets.base import Target
 from retinalab.targets.label_scheme import LabelScheme
 from retinalab.targets.masks import Masks
@@ -194,7 +194,7 @@ class OwnTable(OwnData):
         """Return the settings for the folder that holds all these files, if that is not the root itself."""
         folder = posixpath.commonpath([posixpath.dirname(path) for path in paths if path] or [""])
         settings = [f"data.root={self.root / folder}", f"data.labels={self.source.absolute()}"]
-        return f" The other rows' files are all in {folder}, so try: {shlex.join(settings)}" * bool(folder)
+        return f" The other rows' files are all in {folder}, so try: {command_line(settings)}" * bool(folder)
 
     def _check_files(self, written: pd.DataFrame, rows: pd.DataFrame) -> None:
         """Refuse rows that name no file, several files, or the file of another row."""

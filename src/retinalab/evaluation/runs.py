@@ -1,6 +1,5 @@
 """Finished runs, read back for comparison."""
 
-import os
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from retinalab.errors import InputError, listing
-from retinalab.files import flattened
+from retinalab.files import common_folder, flattened, relative_path
 from retinalab.run_files import read_config, read_record, read_run_table, reading
 from retinalab.targets.base import Target
 from retinalab.targets.kinds import target_of
@@ -58,8 +57,8 @@ def read_runs(paths: list[Path]) -> tuple[list[FinishedRun], list[str]]:
     if len(unfinished) == len(folders):
         raise InputError(f"No run in {listing(paths)} is finished. Finish them with `retinalab resume`.")
     finished = [folder.resolve() for folder in folders if folder not in unfinished]
-    above = os.path.commonpath([folder.parent for folder in finished])
-    runs = [_read(folder, folder.relative_to(above).as_posix()) for folder in finished]
+    above = common_folder([folder.parent for folder in finished])
+    runs = [_read(folder, relative_path(folder, above)) for folder in finished]
     return _with_folds_joined(runs), notes
 
 
