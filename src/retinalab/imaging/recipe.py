@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+import cv2
 import numpy as np
 from pydantic import Field, PositiveFloat
 
@@ -127,6 +128,4 @@ def grey_levels(prepared: np.ndarray) -> np.ndarray:
 
 
 def _masked(pixels: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    masked = np.maximum(pixels, 1)
-    masked[~inside] = 0
-    return masked
+    return cv2.copyTo(cv2.max(pixels, (1, 1, 1, 1)), inside.view(np.uint8)).reshape(pixels.shape)

@@ -27,7 +27,7 @@ def why_no_retina(photograph: Photograph) -> str | None:
     surround = image[::4, ::4][~inside[::4, ::4]]
     dark = bool(surround.size) and np.median(surround) < 2 * _RATIO_OFFSET
     # Some exports have a white surround. So do documents, but their content is neither round nor so saturated.
-    rounded = inside.sum() < 0.93 * width * height and np.ptp(field[_MIDDLE], axis=1).mean() > 15
+    rounded = inside.sum() < 0.93 * width * height and _chroma(field) > 15
     return _failed_rule(field, framed=bool(dark or rounded))
 
 
@@ -53,7 +53,9 @@ def _failed_rule(field: np.ndarray, framed: bool) -> str | None:
     outlines = np.quantile(_local_range(smooth)[_MIDDLE] / level, 0.97)
     grain = (cv2.absdiff(grey, smooth)[_MIDDLE] / level).mean()
     # A dense cataract can be as flat as a drawing, but has no outlines.
-    if (_local_range(field).max(axis=2) == 0)[_MIDDLE].mean() > 0.3 and (outlines > 0.15 or not framed):
+    if cv2.inRange(_local_range(field), (0, 0, 0), (0, 0, 0))[_MIDDLE].astype(bool).mean() > 0.3 and (
+        outlines > 0.15 or not framed
+    ):
         return "it has the flat areas of a document, drawing or screenshot"
     # Ultra-widefield cameras have no blue laser, and their small scale makes vessels look like grain.
     lasers = blue.mean() < 0.1 * green.mean() and 0.6 < red.mean() / green.mean() < 1.6
@@ -67,9 +69,14 @@ def _failed_rule(field: np.ndarray, framed: bool) -> str | None:
     if (np.minimum(red, blue) > 200).mean() > 0.6:
         return "it is as pale as paper"
     warm = not lasers and ((red > green) & (red > blue + 15)).mean() > 0.6
-    if not (warm or lasers or np.ptp(field[_MIDDLE], axis=1).mean() < 4):
+    if not (warm or lasers or _chroma(field) < 4):
         return "it lacks a retina's colours"
     return None if _shows_vessels(field, warm) else "it shows neither vessels nor a camera's round field"
+
+
+def _chroma(field: np.ndarray) -> float:
+    """Return the mean difference between the highest and the lowest channel in the middle of the field."""
+    return float(np.ptp(cv2.split(field), axis=0)[_MIDDLE].mean())
 
 
 def _local_range(image: np.ndarray) -> np.ndarray:
