@@ -17,6 +17,7 @@ from commands import refusal, retinalab, tiny
 from families import FAMILIES, SVM, UNET, raw_folder
 from retinalab.data.batches import Batch
 from retinalab.inference.backend import Backend
+from retinalab.inference.cpu_kernels import attention
 from retinalab.inference.devices import sweep_slot
 from retinalab.inference.ensemble import Ensemble
 from retinalab.methods.modules import ClassificationModule, SegmentationModule
@@ -45,6 +46,14 @@ def test_the_fast_kernels_agree_with_pytorchs(name, precision, tolerance):
             assert (backend.run(network, images) - expected).norm() < tolerance * expected.norm()
             for weight in network.parameters():
                 weight.add_(0.02 * torch.randn_like(weight))
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 17, 8), (1, 3, 800, 16)])
+def test_attention_by_heads_agrees_with_pytorchs_on_any_processor(shape):
+    tensors = torch.randn(3, *shape, generator=torch.Generator().manual_seed(0)).bfloat16()
+    expected = torch.nn.functional.scaled_dot_product_attention(*tensors.float())
+    assert (attention(*tensors) - expected).norm() < 0.02 * expected.norm()
+    assert attention(*tensors, is_causal=True) is None
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from retinalab.errors import InputError
-from retinalab.inference.cpu_kernels import CpuKernels, has_native_bf16, has_onednn
+from retinalab.inference.cpu_kernels import CpuKernels, has_native_bf16
 from retinalab.inference.devices import choose_device, gpu_problem
 from retinalab.models.kinds import is_built_in
 from retinalab.models.network import Network
@@ -32,7 +32,7 @@ class Backend:
     Attributes:
         device: Where the network runs.
         precision: One of `DTYPES`, under Lightning's names.
-        exact: Whether PyTorch's default 32-bit kernels are used. Faster ones may round differently.
+        exact: Whether a CPU runs one image at a time with PyTorch's own 32-bit kernels, and a GPU avoids TF32.
     """
 
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
@@ -90,9 +90,8 @@ class Backend:
     def run(self, module: Any, inputs: Tensor) -> Tensor:
         """Apply a module that is on the device to a batch, without gradients. The result is float32, on the CPU."""
         with torch.no_grad(), full_precision(), self.autocast(), ExitStack() as stack:
-            has_kernels = has_onednn() if self.precision == EXACT else has_native_bf16()
-            if not self.exact and self.device.type == "cpu" and has_kernels:
-                stack.enter_context(CpuKernels(DTYPES[self.precision]))
+            if not self.exact and self.device.type == "cpu":
+                stack.enter_context(CpuKernels())
             return module(inputs.to(self.device, non_blocking=inputs.is_pinned())).float().cpu()
 
     def _can_run(self, network: Network) -> bool:
