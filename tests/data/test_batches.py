@@ -38,6 +38,13 @@ def test_the_overall_probability_is_kept():
     assert np.mean(changed) == pytest.approx(0.7, abs=0.07)
 
 
+def test_the_steps_are_drawn_independently():
+    augment, corners = Augment(probability=0.7, flip_horizontal=0.5, flip_vertical=0.3), np.arange(4, dtype=np.uint8)
+    seen = np.bincount([augment(corners.reshape(2, 2, 1), seed)[0, 0, 0] for seed in range(4000)], minlength=4)
+    expected = 0.7 * np.outer([0.7, 0.3], [0.5, 0.5]).ravel() + [0.3, 0, 0, 0]
+    np.testing.assert_allclose(seen / 4000, expected, atol=0.025)
+
+
 def test_the_shift_crop_moves_by_at_most_its_margin():
     places = np.dstack(np.mgrid[:32, :32][[0, 1, 1]]).astype(np.uint8)
     crops = [Augment(shift_crop=2)(places, seed) for seed in range(200)]

@@ -1,5 +1,6 @@
 """The random steps of training. The only module that knows albumentations."""
 
+import random
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -58,16 +59,19 @@ class Augment:
         pipeline = _pipeline(self, len(image), signed)
         if not pipeline.transforms:
             return image
-        # A pipeline has a generator of its own, which would repeat itself in every worker and epoch.
-        pipeline.set_random_seed(seed)
-        return pipeline(image=image)["image"]
+        return _seeded(pipeline, seed)(image=image)["image"]
 
     def with_mask(self, image: np.ndarray, mask: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Return changed copies of an image and of its mask, which moves with it."""
-        pipeline = _pipeline(self, len(image), False)
-        pipeline.set_random_seed(seed)
+        pipeline = _seeded(_pipeline(self, len(image), False), seed)
         changed = pipeline(image=np.ascontiguousarray(image), mask=mask.astype(np.uint8))
         return changed["image"], changed["mask"] > 0
+
+
+def _seeded(pipeline: Any, seed: int) -> Any:
+    """Let all steps draw from one stream. With `set_random_seed`, each would draw the same numbers as the others."""
+    pipeline.set_random_state(np.random.default_rng(seed), random.Random(seed))
+    return pipeline
 
 
 @lru_cache(8)
