@@ -4,9 +4,10 @@ import pytest
 from scipy.stats import norm
 
 from commands import metrics_of, refusal, retinalab, tiny
+from evaluation.cohorts import table_of
 from retinalab.evaluation.comparison import compare
-from retinalab.evaluation.intervals import holm
 from retinalab.evaluation.runs import FinishedRun
+from retinalab.reporting.comparison import print_comparison
 
 
 def run_with(name, right, right_in_validation):
@@ -32,9 +33,46 @@ def test_ranking_is_by_validation_and_differences_are_paired():
     assert norm.isf(row.p / 2) == pytest.approx(gaps.mean() / error, rel=0.08)
 
 
-def test_holms_correction():
-    corrected = holm(np.array([np.nan, 0.01, 0.04, 0.03, 0.005, 0.9]))
-    np.testing.assert_allclose(corrected, [np.nan, 0.04, 0.09, 0.09, 0.025, 0.9])
+def run_of(name, seed, auroc, validation_auroc, **details):
+    def table(auroc):  # the same patients and labels, with each run's own errors
+        ill = np.arange(300) < 100
+        noise = np.random.default_rng([seed, round(100 * auroc)]).normal(size=300)
+        return table_of(ill, norm.cdf(noise + 2**0.5 * norm.ppf(auroc) * (ill - 0.5)))
+
+    metrics = {"model": name, "classes": ["healthy", "ill"], "ordered": True, "generated": False}
+    validation = table(validation_auroc).assign(id=lambda rows: "v" + rows.id)
+    test, metrics = table(auroc), metrics | {"data": "Eyes", "folds": [{"details": details}]}
+    return FinishedRun(name, metrics, {}, {}, test.assign(role="test"), test, validation)
+
+
+def test_a_network_is_not_ranked_above_a_head_by_the_images_that_chose_its_epoch(capsys):
+    comparison = compare([run_of("network", 0, 0.7, 0.95, epoch=7), run_of("head", 1, 0.88, 0.87)])
+    assert (comparison.ranked_by, comparison.runs[0].name) == ("test", "head")
+    row = comparison.scores.iloc[1]
+    assert row.difference_low < -0.18 < row.difference_high < 0 and row.p_holm < 0.05
+    print_comparison(comparison)
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "300 validation images and 300 test images" in printed and "kept the epoch" in printed
+
+
+def test_a_lead_that_chance_explains_is_named():
+    close, clear = (compare([run_of("a", 0, 0.8, 0.8), run_of("b", 1, 0.8, other)]) for other in (0.8, 0.6))
+    assert "does not tell" in close.notes[0] and not clear.notes
+
+
+def test_a_reference_is_tested_against_each_run_and_a_picked_winner_against_all():
+    runs = [run_of("a", 0, 0.7, 0.9, epoch=1), run_of("b", 1, 0.9, 0.8), run_of("c", 2, 0.8, 0.8)]
+    chosen = compare(runs, reference=runs[0])
+    table = chosen.table.set_index("run")
+    assert table.difference.drop("a").to_dict() == pytest.approx((table.test - table.test["a"]).drop("a").to_dict())
+    assert (chosen.tests, compare(runs).tests) == (2, 3)
+
+
+def test_runs_cut_at_other_operating_points_are_compared_with_a_warning():
+    runs = [run_of(name, 0, 0.8, 0.8) for name in "ab"]
+    runs[0].metrics["operating_point"] = {"rule": "sensitivity", "wanted": 0.9}
+    for metric, is_warned in (("Sensitivity", True), ("auroc", False)):
+        assert any("thresholds" in note for note in compare(runs, metric).notes) == is_warned
 
 
 def test_a_sweep_with_a_fold_per_job_is_joined_ranked_and_written(trained, tmp_path):
@@ -55,6 +93,7 @@ def test_a_sweep_with_a_fold_per_job_is_joined_ranked_and_written(trained, tmp_p
 def test_runs_with_other_folds_are_not_paired(trained, capsys):
     runs = trained("model=knn"), trained("model=knn", "split.seed=1")
     assert "folds differ" in refusal("compare", *runs)
+    assert "folds differ" in refusal("compare", runs[0], "--reference", runs[1])
     retinalab("compare", *runs, "--unpaired")
     printed = capsys.readouterr().out
     assert "split.seed" in printed and "Holm" not in printed

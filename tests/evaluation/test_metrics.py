@@ -75,7 +75,15 @@ def test_what_is_undefined_is_null_and_does_not_drag_the_mean_down():
     assert np.isnan(point_scores(np.zeros(4, int), np.full((4, 2), 0.5))["auroc"])
 
 
-def test_intervals_resample_patients_not_images():
+def test_a_class_that_is_never_predicted_or_never_true_counts_as_in_scikit_learn():
+    labels, called = np.array([0, 0, 1, 1, 2, 2]), np.array([0, 0, 1, 3, 1, 0])
+    summary = plain(summarise(table_of(labels, np.eye(5)[called]), ordered=False))
+    expected = sk.precision_recall_fscore_support(labels, called, average="macro", zero_division=0)[:3]
+    assert [summary["pooled"][name] for name in ("precision", "recall", "f1")] == pytest.approx(expected)
+    assert "the 3 of the 5 classes" in Classes.averaging(summary) and "the 4 that" in Classes.averaging(summary)
+
+
+def test_intervals_count_patients_not_images():
     labels, probabilities = guesses(0, 200, 2)
     once = summarise(table_of(labels, probabilities), True)
     accuracy = once["pooled"]["accuracy"]

@@ -21,6 +21,8 @@ from retinalab.targets.estimate import Estimate
 
 _SAMPLE = ["repeat", "fold", "id"]
 _DIFFERENCE = ["difference", "difference_low", "difference_high", "p", "p_holm"]
+_OTHER_NAMES = {"sensitivity": "recall", "ppv": "precision", "auc": "auroc", "dice": "f1"}
+_WITHOUT_THRESHOLD = ("auroc", "aupr", "brier")
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def compare(
         paired: Whether to test each run's difference from the reference.
         reference: One of the runs; by default the best.
     """
-    metric = metric or runs[0].target.main_metric
+    metric = _OTHER_NAMES.get(metric.lower(), metric.lower()) if metric else runs[0].target.main_metric
     if paired and (problem := _pairing_problem(runs)):
         raise InputError(
             f"{problem} Train them with the same data and split settings, or add --unpaired to list them without "
@@ -112,6 +114,8 @@ def compare(
         reference = runs[base]
         if ranked_by == "validation" and len(runs) > 1:
             notes += _close_call([runs[place] for place in order[:2]], [validation[place] for place in order[:2]])
+    if metric not in _WITHOUT_THRESHOLD and len({run.threshold_rule for run in runs}) > 1:
+        notes.append("These runs chose their thresholds by different rules, which alone can explain a difference.")
     if any(run.metrics["generated"] for run in runs):
         notes.append("Scores on generated images say nothing about real eyes.")
     runs, scores = [runs[place] for place in order], scores.iloc[order].reset_index(drop=True)

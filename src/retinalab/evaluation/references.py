@@ -13,6 +13,7 @@ _KORN = (
     "Korn EL, Graubard BI. Confidence intervals for proportions with small expected number of positive counts "
     "estimated from survey data. Surv Methodol. 1998;24:193-201."
 )
+_LAUD = "Laud PJ. Equal-tailed confidence intervals for comparison of rates. Pharm Stat. 2017;16:334-348."
 _VAN_ELTEREN = (
     "van Elteren PH. On the combination of independent two-sample tests of Wilcoxon. Bull Int Stat Inst. "
     "1960;37:351-361."
@@ -55,6 +56,7 @@ def statistical_methods(metrics: dict[str, Any]) -> list[tuple[str, list[str]]]:
             + (" whose variance was raised by that of half an error." if metrics["classes"] else "."),
             [_BROWN, _KORN],
         ),
+        (metrics["classes"], "Those of proportions have a continuity correction of 0.25.", [_LAUD]),
         (
             "lr_positive" in metrics["pooled"],
             "Those of likelihood ratios use the method of variance estimates recovery (MOVER).",

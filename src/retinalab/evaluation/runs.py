@@ -36,6 +36,12 @@ class FinishedRun:
         return any("epoch" in fold.get("details", {}) for fold in self.metrics["folds"])
 
     @property
+    def threshold_rule(self) -> tuple[str, float | None] | None:
+        """How its operating point was chosen, or None if it predicts the likeliest class."""
+        point = self.metrics.get("operating_point")
+        return (point["rule"], point["wanted"]) if point else None
+
+    @property
     def target(self) -> Target:
         """What the run predicts."""
         return target_of(self.test, self.metrics["ordered"])

@@ -15,6 +15,9 @@ TAIL = 0.025  # on each side of a 95% interval
 # Few patients often show none of the rare, bad errors, and then their variance is far too small. So the variance is
 # estimated as if this fraction of one more patient had been an error.
 _UNSEEN_ERRORS = 0.5
+# Counts move in whole steps, so Wilson's coverage falls to 89% at some true values. Moving the count outwards by a
+# quarter keeps it above 93%, at half the cost in width of the usual continuity correction.
+_CONTINUITY = 0.25
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Estimate:
         shifts: The change in it when each patient is left out, (patients,).
         patients: How many patients it rests on, such as the positive ones for sensitivity. This is the least that
             its effective sample size can be.
-        images: The most that it can be. Only a proportion of images has such a limit.
+        images: The most that it can be. Only a proportion of images has such a limit, and a continuity correction.
         step: How far one more error could move it, as a fraction of its range; 0 for scores of pixels.
         limits: The least and the greatest value that it can take.
     """
@@ -71,23 +74,30 @@ class Estimate:
     def bounds(self, tail: float | np.ndarray = TAIL) -> np.ndarray:
         """Return the lower and upper confidence limits, (2, ...), which each leave out the probability `tail`."""
         least, span = self.limits[0], self.limits[1] - self.limits[0]
-        return least + span * wilson(min(max((self.value - least) / span, 0), 1), self.effective_size, tail)
+        fraction, continuity = min(max((self.value - least) / span, 0), 1), _CONTINUITY * math.isfinite(self.images)
+        return least + span * wilson(fraction, self.effective_size, tail, continuity)
 
     def interval(self) -> list[float] | None:
         """Return the 95% confidence interval, or None if the score is undefined."""
         return None if math.isnan(self.value) else self.bounds().tolist()
 
 
-def wilson(fraction: float, size: float, tail: float | np.ndarray = TAIL) -> np.ndarray:
-    """Return Wilson's limits for a proportion, (2, ...), as Brown, Cai and DasGupta modified them near 0 and 1."""
+def wilson(fraction: float, size: float, tail: float | np.ndarray = TAIL, continuity: float = 0.0) -> np.ndarray:
+    """Return Wilson's limits for a proportion, (2, ...), as Brown, Cai and DasGupta modified them near 0 and 1.
+
+    Args:
+        fraction, size: The proportion, and the number of trials.
+        tail: The probability that each limit leaves out.
+        continuity: How many events to take away for the lower limit, and to add for the upper one.
+    """
     from scipy.special import gammaincinv, ndtri
 
     z = -ndtri(tail)
 
     def lower(count: float) -> np.ndarray:
-        if count <= 0:
+        if (fewer := count - continuity) <= 0:
             return np.zeros_like(z)
-        limit = (count + z**2 / 2 - z * np.sqrt(count * (1 - count / size) + z**2 / 4)) / (size + z**2)
+        limit = (fewer + z**2 / 2 - z * np.sqrt(fewer * (1 - fewer / size) + z**2 / 4)) / (size + z**2)
         # The score interval misses too often beside a handful of events, where the Poisson limit holds.
         few = count < (2.5 if size <= 50 else 3.5)
         return np.minimum(limit, gammaincinv(count, 2 * tail) / size) if few else limit
