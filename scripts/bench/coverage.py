@@ -229,7 +229,9 @@ def grades(draws: int) -> None:
 def width(draws: int) -> None:
     columns = {}
     for auroc in AUROCS:
-        found = pd.DataFrame([widths_of(each, max(draws // 20, 1)) for each in studies(300) if each.auroc == auroc]).max()
+        found = pd.DataFrame(
+            [widths_of(each, max(draws // 20, 1)) for each in studies(300) if each.auroc == auroc]
+        ).max()
         columns[f"AUROC {auroc}"] = {name: f"{found[key]:.2f}" for key, name in NAMES.items() if key in found}
     print_table("Width at 300 positive patients", columns)
 
