@@ -7,6 +7,7 @@ defaults:
   - transforms: colour
   - augment: none
   - search: null
+  - threshold: youden
   - trainer: default
   - callbacks: null
   - logger: wandb
@@ -15,6 +16,7 @@ defaults:
   - experiment: null
   - optional experiment@_global_: ${experiment}/${model}  # where a paper has settings of its own for this model
   - _common
+  - _report
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

@@ -1,8 +1,10 @@
 defaults:
   - _self_
   - data: null
+  - threshold: youden  # with nothing set, the model keeps its own
   - logger: wandb
   - _common
+  - _report
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

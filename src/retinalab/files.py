@@ -80,7 +80,11 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(plain(content), indent=2, ensure_ascii=False) + "\n")
+    write_text(path, json_text(content))
+
+
+def json_text(content: Any) -> str:
+    return json.dumps(plain(content), indent=2, ensure_ascii=False) + "\n"
 
 
 def read_json(path: Path) -> Any:

@@ -26,7 +26,10 @@ def model_description(description: dict[str, Any]) -> dict[str, Any]:
 
 def metrics(content: dict[str, Any]) -> dict[str, Any]:
     """Migrate a metrics.json."""
-    return content | {"target": "classes" if content.get("classes") else "masks"}
+    # The warning that few patients make the intervals too narrow holds only for that format's own intervals.
+    texts = [note.partition(" They include: ")[0] for note in content.get("notes", ())]
+    notes = [{"kind": "scores" if text.startswith("With only") else "data", "text": text} for text in texts]
+    return content | {"target": "classes" if content.get("classes") else "masks", "notes_without_ids": notes}
 
 
 def implied_settings(config: dict[str, Any]) -> dict[str, Any]:

@@ -69,6 +69,16 @@ def read_config(run: Path) -> dict[str, Any]:
     return read_record(run / "config.yaml", "report")
 
 
+def read_histories(run: Path) -> list[pd.DataFrame]:
+    """Read the history of each fold that has one, in the folds' order."""
+    paths = [path for path in run.glob("fold_*/history.csv") if FOLD_FOLDER.fullmatch(path.parent.name)]
+    histories = []
+    for path in sorted(paths, key=lambda path: int(path.parent.name.removeprefix("fold_"))):
+        with reading(path):
+            histories.append(pd.read_csv(path).apply(pd.to_numeric))
+    return histories
+
+
 def read_run_table(path: Path, given: bool = False) -> pd.DataFrame:
     """Read a predictions table or splits.csv, with ids and labels as text.
 

@@ -38,7 +38,9 @@ def test_a_grader_is_scored_as_referable_in_a_sweep(trained, tmp_path):
     data = ("data=demo", "data.patients=18", "data.size=128", "data.task=grade,referable", "logger=csv")
     retinalab("evaluate", "-m", f"run={run}", *data, f"hydra.sweep.dir={tmp_path}")
     grades, referable = (pd.read_csv(tmp_path / f"{job}/predictions.csv") for job in "01")
-    assert list(referable.p_referable) == pytest.approx(list(grades.iloc[:, -3:].sum(axis=1)), abs=1e-6)
+    assert list(referable.p_referable) == pytest.approx(
+        list(grades[["p_moderate", "p_severe", "p_proliferative"]].sum(axis=1)), abs=1e-6
+    )
     assert list(referable.label == "referable") == list(~grades.label.isin(["no_dr", "mild"]))
     assert re.search(
         r"referable\): [\w ]+ for (no_dr|mild|mod|sev|pro)", (tmp_path / "1/report.html").read_text("utf-8")

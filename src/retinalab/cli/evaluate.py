@@ -17,6 +17,8 @@ Score a trained run on other data, with nothing refitted. Images that it learned
   device=cuda:1           where to compute; by default a GPU, if there is one
   precision=32-true       exact arithmetic, instead of the device's fastest
   meanings=[...]          the model's class for each of the data's, where they cannot be matched by themselves
+  threshold.sensitivity=  another operating point, chosen on the run's validation data; also specificity and value
+  report.subgroups=[...]  the data's own columns to break the scores down by
   same_patient_ids=false  if ids that the run trained on belong to other people here
 """
 

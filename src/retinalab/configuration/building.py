@@ -76,6 +76,11 @@ def top_level(cls: type[_Made], config: DictConfig, **parts: Any) -> _Made:
     return _with_named_errors(config, "", lambda: cls(**own | parts))
 
 
+def section(cls: type[_Made], config: DictConfig, group: str) -> _Made:
+    """Make `cls` from the settings of a group that has no `_target_`."""
+    return _with_named_errors(config, group, lambda: cls(**as_dict(config)[group]))
+
+
 def _with_own_network(node: Any) -> Any:
     """Where a model's network is a plain module, name it by its registration, as it is built anew in each fold."""
     network = node.get("network") if isinstance(node, dict) else None

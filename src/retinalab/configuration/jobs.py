@@ -8,12 +8,31 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from retinalab import format_1
-from retinalab.configuration.building import OPTIONAL_GROUPS, build, invocation, refuse_unknown_settings, top_level
+from retinalab.configuration.building import (
+    OPTIONAL_GROUPS,
+    build,
+    invocation,
+    refuse_unknown_settings,
+    section,
+    top_level,
+)
 from retinalab.configuration.composing import Job
 from retinalab.errors import InputError
 from retinalab.training.logging import quiet_libraries
 
-_GROUPS = ("data", "split", "transforms", "imf", "augment", "model", "trainer", "callbacks", "logger")
+_GROUPS = (
+    "data",
+    "split",
+    "transforms",
+    "imf",
+    "augment",
+    "model",
+    "trainer",
+    "callbacks",
+    "logger",
+    "threshold",
+    "report",
+)
 MakeData = Callable[[Job], Any]
 
 
@@ -28,7 +47,7 @@ def train(job: Job, make_data: MakeData = configured_data, callbacks: Any = ()) 
     refuse_unknown_settings(config, "train", (*_GROUPS, *OPTIONAL_GROUPS))
     _keep_earlier_defaults(job)
     # What is quick to import comes first, so that most mistakes are refused at once.
-    parts = {group: build(config, group) for group in ("transforms", "imf", "augment", "split")}
+    parts = {group: build(config, group) for group in ("transforms", "imf", "augment", "split")} | _scoring(job)
 
     from retinalab.training import run
 
@@ -43,13 +62,13 @@ def evaluate(job: Job, make_data: MakeData = configured_data) -> Path:
     """Build a job's objects, score its run on its data, and return the folder of the results."""
     if "data" not in job.config:
         raise InputError("Name the data to score on, such as data=idrid.")
-    refuse_unknown_settings(job.config, "evaluate", ("data", "logger"))
+    refuse_unknown_settings(job.config, "evaluate", ("data", "logger", "threshold", "report"))
 
     from retinalab.training import external
 
     quiet_libraries()
     parts = {"data": _for_a_run(make_data(job)), "tracker": _tracker(job), "invocation": invocation(job, "data")}
-    return external.evaluate(top_level(external.Evaluation, job.config, **parts), job.folder)
+    return external.evaluate(top_level(external.Evaluation, job.config, **parts, **_scoring(job)), job.folder)
 
 
 def remove_if_empty(folder: Path) -> None:
@@ -66,6 +85,15 @@ def _keep_earlier_defaults(job: Job) -> None:
         for key, value in format_1.implied_settings(read_config(job.folder)).items():
             if OmegaConf.select(job.config, key, default="absent") is None:
                 OmegaConf.update(job.config, key, value)
+
+
+def _scoring(job: Job) -> dict[str, Any]:
+    from retinalab.evaluation.operating_point import ThresholdConfig
+    from retinalab.reporting.config import ReportConfig
+
+    return {
+        name: section(cls, job.config, name) for name, cls in (("threshold", ThresholdConfig), ("report", ReportConfig))
+    }
 
 
 def _for_a_run(data: Any) -> Any:

@@ -134,12 +134,17 @@ def numbers(column: pd.Series, path: Path) -> pd.Series:
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Write a CSV file. Cells that a spreadsheet would run as formulas are escaped with an apostrophe."""
+    """Write a CSV file, as `csv_text` gives it."""
+    write_text(path, csv_text(table))
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """Return a table as CSV. Cells that a spreadsheet would run as formulas are escaped with an apostrophe."""
     text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
     guard = re.compile(_FORMULA)
     guarded = {name: table[name].map(lambda cell: guard.sub("'", str(cell)), na_action="ignore") for name in text}
     table = table.assign(**guarded).rename(columns=lambda heading: guard.sub("'", heading))
-    write_text(path, table.to_csv(index=False, lineterminator="\n", float_format="%.8g"))
+    return table.to_csv(index=False, lineterminator="\n", float_format="%.8g")
 
 
 def unguard(column: pd.Series) -> pd.Series:

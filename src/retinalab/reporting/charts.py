@@ -1,106 +1,98 @@
-"""The report's charts, as SVG."""
+"""Charts of curves. Each function returns a figure, which `drawing.rendered` saves."""
 
-import io
-from collections.abc import Callable
-from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
-from retinalab.targets.classes import arrays_of
+from retinalab.reporting.drawing import COLOURS, GREY, label
 
-COLOURS = ["#0b6e99", "#d1600f", "#1a8a5c", "#b0457f", "#7a5fc0", "#a58300", "#4aa3cf", "#555555"]
-_STYLE: Any = {
-    "axes.prop_cycle": cycler(color=COLOURS),
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "font.size": 9,
-    "legend.frameon": False,
-    "svg.fonttype": "none",
-    "text.parse_math": False,  # class names are users' text
-}
-_Arguments = ParamSpec("_Arguments")
 Curve = tuple[str, np.ndarray, np.ndarray]
+Point = tuple[str, float, float]
+_DASHES = ("-", "--", ":")  # with the colours, they tell 24 curves apart
 
 
-def chart(draw: Callable[_Arguments, Axes]) -> Callable[_Arguments, bytes]:
-    """Decorate a function that draws on axes, so that it uses the report's style and returns SVG bytes."""
-
-    @wraps(draw)
-    def as_svg(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> bytes:
-        with matplotlib.rc_context(_STYLE):
-            svg = io.BytesIO()
-            figure = draw(*args, **kwargs).get_figure(root=True)
-            assert figure is not None
-            figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None})
-        return svg.getvalue()
-
-    return as_svg
+def roc(curves: list[Curve], point: Point | None = None) -> Figure:
+    """Draw ROC curves, each given as (name, false positive rate, true positive rate), and an operating point."""
+    figure, axes = _unit_square("1 - specificity", "Sensitivity")
+    axes.plot([0, 1], [0, 1], ":", color=GREY, lw=1)
+    _draw_curves(axes, curves, point)
+    return figure
 
 
-def new_axes(x: str, y: str) -> Axes:
-    """Return the axes of a new figure, with these axis labels."""
-    return Figure(figsize=(3.7, 3.4)).add_axes((0.17, 0.14, 0.8, 0.83), xlabel=x, ylabel=y)
+def precision_recall(curves: list[Curve], point: Point | None = None, chance: float | None = None) -> Figure:
+    """Draw precision-recall curves, each given as (name, recall, precision), with the precision of guessing."""
+    figure, axes = _unit_square("Recall (sensitivity)", "Precision (PPV)")
+    if chance is not None:
+        axes.plot([0, 1], [chance] * 2, ":", color=GREY, lw=1)
+    _draw_curves(axes, curves, point, drawstyle="steps-pre")
+    return figure
 
 
-@chart
-def roc(curves: list[Curve]) -> Axes:
-    """Draw ROC curves, each given as (name, false positive rate, true positive rate)."""
-    return _unit_square(new_axes("1 - specificity", "Sensitivity"), curves, diagonal=True)
+def calibration(bins: pd.DataFrame, x: str, y: str, remark: str) -> Figure:
+    """Draw a reliability diagram from `predicted`, `observed`, `low` and `high`, with these axis labels."""
+    figure, axes = _unit_square(x, y)
+    ideal = axes.plot([0, 1], [0, 1], ":", color=GREY, lw=1)[0]
+    axes.vlines(bins.predicted, bins.low, bins.high, color=COLOURS[0], lw=0.8)
+    line = axes.plot(bins.predicted, bins.observed, "o-", lw=1.2, ms=4)[0]
+    _legend(axes, [line, ideal], [f"{len(bins)} groups, with 95% intervals{remark}", "Ideal"])
+    return figure
 
 
-@chart
-def precision_recall(curves: list[Curve]) -> Axes:
-    """Draw precision-recall curves, each given as (name, recall, precision)."""
-    return _unit_square(new_axes("Recall", "Precision"), curves, drawstyle="steps-pre")
+def decision_curve(threshold: list[float], model: list[float], treat_all: list[float]) -> Figure:
+    """Draw the net benefit of the model, and of referring everyone or no one, against the threshold probability."""
+    figure, axes = _new_axes("Threshold probability", "Net benefit")
+    lines = [
+        axes.plot(threshold, model, lw=1.6, zorder=3)[0],
+        axes.plot(threshold, treat_all, "--", lw=1.2)[0],
+        axes.plot([0, 1], [0, 0], ":", color=GREY, lw=1)[0],
+    ]
+    top = max(np.nanmax(np.array([model, treat_all], float)), 0.01)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.2 * top, 1.08 * top))
+    _legend(axes, lines, ["Model", "Refer all", "Refer none"])
+    return figure
 
 
-@chart
-def calibration(table: pd.DataFrame) -> Axes:
-    """Draw the reliability diagram of a predictions table, with bins of equal count."""
-    labels, probabilities = arrays_of(table)
-    if probabilities.shape[1] == 2:
-        axes = new_axes("Predicted probability", "Fraction that is positive")
-        stated, happened = probabilities[:, 1], labels == 1
-    else:
-        axes = new_axes("Probability of the predicted class", "Fraction that is right")
-        stated, happened = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
-    bins = np.array_split(np.argsort(stated), int(np.clip(table.id.nunique() // 15, min(len(table), 3), 10)))
-    means = np.array([(stated[rows].mean(), happened[rows].mean()) for rows in bins])
-    return _unit_square(
-        axes, [(f"{len(bins)} groups of equal size", means[:, 0], means[:, 1])], diagonal=True, marker="o"
-    )
-
-
-@chart
-def history(folds: list[pd.DataFrame], columns: dict[str, str], y: str) -> Axes:
+def history(folds: list[pd.DataFrame], columns: dict[str, str], y: str) -> Figure:
     """Draw a thin line per fold and column, against the histories' first column."""
     step = folds[0].columns[0]
-    axes = new_axes(step.capitalize(), y)
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    for (column, label), colour in zip(columns.items(), COLOURS, strict=False):
-        for number, fold in enumerate(folds):
+    figure, axes = _new_axes(step.capitalize(), y)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    lines = {}
+    for (column, name), colour in zip(columns.items(), COLOURS, strict=False):
+        for fold in folds:
             style: dict[str, Any] = {"color": colour, "lw": 1, "alpha": 0.7, "marker": "." if len(fold) < 4 else None}
-            axes.plot(fold[step], fold.get(column, fold[step] * np.nan), label=None if number else label, **style)
-    axes.legend()
-    return axes
+            lines[name] = axes.plot(fold[step], fold.get(column, fold[step] * np.nan), **style)[0]
+    _legend(axes, list(lines.values()), list(lines))
+    return figure
 
 
-def _unit_square(axes: Axes, curves: list[Curve], diagonal: bool = False, **style: Any) -> Axes:
-    if diagonal:
-        axes.plot([0, 1], [0, 1], ":", color="#999999")
-    lines = [axes.plot(x, y, lw=1.6, **style)[0] for _, x, y in curves]
+def _new_axes(x: str, y: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(3.5, 3.5))  # one column of a journal
+    return figure, figure.add_axes((0.17, 0.17, 0.8, 0.8), xlabel=x, ylabel=y)
+
+
+def _unit_square(x: str, y: str) -> tuple[Figure, Axes]:
+    figure, axes = _new_axes(x, y)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    names = [name[:50] for name, _, _ in curves]
-    if len(lines) == 1:
-        axes.legend(lines, names, loc="lower right" if diagonal else "lower left")
-    elif 1 < len(lines) <= len(COLOURS):  # below the chart, where it hides no curve
-        columns = 2 if max(map(len, names)) < 20 else 1
-        axes.legend(lines, names, loc="upper left", bbox_to_anchor=(-0.05, -0.16), ncols=columns)
-    return axes
+    return figure, axes
+
+
+def _draw_curves(axes: Axes, curves: list[Curve], point: Point | None, **style: Any) -> None:
+    lines, names = [], [label(name, 60) for name, _, _ in curves]
+    for place, (_, x, y) in enumerate(curves):
+        lines += axes.plot(x, y, _DASHES[place // len(COLOURS) % len(_DASHES)], lw=1.5, **style)
+    if point:
+        lines += axes.plot(point[1], point[2], "o", color=COLOURS[1], ms=6, mec="white")
+        names.append(point[0])
+    if 0 < len(lines) <= len(COLOURS) * len(_DASHES):
+        _legend(axes, lines, names)
+
+
+def _legend(axes: Axes, lines: list[Any], names: list[str]) -> None:
+    """Put the legend below the chart, where it hides no curve."""
+    columns = max(min(46 // (max(map(len, names)) + 5), 3), 1)
+    axes.legend(lines, names, loc="upper left", bbox_to_anchor=(-0.17, -0.16), ncols=columns, columnspacing=1)

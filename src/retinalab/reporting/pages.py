@@ -10,11 +10,17 @@ import numpy as np
 from PIL import Image
 
 from retinalab.files import write_text
-from retinalab.reporting.wording import SCORE_NAMES, number, span
+from retinalab.reporting.tables import Estimate, Level
+from retinalab.reporting.wording import SHORT_NAMES, number, span
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:
     """Render a Jinja template with `content` as its variables, and write it to `path`."""
+    write_text(path, render_page(template, **content))
+
+
+def render_page(template: str, **content: Any) -> str:
+    """Render a Jinja template with `content` as its variables."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -22,8 +28,10 @@ def write_page(path: Path, template: str, **content: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "span": span, "svg": _svg, "jpeg": _jpeg, "detail": _detail}
-    write_text(path, environment.get_template(template).render(score_names=SCORE_NAMES, **content))
+    environment.filters |= {"number": number, "span": span, "svg": _svg, "jpeg": _jpeg}
+    environment.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
+    environment.tests["level"] = lambda cell: isinstance(cell, Level)
+    return environment.get_template(template).render(score_names=SHORT_NAMES, **content)
 
 
 def _svg(content: bytes) -> str:
@@ -34,7 +42,3 @@ def _jpeg(pixels: np.ndarray) -> str:
     content = io.BytesIO()
     Image.fromarray(pixels).save(content, "JPEG", quality=88)
     return "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()
-
-
-def _detail(value: object) -> str:
-    return "n/a" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,15 +1,24 @@
-"""A run's report.html."""
+"""A run's report: the page, the figures, the tables and the methods paragraph."""
 
-from pathlib import Path
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from retinalab.reporting import charts
-from retinalab.reporting.layouts import LAYOUTS
-from retinalab.reporting.pages import write_page
-from retinalab.reporting.wording import averaging, cue_rows, shown_scores
+from retinalab.reporting import charts, diagrams
+from retinalab.reporting.config import ReportConfig
+from retinalab.reporting.drawing import rendered
+from retinalab.reporting.headline import FIRST_NOTES, headline
+from retinalab.reporting.layouts import LAYOUTS, Drawings
+from retinalab.reporting.methods import details_of, methods_of
+from retinalab.reporting.pages import render_page
+from retinalab.reporting.results import Results
+from retinalab.reporting.spreadsheets import as_csv, as_workbook
+from retinalab.reporting.tables import all_gaps, fold_details, site_groups, site_heading, table_1, tables_of
+from retinalab.reporting.wording import Metrics, cue_rows
 
+PAGE, METHODS, FOLDERS = "report.html", "methods.md", ("figures", "tables")
 # A chart is drawn only if the history has the first of its columns.
 _HISTORY_CHARTS = (
     ("Loss", {"train_loss": "training", "val_loss": "validation"}),
@@ -19,35 +28,64 @@ _HISTORY_CHARTS = (
 )
 
 
-def write_report(
-    path: Path,
-    metrics: dict[str, Any],
-    table: pd.DataFrame,
-    histories: list[pd.DataFrame],
-    examples: dict[str, list[dict[str, Any]]],
-) -> None:
-    """Write a run's report.
+def report_files(
+    results: Results, metrics: Metrics, config: ReportConfig, examples: dict[str, list[dict[str, Any]]] | None = None
+) -> dict[str, bytes]:
+    """Make every file of a report.
 
     Args:
-        path: The file.
-        metrics: The content of metrics.json, with the notes as they may be shown.
-        table: The test predictions.
-        histories: Each fold's history.
+        results: The predictions, and what is known of them.
+        metrics: Their metrics.json.
+        config: The settings.
         examples: The pictures to show, by section.
+
+    Returns:
+        The files' contents by their paths in the run folder.
     """
-    layout = LAYOUTS[metrics["target"]]
-    write_page(
-        path,
+    top, layout = headline(metrics), LAYOUTS[metrics["target"]]
+    methods = methods_of(metrics, results.config, results.provenance)
+    drawings = layout.figures(metrics, results.table) | _common_figures(metrics, top.scores)
+    figures = {name: rendered(draw, list(dict.fromkeys(["svg", *config.formats]))) for name, draw in drawings.items()}
+    tables = tables_of(metrics, top.scores)
+    # That a column names nobody is only a judgement, so a page without ids keeps to columns that are known or chosen.
+    columns = None if config.images else [*metrics["table_1"]["demographics"], *metrics["subgroups"]]
+    notes = metrics["notes"] if config.images else [note["text"] for note in metrics["notes_without_ids"]]
+    page = render_page(
         layout.template,
         m=metrics,
-        scores=shown_scores(metrics),
-        averaging=averaging(metrics),
-        curves=layout.charts(table),
-        training={
-            title: charts.history(histories, columns, title.partition(":")[0])
-            for title, columns in _HISTORY_CHARTS
-            if histories and next(iter(columns)) in histories[0]
-        },
-        examples=examples,
+        top=top,
+        notes=notes[:FIRST_NOTES],
+        other_notes=notes[FIRST_NOTES:],
+        figures={name: files["svg"] for name, files in figures.items()},
+        tables=tables | {"table_1": table_1(metrics, columns), "details": fold_details(metrics)},
+        gaps=[gap["statement"] for _, gap in all_gaps(metrics) if gap["beyond_chance"]],
+        training=_history_charts(results.histories),
+        examples=examples or {},
         cues=cue_rows(metrics["cues"]),
+        methods=methods,
+        details=details_of(metrics, results.provenance),
     )
+    return {
+        PAGE: page.encode("utf-8", "backslashreplace"),
+        **{f"figures/{name}.{kind}": files[kind] for name, files in figures.items() for kind in config.formats},
+        **{f"tables/{name}.csv": as_csv(each) for name, each in tables.items()},
+        "tables/tables.xlsx": as_workbook(tables),
+        METHODS: methods.as_markdown().encode("utf-8", "backslashreplace"),
+    }
+
+
+def _common_figures(metrics: Metrics, headlines: list[str]) -> Drawings:
+    sections = {f"{site_heading(metrics)} (left out in turn)": site_groups(metrics)}
+    sections |= {name: found["groups"] for name, found in metrics["subgroups"].items()}
+    sections = {name: groups for name, groups in sections.items() if groups}
+    support = {name: each["support"] for name, each in metrics.get("per_class", {}).items()}
+    figures: Drawings = {"flow": partial(diagrams.flow_diagram, metrics["flow"], support)}
+    return figures | ({"forest": partial(diagrams.forest, metrics, sections, headlines[:3])} if sections else {})
+
+
+def _history_charts(histories: Sequence[pd.DataFrame]) -> dict[str, bytes]:
+    return {
+        title: rendered(partial(charts.history, list(histories), columns, title.partition(":")[0]))["svg"]
+        for title, columns in _HISTORY_CHARTS
+        if histories and next(iter(columns)) in histories[0]
+    }

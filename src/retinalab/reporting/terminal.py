@@ -1,30 +1,38 @@
 """Tables of results in the terminal."""
 
 import sys
-from typing import Any
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from retinalab.reporting.wording import averaging, number, shown_scores, span
+from retinalab.reporting.wording import SHORT_NAMES, Metrics, counted, number, span
+from retinalab.run_files import read_metrics
 
-_LEFT_TO_THE_REPORT = ("f1_macro", "f1_weighted", "brier")
+
+def announce(folder: Path) -> None:
+    """Print the first screen of the results in a folder, and the path of their report."""
+    print_scores(read_metrics(folder))
+    print(f"Report: {folder / 'report.html'}", flush=True)
 
 
-def print_scores(metrics: dict[str, Any]) -> None:
-    """Print the main scores in a run's metrics.json, with their confidence intervals and baselines."""
+def print_scores(metrics: Metrics) -> None:
+    """Print a run's first screen, given its metrics.json."""
+    from retinalab.reporting.headline import FIRST_NOTES, headline  # other commands' tables need no matplotlib
+
+    top, notes, baseline = headline(metrics), metrics["notes"], metrics["baseline"]
+    more = [f"The report has {counted(len(notes) - FIRST_NOTES, 'more note')}."] * (len(notes) > FIRST_NOTES)
     print_table(
-        f"{metrics['model']} on {metrics['data']}",
-        f"{metrics['protocol']}: {metrics['images']} test images of {metrics['patients']} patients",
-        ["", "Score", "95% interval", f"Always {metrics['majority_class']}"],
+        top.title,
+        "\n".join(f"{name}: {text}" for name, text in top.facts.items()),
+        ["", "Score", "95% interval", "Baseline"],
         [
-            [name, number(metrics["pooled"][key]), span(metrics["ci95"][key]), number(metrics["baseline"][key])]
-            for key, name in shown_scores(metrics).items()
-            if key not in _LEFT_TO_THE_REPORT
+            [SHORT_NAMES[key], number(metrics["pooled"][key]), span(metrics["ci95"][key]), number(baseline.get(key))]
+            for key in top.scores
         ],
-        averaging(metrics),
-        metrics["notes"],
+        f"{top.verdict}\n{top.reading}",
+        notes[:FIRST_NOTES] + more,
     )
 
 

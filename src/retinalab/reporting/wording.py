@@ -4,14 +4,19 @@ from typing import Any
 
 from retinalab.targets.kinds import TARGETS
 
+Metrics = dict[str, Any]  # the content of metrics.json
+
 SCORE_NAMES = {
     "auroc": "AUROC",
     "aupr": "AUPR",
+    "recall": "Sensitivity (recall)",
+    "specificity": "Specificity",
+    "precision": "PPV (precision)",
+    "npv": "NPV",
+    "lr_positive": "LR+",
+    "lr_negative": "LR-",
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
-    "recall": "Recall (sensitivity)",
-    "specificity": "Specificity",
-    "precision": "Precision",
     "f1": "F1",
     "iou": "IoU",
     "f1_macro": "F1, macro",
@@ -21,6 +26,7 @@ SCORE_NAMES = {
     "mcc": "MCC",
     "brier": "Brier score",
 }
+SHORT_NAMES = {key: name.partition(" (")[0] for key, name in SCORE_NAMES.items()}
 
 
 def number(value: float | None) -> str:
@@ -28,12 +34,35 @@ def number(value: float | None) -> str:
     return "n/a" if value is None else f"{round(value, 3) + 0:.3f}"
 
 
-def span(bounds: list[float] | None) -> str:
-    """Format the bounds of a confidence interval, or return n/a."""
-    return "n/a" if bounds is None else f"{number(bounds[0])} to {number(bounds[1])}"
+def span(bounds: list[float | None] | None) -> str:
+    """Format the bounds of a confidence interval, of which an unbounded one is None, or return n/a."""
+    low, high = bounds or (None, None)
+    if low is None:
+        return "n/a" if high is None else f"{number(high)} or less"
+    return f"{number(low)} or more" if high is None else f"{number(low)} to {number(high)}"
 
 
-def shown_scores(metrics: dict[str, Any]) -> dict[str, str]:
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as `1 image` or `2 images`."""
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def sample_size(images: int, patients: int | None, kind: str = "image") -> str:
+    """Return a count of images, and of their patients if those are known."""
+    return counted(images, kind) + (f" of {counted(patients, 'patient')}" if patients else "")
+
+
+def joined(items: list[str]) -> str:
+    """Return the items as a list in a sentence."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def capitalised(text: str) -> str:
+    """Return the text with its first letter, and no other, changed to upper case."""
+    return text[:1].upper() + text[1:]
+
+
+def shown_scores(metrics: Metrics) -> dict[str, str]:
     """Return the display names of a run's scores by key, without those that are redundant or do not apply."""
     hidden = (
         {"qwk"} if len(metrics["classes"]) <= 2 else {"f1_macro", "recall"} | (set() if metrics["ordered"] else {"qwk"})
@@ -41,16 +70,27 @@ def shown_scores(metrics: dict[str, Any]) -> dict[str, str]:
     return {key: name for key, name in SCORE_NAMES.items() if key in metrics["pooled"] and key not in hidden}
 
 
-def averaging(metrics: dict[str, Any]) -> str:
+def averaging(metrics: Metrics) -> str:
     """Return a sentence that says how a run's scores were averaged."""
     return TARGETS[metrics["target"]].averaging(metrics)
+
+
+def threshold_in_words(metrics: Metrics) -> list[str]:
+    """Return a sentence on how a probability became a prediction, or none if the likeliest of several classes did."""
+    if point := metrics["operating_point"]:
+        return [point["description"]]
+    if metrics["given_predictions"]:
+        return ["The predicted classes are those that the table gave."]
+    return [f"An image is called {name} above a probability of 0.5." for name in metrics["classes"][1:]] * (
+        len(metrics["classes"]) == 2
+    )
 
 
 def cue_rows(cues: list[dict[str, Any]]) -> list[list[str]]:
     """Return the audit's cues as table rows, headings first, or an empty list if there are none."""
     rows = [
         [
-            cue["cue"][0].upper() + cue["cue"][1:],
+            capitalised(cue["cue"]),
             cue["label"] or "",
             number(cue["auroc"]) if cue["label"] else "",
             number(cue["threshold"]) if cue["threshold"] and cue["threshold"] <= 1 else "",
@@ -58,10 +98,14 @@ def cue_rows(cues: list[dict[str, Any]]) -> list[list[str]]:
         ]
         for cue in cues
     ]
-    return [["Cue", "Class", "AUROC", "Counts from", "Shortcut"], *rows] if rows else []
+    return [["Cue", "Class", "AUROC", "AUROC needed", "Shortcut"], *rows] if rows else []
 
 
 def _verdict(cue: dict[str, Any]) -> str:
     if cue["label"] is None:
         return "no: the same in all images"
-    return "YES" if cue["shortcut"] else "too few patients to tell" if cue["doubtful"] else "no"
+    if cue["shortcut"]:
+        return "YES"
+    if cue.get("predicts"):
+        return "no: a clinical predictor" if cue["kind"] == "clinical" else "if it is not clinical"
+    return "too few patients to tell" if cue["doubtful"] else "no"

@@ -1,29 +1,52 @@
 """What a run was, in words, for the terminal and the report."""
 
+from collections import Counter
 from typing import Any
 
+import pandas as pd
+
+from retinalab.data.plan import Plan
 from retinalab.data.prepared import PreparedData
+from retinalab.data.sample_table import SampleTable
 from retinalab.imaging.recipe import Recipe
+from retinalab.reporting.results import study_of
+from retinalab.reporting.wording import capitalised
+from retinalab.targets.kinds import is_reserved
 
 
-def describe(model: str, data: PreparedData, protocol: str, provenance: dict[str, Any]) -> dict[str, Any]:
-    """Return the entries of metrics.json that say what was trained on what, and how."""
-    title, recipe = data.samples.info.title, data.images.recipe
+def describe(model: str, data: PreparedData, plan: Plan, provenance: dict[str, Any]) -> dict[str, Any]:
+    """Return the entries of metrics.json that say what was trained on what, who was studied, and how."""
+    samples, recipe, protocol = data.samples, data.images.recipe, capitalised(plan.description)
+    title, studied = samples.info.title, _with_characteristics(samples).iloc[plan.rows]
+    excluded = [*samples.excluded, *Counter(reason for _, reason in plan.left_out(samples)).items()]
     versions = ", ".join(f"{name} {version}" for name, version in provenance["versions"].items())
     return {
         "model": model,
         "data": title,
         "size": recipe.transforms.size,
-        "generated": data.samples.info.generated,
-        "protocol": protocol[0].upper() + protocol[1:],
+        "generated": samples.info.generated,
+        "protocol": protocol,
+        "split_column": plan.column,
+        **study_of(studied, plan.table(samples), samples.scheme, has_patient_ids(samples), excluded),
         "method": {
             "Data": f"{title}; fingerprint {provenance['data_fingerprint'][:12]}",
-            "Split": protocol[0].upper() + protocol[1:],
+            "Split": protocol,
             "Preparation": ", ".join(_steps(recipe)),
             "Model": f"{model}; all settings are in config.yaml",
             "Software": versions,
         },
     }
+
+
+def has_patient_ids(samples: SampleTable) -> bool:
+    """Return whether the data named any patient, so that patients can be counted."""
+    return bool((samples.table.given_patient != "").any())
+
+
+def _with_characteristics(samples: SampleTable) -> pd.DataFrame:
+    """Return each sample's id, patient and label, with the columns that Table 1 may summarise."""
+    own = samples.other_columns().rename(columns=lambda heading: f"data_{heading}" if is_reserved(heading) else heading)
+    return pd.DataFrame(dict(samples.table[["id", "patient", "label", "eye"]].items()) | dict(own.items()))
 
 
 def _steps(recipe: Recipe) -> list[str]:

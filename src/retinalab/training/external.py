@@ -12,24 +12,26 @@ from retinalab.data.manifest import TrainingManifest
 from retinalab.data.plan import Fold, Plan
 from retinalab.data.prepared import LoaderConfig, PreparedData, prepare
 from retinalab.data.sample_table import DatasetInfo, SampleTable
-from retinalab.data.tables import write_table
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError, listing
-from retinalab.evaluation.summary import summarise
-from retinalab.files import plain
+from retinalab.evaluation.operating_point import ThresholdConfig
+from retinalab.evaluation.subgroups import check_subgroups
 from retinalab.imaging.appearance import Appearance
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.backend import Backend
 from retinalab.inference.ensemble import Ensemble
 from retinalab.methods.base import Unused
 from retinalab.notes import Note
+from retinalab.reporting.config import ReportConfig
+from retinalab.reporting.results import Results
+from retinalab.reporting.terminal import announce
 from retinalab.run_files import read_metrics
 from retinalab.settings import settings
 from retinalab.training.description import describe
 from retinalab.training.earlier_runs import OTHER_PEOPLE
 from retinalab.training.folder import MANIFEST, Invocation, RunFolder, read_manifest
 from retinalab.training.report_pictures import ReportPictures
-from retinalab.training.results import announce, publish
+from retinalab.training.results import publish
 from retinalab.training.tracking import Tracker
 from retinalab.training.transfer import choose_transfer
 from retinalab.training.unused import warn_of_unused
@@ -52,7 +54,8 @@ class Evaluation:
     precision: str | int
     tracker: Tracker
     cache_dir: Path
-    report_images: bool
+    threshold: ThresholdConfig
+    report: ReportConfig
     invocation: Invocation
 
 
@@ -71,6 +74,8 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
         told = evaluation.meanings is not None
         samples = evaluation.data.sample_table(evaluation.cache_dir, transfer.kind, transfer.task, order_matters=told)
         recipe, matched = _recipe_for(model.recipe, samples.info), transfer.match(samples.scheme)
+        point = transfer.operating_point(matched, evaluation.run, evaluation.threshold)
+        check_subgroups(samples.given_columns(), evaluation.report.subgroups)
         data, remarks = _unseen_part(evaluation, samples, recipe, known, backend)
         remarks = transfer.notes(samples.info.task) + remarks + _unlike_training(model, data)
         if evaluation.meanings:
@@ -79,16 +84,23 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
         remarks += ["The model was trained on generated images."] * trained["generated"]
         notes += [note for note in samples.notes if note.kind != "folds"] + [Note("data", text) for text in remarks]
         rows = np.arange(len(data.samples))
-        folder.begin(invocation, data.samples, Plan([Fold(0, 0, 0, rows[:0], rows[:0], rows)], "", []), backend)
-        log.info("Scoring on %s.", backend)
-        table, target = transfer.predict(data, matched, backend)
-        write_table(path / "predictions.csv", data.samples.with_given_columns(table))
         folds = f"the mean of {len(model.folds)} folds" if len(model.folds) > 1 else f"fold {model.folds[0]}"
         protocol = f"trained on {trained['data']} ({folds}), nothing refitted"
-        metrics = plain(describe(trained["model"], data, protocol, folder.provenance) | summarise(table, target))
-        pictures = ReportPictures(data, lambda row: model, backend, matched) if evaluation.report_images else None
+        plan = Plan([Fold(0, 0, 0, rows[:0], rows[:0], rows)], protocol, [])
+        folder.begin(invocation, data.samples, plan, backend)
+        log.info("Scoring on %s.", backend)
+        table, target = transfer.predict(data, matched, backend)
+        description = describe(trained["model"], data, plan, folder.provenance) | {
+            "training": trained.get("training"),
+            "protocol_methods": f"The model ({trained['model']}; {folds}) had been trained on {trained['data']}, and "
+            "was scored with nothing refitted.",
+        }
+        table, records = data.samples.with_given_columns(table), (invocation.config, folder.provenance)
+        results = Results(description, table, target, None, None, notes, *records).at(point)
+        folder.write_predictions(results.table)
+        pictures = ReportPictures(data, lambda row: model, backend, matched)
         with evaluation.tracker.open(path, folder.provenance["group"], "summary", invocation.config) as logger:
-            publish(path, metrics, notes, table, [], data, pictures, logger)
+            publish(path, results, evaluation.report, data, pictures, logger)
     announce(path)
     return path
 
@@ -134,7 +146,10 @@ def _unseen_part(
         notes.append(f"{seen.sum()} images that the run learned from were left out.")
     if others:
         notes.append(f"{others} other images of patients that the run learned from were left out.{hint}")
-    return data.take(np.flatnonzero(~related)), notes
+    counted = data.samples.with_excluded(len(samples) - len(rows), f"are not in the {evaluation.part} set")
+    counted = counted.with_excluded(seen.sum(), "are images that the model learned from")
+    counted = counted.with_excluded(others, "are of patients that the model learned from")
+    return replace(data, samples=counted).take(np.flatnonzero(~related)), notes
 
 
 def _unlike_training(model: Ensemble, data: PreparedData) -> list[str]:

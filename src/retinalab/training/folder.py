@@ -26,11 +26,13 @@ from retinalab.evaluation.runs import INCIDENTAL
 from retinalab.files import flattened, write_json, write_text
 from retinalab.inference.backend import EXACT, Backend
 from retinalab.inference.saved import FORMAT, save_model
+from retinalab.reporting.report import FOLDERS, METHODS
 from retinalab.run_files import read_config, read_record, read_run_table, reading
 from retinalab.targets.base import Target
 from retinalab.training.fold_scoring import FoldResult
 
 MANIFEST = "seen.safetensors"
+PREDICTIONS = ("predictions.csv", "val_predictions.csv")
 INHERITED = "inherited.safetensors"  # the same for the run that the starting weights come from
 _PACKAGES = (
     "retinalab",
@@ -95,6 +97,8 @@ class RunFolder:
                 f"{self.path} already holds a run. Choose another hydra.run.dir or, if it is unfinished, "
                 "go on with `retinalab resume`."
             )
+        elif taken := [name for name in (METHODS, *FOLDERS) if (self.path / name).exists()]:
+            raise InputError(f"{self.path} has {listing(taken)}, which a run writes too. Choose another hydra.run.dir.")
 
     def begin(
         self,
@@ -207,10 +211,15 @@ class RunFolder:
         self.checkpoint(fold).unlink(missing_ok=True)
 
     def gather(self, folds: list[Fold], name: str, samples: SampleTable) -> pd.DataFrame:
-        """Return the folds' tables of this name as one, and write it with the dataset's own columns added."""
+        """Return the folds' tables of this name as one, with the dataset's own columns added."""
         table = pd.concat([fold.with_name(read_run_table(self.of(fold) / name)) for fold in folds], ignore_index=True)
-        write_table(self.path / name, samples.with_given_columns(table))
-        return table
+        return samples.with_given_columns(table)
+
+    def write_predictions(self, test: pd.DataFrame, validation: pd.DataFrame | None = None) -> None:
+        """Write the whole run's test predictions, and its validation predictions if it has any."""
+        for name, table in zip(PREDICTIONS, (test, validation), strict=True):
+            if table is not None:
+                write_table(self.path / name, table)
 
     def write_manifest(self, folds: list[Fold], learned: TrainingManifest) -> None:
         """Record all the images that any fold learned from, so that `evaluate` can leave them out."""
@@ -222,10 +231,6 @@ class RunFolder:
     def inherited_manifest(self) -> TrainingManifest | None:
         """Read what the starting weights had learned from, if they come from an earlier run."""
         return read_manifest(self.path / INHERITED) if (self.path / INHERITED).exists() else None
-
-    def histories(self, folds: list[Fold]) -> list[pd.DataFrame]:
-        """Read the history of each fold that has one."""
-        return [_read_history(path) for fold in folds if (path := self.of(fold) / "history.csv").exists()]
 
 
 def read_manifest(path: Path) -> TrainingManifest:
@@ -240,11 +245,6 @@ def _comparable(config: dict[str, Any]) -> dict[str, Any]:
         key: format_1.class_name(value.rpartition(".")[2]) if str(value).startswith("retinalab.") else value
         for key, value in flattened(config).items()
     }
-
-
-def _read_history(path: Path) -> pd.DataFrame:
-    with reading(path):
-        return pd.read_csv(path).apply(pd.to_numeric)
 
 
 def _git_commit() -> str | None:

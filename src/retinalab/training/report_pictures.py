@@ -15,7 +15,7 @@ from retinalab.inference.backend import Backend
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.saliency.examples import report_example
 from retinalab.inference.scoring import lesion_logits
-from retinalab.targets.classes import Classes, arrays_of
+from retinalab.targets.classes import Classes, arrays_of, classes_of
 from retinalab.targets.kinds import target_of
 from retinalab.targets.masks import Masks
 from retinalab.targets.matching import Match
@@ -46,13 +46,20 @@ class ReportPictures:
 
     def _of_classes(self, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
         labels, probabilities = arrays_of(table)
-        table = table.assign(of_truth=probabilities[np.arange(len(table)), labels], of_call=probabilities.max(axis=1))
-        wrong = table[table.label != table.prediction].nsmallest(_ERRORS, "of_truth")
+        rows, calls = np.arange(len(table)), pd.Index(classes_of(table)).get_indexer(table.prediction)
+        table = table[["id", "repeat", "fold", "label", "prediction"]].assign(
+            grade=labels, of_truth=probabilities[rows, labels], of_call=probabilities[rows, calls]
+        )
+        is_right = table.label == table.prediction
+        wrong = _from_each_class(table[~is_right].sort_values("of_truth", kind="stable"), _ERRORS)
         errors = [row._asdict() | {"pixels": self._photograph(row.id, 224)} for row in wrong.itertuples()]
-        # From one fold, so that one model is loaded; diseased eyes first, since they have something to show.
-        right = table.assign(rank=labels)[(table.label == table.prediction) & (table.fold == table.fold.min())]
+        # From the one fold that got most classes right, so that one model is loaded.
+        right = table[is_right].sort_values("of_truth", ascending=False, kind="stable")
+        variety = right.groupby("fold").label.transform("nunique")
         maps = []
-        for row in right.assign(rank=right["rank"] > 0).nlargest(_MAPS, ["rank", "of_truth"]).itertuples():
+        for row in _from_each_class(
+            right[right.fold == right.fold[variety == variety.max()].min()], _MAPS
+        ).itertuples():
             scored_as = self.matched.of_model if self.matched else {row.label: row.label}
             among = [name for name, scored in scored_as.items() if scored == row.label]
             if found := report_example(
@@ -63,7 +70,11 @@ class ReportPictures:
 
     def _of_masks(self, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
         """Draw images that are evenly spaced from the best F1 to the worst, so that the choice is fair."""
-        table = table.assign(f1=2 * table.tp / (2 * table.tp + table.fp + table.fn)).dropna(subset="f1")
+        table = (
+            table[["id", "repeat", "fold"]]
+            .assign(f1=2 * table.tp / (2 * table.tp + table.fp + table.fn))
+            .dropna(subset="f1")
+        )
         table = table.sort_values("f1", ascending=False)
         chosen = table.iloc[np.unique(np.linspace(0, len(table) - 1, min(_OVERLAYS, len(table))).round().astype(int))]
         overlays, stages = [], []
@@ -88,3 +99,11 @@ class ReportPictures:
         recipe = self.data.images.recipe
         transforms = Transforms(size=size, crop=recipe.transforms.crop, disc_share=recipe.transforms.disc_share)
         return Recipe(recipe.geometry, transforms).prepare(self.data.samples.sources[self._row(sample)])
+
+
+def _from_each_class(ranked: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Return up to `most` rows, by taking each class's next in turn. The healthy class, which is the first, is last."""
+    turns = ranked.assign(turn=ranked.groupby("label").cumcount()).sort_values(
+        ["turn", "grade"], ascending=[True, False]
+    )
+    return turns.head(most).sort_values("grade", ascending=False, kind="stable")

@@ -9,9 +9,11 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from pydantic import NonNegativeInt
 
+from retinalab.audit.demographic_baseline import demographic_baseline
 from retinalab.data.augment import Augment
 from retinalab.data.manifest import TrainingManifest
 from retinalab.data.plan import Fold, Plan
@@ -20,6 +22,8 @@ from retinalab.data.sample_table import SampleTable
 from retinalab.data.splits import Split, plan_and_prepare
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError
+from retinalab.evaluation.operating_point import OperatingPoint, ThresholdConfig, choose_operating_point
+from retinalab.evaluation.subgroups import check_subgroups
 from retinalab.evaluation.summary import summarise
 from retinalab.files import plain
 from retinalab.imaging.bands import ImfFilter
@@ -30,17 +34,23 @@ from retinalab.inference.saved import load_model
 from retinalab.methods.base import Method, TrainingFold, Unused
 from retinalab.models.kinds import is_built_in
 from retinalab.notes import Note
+from retinalab.reporting.config import ReportConfig
+from retinalab.reporting.model_methods import network_in_words
+from retinalab.reporting.results import Results, training_of
+from retinalab.reporting.terminal import announce
+from retinalab.reporting.wording import sample_size
+from retinalab.run_files import read_histories
 from retinalab.settings import settings
-from retinalab.training.description import describe
+from retinalab.training.description import describe, has_patient_ids
 from retinalab.training.devices import TrainerFactory
 from retinalab.training.distributed import World, spawn
 from retinalab.training.earlier_runs import learned_before, starting_weights, without_known_patients
-from retinalab.training.fold_scoring import calibrate_and_score
-from retinalab.training.folder import INHERITED, Invocation, RunFolder
+from retinalab.training.fold_scoring import calibrate_and_score, save_operating_point
+from retinalab.training.folder import INHERITED, PREDICTIONS, Invocation, RunFolder
 from retinalab.training.parallel_folds import FoldLayout, fold_layout
 from retinalab.training.processes import can_travel, run_in_processes, start_server, thread_limit
 from retinalab.training.report_pictures import ReportPictures
-from retinalab.training.results import announce, publish
+from retinalab.training.results import publish
 from retinalab.training.tracking import AnyLogger, RunLogger, Tracker
 from retinalab.training.unused import unused_by_recipe, warn_of_unused
 
@@ -62,7 +72,8 @@ class Experiment:
     seed: NonNegativeInt
     same_patient_ids: bool
     cache_dir: Path
-    report_images: bool
+    threshold: ThresholdConfig
+    report: ReportConfig
     resume: bool
     invocation: Invocation
 
@@ -119,12 +130,13 @@ def _start(experiment: Experiment, folder: RunFolder, processes: int, backend: B
     method, cache_dir = experiment.method, experiment.cache_dir
     recipe = Recipe(experiment.data.geometry, experiment.transforms, experiment.imf)
     samples = experiment.data.sample_table(cache_dir, method.kind, seed=experiment.seed)
+    experiment.threshold.check(samples.target)
+    check_subgroups(samples.given_columns(), experiment.report.subgroups)
     draft = experiment.split.plan(samples)
     counts = samples.table.label.value_counts()
     classes = ", ".join(f"{name} {counts.get(name, 0)}" for name in samples.scheme.classes)
-    log.info(
-        "%s: %d images of %d patients (%s).", samples.info.title, len(samples), samples.patients.max() + 1, classes
-    )
+    patients = samples.table.patient.nunique() * has_patient_ids(samples)
+    log.info("%s: %s (%s).", samples.info.title, sample_size(len(samples), patients), classes)
     notes, weights, layout = [], [], FoldLayout(1, torch.get_num_threads())
     done = list(filter(folder.has_result, draft.folds))
     if not (folder.finished and len(done) == len(draft.folds)):
@@ -243,6 +255,8 @@ def _fit_fold(
         return
     result = calibrate_and_score(experiment.method, fit, data, fold, experiment.data)
     result.fit.model.profiles, result.fit.model.exact = training_fold.data.profiles(), run.backend.exact
+    if point := _operating_point(run, result.test, result.val):
+        result = replace(result, test=point.apply(result.test), val=point.apply(result.val))
     run.folder.write_result(fold, result, target)
     logger.log_result(plain(summarise(result.test, target, result.val)), result.test)
     repeat = f" of repeat {fold.repeat}" if run.plan.folds[-1].repeat else ""
@@ -251,26 +265,42 @@ def _fit_fold(
 
 def _finish(run: _Run) -> None:
     experiment, folder, folds, data = run.experiment, run.folder, run.plan.folds, run.data
-    table, validation = (
-        folder.gather(folds, name, data.samples) for name in ("predictions.csv", "val_predictions.csv")
-    )
-    records = [folder.record(fold) for fold in folds]
-    notes = [*data.samples.notes, *run.plan.notes, *run.notes]
-    notes += [Note("training", text) for record in records for text in record["notes"]]
-    metrics = plain(
-        describe(experiment.method.name, data, run.plan.description, folder.provenance)
-        | summarise(table, data.samples.target, validation)
-    )
-    for scores, record in zip(metrics["folds"], records, strict=True):
-        scores["details"] = record["details"]
+    results = _results(run)
+    if results.point:
+        save_operating_point(folder.path, results.point)
+    folder.write_predictions(results.table, results.validation)
     learned = TrainingManifest.of(data.take(np.unique(np.concatenate([fold.learned for fold in folds]))))
     folder.write_manifest(folds, learned)
     numbers = {(fold.repeat, fold.index): fold.number for fold in folds}
     load = lru_cache(1)(partial(Ensemble.load, folder.path))
-    pictures = (
-        ReportPictures(data, lambda row: load(numbers[row.repeat, row.fold]), run.backend)
-        if experiment.report_images
-        else None
-    )
+    pictures = ReportPictures(data, lambda row: load(numbers[row.repeat, row.fold]), run.backend)
     with run.logger("summary") as logger:
-        publish(folder.path, metrics, notes, table, folder.histories(folds), data, pictures, logger)
+        publish(folder.path, results, experiment.report, data, pictures, logger)
+
+
+def _results(run: _Run) -> Results:
+    """Gather the folds' predictions, at the operating point, with all that is known of them."""
+    experiment, folder, plan, samples = run.experiment, run.folder, run.plan, run.data.samples
+    table, validation = (folder.gather(plan.folds, name, samples) for name in PREDICTIONS)
+    records = {(fold.repeat, fold.index): folder.record(fold) for fold in plan.folds}
+    notes = [*samples.notes, *plan.notes, *run.notes]
+    notes += [Note("training", text) for record in records.values() for text in record["notes"]]
+    config, histories = experiment.invocation.config, read_histories(folder.path)
+    description = describe(experiment.method.name, run.data, plan, folder.provenance)
+    description |= {
+        "protocol_methods": plan.methods(experiment.method.validates_out_of_fold),
+        "demographic_baseline": demographic_baseline(samples, plan.folds, table),
+        "training": training_of(plan.table(samples), description["patient_ids"], histories, network_in_words(config)),
+    }
+    details = {fold: record["details"] for fold, record in records.items()}
+    results = Results(
+        description, table, samples.target, validation, None, notes, config, folder.provenance, histories, details
+    )
+    return results.at(_operating_point(run, table, validation))
+
+
+def _operating_point(run: _Run, table: pd.DataFrame, validation: pd.DataFrame) -> OperatingPoint | None:
+    """Choose each fold's threshold. A run that began in format 1 gets none unasked, so that it predicts as before."""
+    threshold = run.experiment.threshold
+    is_wanted = threshold.is_set or run.folder.provenance["format"] > 1
+    return choose_operating_point(threshold, table, validation) if is_wanted else None
