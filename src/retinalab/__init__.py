@@ -10,7 +10,7 @@ from retinalab.errors import InputError
 from retinalab.process import environment
 
 if TYPE_CHECKING:
-    from retinalab.api import Run, compare, embed, evaluate, train
+    from retinalab.api import Run, compare, embed, evaluate, report, score, train
     from retinalab.datasets.base import RetinaData
     from retinalab.inference.predictor import Predictor
     from retinalab.methods.modules import ClassificationModule, SegmentationModule
@@ -27,11 +27,13 @@ __all__ = [
     "evaluate",
     "load",
     "register",
+    "report",
+    "score",
     "train",
 ]
 # Imported on first use, as torch and Lightning take seconds.
 _MODULES = {
-    **dict.fromkeys(["Run", "compare", "embed", "evaluate", "train"], "api"),
+    **dict.fromkeys(["Run", "compare", "embed", "evaluate", "report", "score", "train"], "api"),
     **dict.fromkeys(["ClassificationModule", "SegmentationModule"], "methods.modules"),
     "RetinaData": "datasets.base",
     "register": "registry",

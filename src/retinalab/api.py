@@ -1,7 +1,8 @@
 """The Python API. It does what the commands of the same names do, and leaves the process as it found it."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from retinalab.configuration.composing import Job
     from retinalab.datasets.base import RetinaData
     from retinalab.inference.inputs import Named
+    from retinalab.training.rescoring import Rescoring
 
 Overrides = Mapping[str, Any] | Sequence[str]
 PathLike = str | os.PathLike[str]
@@ -102,6 +104,45 @@ def evaluate(
         from retinalab.configuration import jobs
 
         return _run("evaluate", jobs.evaluate, data, settings | {"run": run}, overrides, out, config_dir, False)
+
+
+def score(
+    predictions: PathLike | pd.DataFrame,
+    *,
+    validation: PathLike | pd.DataFrame | None = None,
+    overrides: Overrides = (),
+    **settings: Any,
+) -> dict[str, Any]:
+    """Score saved predictions, a run's or any other tool's. Nothing is trained or written.
+
+    Args:
+        predictions: A run, or a table with `label` and either `p_<class>` for each class or one `probability`. It may
+            have `id`, `patient`, `fold`, `prediction` and columns of its own.
+        validation: A table of the same form, on which the threshold is chosen.
+        overrides: The settings of `retinalab report`, such as `{"report.subgroups": ["sex"]}`.
+        settings: Overrides whose names have no dot, such as `threshold="youden"`.
+
+    Returns:
+        The content of metrics.json.
+    """
+    with isolated(), _answers_as_overrides():
+        asked = _rescoring(predictions, validation, _arguments(settings) + _arguments(overrides))
+        return asked.results().metrics(asked.report.subgroups)
+
+
+def report(
+    predictions: PathLike | pd.DataFrame,
+    out: PathLike,
+    *,
+    validation: PathLike | pd.DataFrame | None = None,
+    overrides: Overrides = (),
+    **settings: Any,
+) -> Run:
+    """Score saved predictions as `score` does, and write the report with its figures and tables to `out`."""
+    with isolated(), _answers_as_overrides():
+        folder = Path(out).expanduser().absolute()
+        _rescoring(predictions, validation, _arguments(settings) + _arguments(overrides)).write(folder)
+        return Run(folder)
 
 
 def compare(
@@ -187,13 +228,30 @@ def _run(
     ) as job:
         try:
             is_typed = can_resume and make_data is jobs.configured_data
-            return Run(work(job if is_typed else replace(job, command=None), make_data))
-        except Unclear as error:
-            answers = dict(setting.split("=", 1) for setting in error.settings)
-            ending = f"Check each first answer. If they are right, add these to `overrides`:\n\n  {answers}"
-            raise InputError(error.with_ending(ending)) from None
+            with _answers_as_overrides():
+                return Run(work(job if is_typed else replace(job, command=None), make_data))
         finally:
             jobs.remove_if_empty(job.folder)
+
+
+@contextmanager
+def _answers_as_overrides() -> Iterator[None]:
+    """Turn the questions that a block raises into an error that gives their likeliest answers as `overrides`."""
+    try:
+        yield
+    except Unclear as error:
+        answers = dict(setting.split("=", 1) for setting in error.settings)
+        ending = f"Check each first answer. If they are right, add these to `overrides`:\n\n  {answers}"
+        raise InputError(error.with_ending(ending)) from None
+
+
+def _rescoring(predictions: Any, validation: Any, arguments: list[str]) -> "Rescoring":
+    from retinalab.configuration.rescoring import rescoring
+
+    def source(given: Any) -> Any:
+        return Path(given).expanduser() if isinstance(given, str | os.PathLike) else given
+
+    return rescoring(source(predictions), source(validation), arguments)
 
 
 def _arguments(overrides: Overrides) -> list[str]:

@@ -13,6 +13,7 @@ VERBS = {
     "train": "train a model and score it; takes Hydra overrides, such as model=lightcnn data=diaretdb",
     "resume": "go on with a run or sweep that was stopped",
     "evaluate": "score a run on other data, with nothing refitted: run=RUN data=...",
+    "report": "score a run or any tool's predictions again, with another threshold or subgroups",
     "compare": "rank runs or a sweep, with paired differences",
     "predict": "classify or segment images with a trained run",
     "explain": "draw saliency maps over images",

@@ -1,0 +1,11 @@
+defaults:
+  - _self_
+  - threshold: youden  # applied only if a setting of it is given
+  - _common
+  - _report
+
+data:  # how to read another tool's table
+  columns: {id: null, label: null, probability: null, prediction: null, patient: null, fold: null, split: null}
+  classes: null  # in order; of two, the second is the positive one
+  patient_pattern: null
+  encoding: null

@@ -1,0 +1,130 @@
+"""`retinalab.score` on tables that other tools made."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import cohen_kappa_score, recall_score, roc_auc_score, roc_curve
+
+import retinalab
+from retinalab import InputError
+
+
+def predictions(count=80, seed=0):
+    random = np.random.default_rng(seed)
+    label = np.repeat(random.random(count // 2) < 0.4, 2).astype(int)
+    probability = (1 / (1 + np.exp(0.8 - 1.5 * label - random.normal(size=count)))).round(4)
+    return pd.DataFrame(
+        {"patient": [f"P{seed}-{n // 2}" for n in range(count)], "label": label, "probability": probability}
+    )
+
+
+def named(table):
+    return table.assign(label=np.take(["Normal", "Glaucoma"], table.label))
+
+
+def per_class(table, **columns):
+    values = {
+        heading: table.probability if positive else 1 - table.probability for heading, positive in columns.items()
+    }
+    return table.drop(columns="probability").assign(**values)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda table: table,
+        named,
+        lambda table: table.rename(columns={"label": "y_true", "probability": "y_pred", "patient": "Subject ID"}),
+        lambda table: table.assign(label=table.label.astype(bool)),
+        lambda table: table.assign(probability=table.probability.map("{:.2%}".format)),
+        lambda table: per_class(named(table), p_glaucoma=True, p_normal=False),  # in the alphabet's order
+        lambda table: per_class(named(table), p_normal=False),
+        lambda table: per_class(table.assign(label=table.label.astype(float)), prob_1=True, prob_0=False),
+    ],
+)
+def test_the_usual_forms_give_scikit_learns_scores(written):
+    table = predictions()
+    metrics = retinalab.score(written(table))
+    assert metrics["pooled"]["auroc"] == pytest.approx(roc_auc_score(table.label, table.probability))
+    assert metrics["pooled"]["recall"] == pytest.approx(recall_score(table.label, table.probability > 0.5))
+    assert (metrics["patients"], metrics["patient_ids"]) == (40, True)
+
+
+def test_a_file_with_a_title_semicolons_and_decimal_commas_reads_alike(tmp_path):
+    table = predictions()
+    (tmp_path / "a.csv").write_text("Our study\n\n" + table.to_csv(sep=";", decimal=",", index=False), "utf-16")
+    assert retinalab.score(tmp_path / "a.csv")["ci95"] == retinalab.score(table)["ci95"]
+
+
+def test_grades_are_put_in_order():
+    random = np.random.default_rng(0)
+    chances, label = random.dirichlet(np.ones(3), 60), random.integers(3, size=60)
+    table = pd.DataFrame({"label": label} | {f"p_{grade}": chances[:, grade] for grade in (2, 0, 1)})
+    expected = cohen_kappa_score(label, chances.argmax(axis=1), weights="quadratic")
+    assert retinalab.score(table)["pooled"]["qwk"] == pytest.approx(expected)
+
+
+def test_the_threshold_comes_from_validation_rows_and_never_from_the_test_rows():
+    test, validation = predictions(), predictions(seed=1)
+    mistaken, found, cuts = roc_curve(validation.label, validation.probability)
+    lowest_called = cuts[np.argmax(found - mistaken)]
+    together = pd.concat(
+        [test.assign(split="test"), validation.assign(split="val"), predictions(seed=2).assign(split="train")]
+    )
+    for metrics in (retinalab.score(test, validation=validation), retinalab.score(together)):
+        threshold = metrics["operating_point"]["threshold"]
+        assert (validation.probability >= threshold).equals(validation.probability >= lowest_called)
+        assert metrics["pooled"]["recall"] == pytest.approx(recall_score(test.label, test.probability >= threshold))
+    assert [stage["images"] for stage in metrics["flow"]] == [240, 160, 80]
+    with pytest.raises(InputError, match="chosen on validation predictions"):
+        retinalab.score(test, overrides={"threshold.sensitivity": 0.9})
+    assert any("40 test patients are also" in note for note in retinalab.score(test, validation=test)["notes"])
+
+
+def test_a_tables_own_calls_are_kept_until_a_threshold_is_set():
+    table = predictions().assign(prediction=1)
+    assert retinalab.score(table)["pooled"]["specificity"] == 0
+    assert retinalab.score(table, overrides={"threshold.value": 1})["pooled"]["specificity"] == 1
+
+
+def test_rows_without_a_label_or_a_probability_are_counted():
+    table = predictions().astype({"label": float})
+    table.loc[:2, "label"], table.loc[5, "probability"] = np.nan, np.nan
+    listed, scored = retinalab.score(table)["flow"]
+    assert {each["reason"]: each["images"] for each in listed["left_out"]} == {
+        "have no label": 3,
+        "have no probability": 1,
+    }
+    assert (listed["images"], scored["images"]) == (80, 76)
+
+
+def test_names_that_pair_up_raise_a_question_whose_answer_joins_them():
+    table = (
+        predictions()
+        .drop(columns="patient")
+        .assign(image=[f"{n // 2}_{('left', 'right')[n % 2]}.jpg" for n in range(80)])
+    )
+    with pytest.raises(InputError, match=r"data\.patient_pattern"):
+        retinalab.score(table)
+    assert retinalab.score(table, overrides={"data.patient_pattern": r"^(\d+)_"})["patients"] == 40
+    alone = retinalab.score(table, overrides={"data.patient_pattern": "none"})
+    assert not alone["patient_ids"] and "no patient ids" in alone["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "message"),
+    [
+        (lambda table: table.assign(probability=table.probability * 100), "row 0: probability is .* no probability"),
+        (lambda table: table.assign(probability="high"), "row 0: probability is 'high', not a number"),
+        (lambda table: table.drop(columns="probability"), "has no probabilities"),
+        (lambda table: table.assign(label=np.take(["A", "B"], table.label)), "Which of 'A' and 'B' is the positive"),
+        (lambda table: table.assign(label=np.arange(80) % 3), "needs two classes"),
+        (lambda table: per_class(table, p_0=True, p_1=True), "add up to"),
+        (lambda table: per_class(named(table), p_0=False, p_1=True), "row 0: label is 'Normal'"),
+        (lambda table: table.assign(image="a.jpg"), "a.jpg in rows 0, 1, 2"),
+        (lambda table: table[:0], "no rows"),
+    ],
+)
+def test_a_table_that_cannot_be_right_is_refused(spoilt, message):
+    with pytest.raises(InputError, match=message):
+        retinalab.score(spoilt(predictions()))
