@@ -55,7 +55,7 @@ def _of_column(text: pd.Series, kind: CueKind, patients: int) -> Cue | None:
         return None
     cue = partial(Cue, f"the column '{heading}'", describe=lambda row: text[row] or "empty", kind=kind)
     if (days := _days(text)) is not None:
-        return cue(days, model=nearest_ranks, advice=_advice("on a later period", "temporal", heading))
+        return cue(days, model=nearest_ranks, advice=_advice("temporal", heading))
     if kind == "acquisition" and (is_time(heading) or count > patients / 2):
         return cue(_in_order(text), model=nearest_ranks, advice=ADVICE if is_time(heading) else _BY_ORDER)
     if kind != "acquisition" and (numbers := _measurements(text)) is not None:
@@ -63,7 +63,7 @@ def _of_column(text: pd.Series, kind: CueKind, patients: int) -> Cue | None:
     if count > len(text) / 2:
         return None
     codes = pd.factorize(as_groups(text))[0][:, None]
-    return cue(codes, model=same_group, advice=_advice("on each in turn", "group", heading))
+    return cue(codes, model=same_group, advice=_advice("group", heading))
 
 
 def _order_of_ids(samples: SampleTable) -> Iterator[Cue]:
@@ -119,6 +119,6 @@ def _may_be_a_source(text: pd.Series, classes: list[str]) -> bool:
     return not set(cells) <= _YES_NO | {name.casefold() for name in classes} and _measurements(cells) is None
 
 
-def _advice(where: str, split: str, heading: str) -> str:
+def _advice(split: str, heading: str) -> str:
     settings = command_line([f"split={split}", f"split.column={heading}"])
-    return f"A model may learn that instead of the disease; test it {where}, with {settings}."
+    return f"A model may learn that instead of the disease, which flatters it unless it is tested with {settings}."
