@@ -20,6 +20,7 @@ from inference.made import fundus, random_model, run_of, saved
 from inference.test_explain import MIRRORING
 from retinalab.app.page import Page
 from retinalab.app.server import serving
+from retinalab.app.session import Session
 from retinalab.app.uploads import Upload
 from retinalab.imaging.capture import Source
 
@@ -113,8 +114,50 @@ def test_a_visit(opened, tmp_path):
 
         page.get_by_role("button", name="Forget").click()
         expect(result).to_contain_text("up to 1 MB")
+
+
+def test_no_diagnosis_outlives_a_failed_upload_or_the_server(opened, tmp_path):
+    (tmp_path / "large.png").write_bytes(os.urandom(2 * 2**20))
+    with opened(package.load(run_of(tmp_path / "run"))) as page:
+        diagnosis, image = page.locator("#result .label"), saved(tmp_path / "a.png")
+        drop(page, image)
+        expect(diagnosis).to_be_visible()
         drop(page, tmp_path / "large.png")
         expect(page.get_by_text("exceed").first).to_be_visible()
+        page.get_by_label("Guided Grad-CAM").check()
+        expect(page.locator("#result figure")).to_have_count(4)
+        expect(diagnosis).to_be_hidden()
+        expect(page.get_by_text("No result yet")).to_be_visible()
+
+        drop(page, image)
+        expect(diagnosis).to_be_visible()
+        page.route("**/*", lambda route: route.abort())
+        drop(page, image)
+        expect(diagnosis).to_be_hidden()
+
+
+def test_the_next_eyes_interrupt_a_slow_map_and_each_gets_a_result(opened, tmp_path, monkeypatch):
+    predictor = package.load(run_of(tmp_path / "run"))
+    explain, first = predictor.explain, saved(tmp_path / "first.png")
+    others = [saved(tmp_path / f"{n}.png", fundus(n).image) for n in (1, 2)]
+    endless = [True]
+
+    def slow(prediction, method, label):
+        if method == "smoothgrad" and endless and endless.pop():
+            while True:
+                explain(prediction, "gradient", label)
+        return explain(prediction, method, label, 2)
+
+    monkeypatch.setattr(type(predictor), "explain", lambda self, *arguments: slow(*arguments))
+    with opened(predictor) as page:
+        page.get_by_label("SmoothGrad").check()
+        drop(page, first)
+        expect(page.get_by_text("SmoothGrad is being computed")).to_be_visible()
+        drop(page, others)
+        expect(page.locator("#result h2 small")).to_have_text(["1.png", "2.png"])
+        expect(page.locator("#result figure img:visible")).to_have_count(8)
+        expected = [f"{value:.3f}" for each in others for value in predictor.predict_one(each).probabilities.values()]
+        expect(page.locator("#result .probability")).to_have_text(expected)
 
 
 def test_a_pair_is_fused_and_the_next_eye_inherits_no_partner(opened, tmp_path):
@@ -122,19 +165,32 @@ def test_a_pair_is_fused_and_the_next_eye_inherits_no_partner(opened, tmp_path):
     image, faf = saved(tmp_path / "rg.png"), saved(tmp_path / "faf.png", fundus(1).image[..., 1])
     fused = [f"{value:.3f}" for value in predictor.predict_one(Source(image, faf)).probabilities.values()]
     with opened(predictor) as page:
-        result = page.locator("#result")
-        drop(page, image)
-        expect(result).to_contain_text("without the autofluorescence")
+        result, predict = page.locator("#result"), page.get_by_role("button", name="Predict")
         drop(page, faf, "faf")
-        expect(result).to_contain_text("rg.png with faf.png")
+        expect(result).to_contain_text("faf.png")
+        drop(page, image)
+        expect(result).to_contain_text("rg.png")
+        predict.click()
+        expect(result.locator("h2 small")).to_have_text("rg.png with faf.png")
         expect(result.locator(".probability")).to_have_text(fused)
+
         drop(page, saved(tmp_path / "next.png", fundus(2).image))
-        expect(result.locator("h2 small")).to_have_text("next.png")
+        expect(result).to_contain_text("next.png")
+        page.get_by_label("Eye", exact=True).click()
+        page.get_by_role("option", name="Left").click()
+        predict.click()
+        expect(result.locator("h2 small")).to_have_text("next.png, left eye")
+        expect(result).to_contain_text("without the autofluorescence")
+        expect(page.get_by_label("Eye", exact=True)).to_have_value("Tell from the disc")
+
+        drop(page, faf, "faf")
+        expect(result).to_contain_text("faf.png")
+        expect(result).not_to_contain_text("next.png")
 
 
 def test_a_segmenter_shows_its_overlay(trained, tmp_path):
     page = Page(package.load(trained(*UNET)), None, tmp_path, 1)
-    (html,) = page.show({"image": Upload(MARKUP, saved(tmp_path / "a.png").read_bytes())}, [], "", "")
+    (html,) = page.show(Session(eyes=[{"image": Upload(MARKUP, saved(tmp_path / "a.png").read_bytes())}]), [], "")
     assert 'alt="Lesions"' in html
     assert "% of the field" in html
     assert MARKUP not in html
@@ -145,7 +201,7 @@ def test_a_picture_below_the_pixel_limit_is_taken_and_one_above_is_not(tmp_path)
     Image.new("1", (12_500, 12_500)).save(tmp_path / "huge.png")
     page = Page(package.load(run_of(tmp_path / "run")), None, tmp_path, 64)
     for name, words in (("large.jpg", 'class="probability"'), ("huge.png", "huge.png is above the limit of 150")):
-        (html,) = page.show({"image": Upload(name, (tmp_path / name).read_bytes())}, [], "", "")
+        (html,) = page.show(Session(eyes=[{"image": Upload(name, (tmp_path / name).read_bytes())}]), [], "")
         assert words in html
 
 

@@ -1,16 +1,18 @@
 """The web app's Gradio components and event handlers."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 from PIL import Image
 
 from retinalab.app.results import first_figures, map_figures, part
+from retinalab.app.session import Session, Superseded, Uploads
 from retinalab.app.uploads import Upload, on_disk, taken
 from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.errors import InputError
@@ -20,10 +22,9 @@ from retinalab.inference.saliency.maps import meaningful_methods, why_not
 from retinalab.inference.saliency.names import METHODS
 from retinalab.targets.thresholds import written
 
-Uploads = dict[str, Upload]  # by the name of their role
-
 _FORGET_AFTER = 15 * 60  # seconds for which an image stays in memory, so that other maps can be drawn of it
 _SWEEP = 30  # seconds after which an unclaimed upload is deleted
+_MAX_FILES = 20  # in one drop; each result holds its pictures
 _QUICK = ("gradcam", "gradient", "guided_backprop", "guided_gradcam")
 
 
@@ -42,9 +43,12 @@ class Page:
         possible = meaningful_methods(ensemble)
         with gr.Blocks(title="retinalab", analytics_enabled=False, delete_cache=(_SWEEP, _SWEEP)) as blocks:
             gr.HTML(part("heading", run=self.predictor.run.resolve().name, folds=ensemble.folds), padding=False)
-            uploads = gr.State({}, time_to_live=_FORGET_AFTER)
+            session, attempt = gr.State(Session(), time_to_live=_FORGET_AFTER), gr.Number(precision=0, visible=False)
             with gr.Row():
-                boxes = {role: gr.File(label=label, height=170, elem_id=role) for role, label in self._roles().items()}
+                boxes = {
+                    role: gr.File(label=label, file_count="multiple", height=170, elem_id=role)
+                    for role, label in self._roles().items()
+                }
                 with gr.Column(scale=2, visible=bool(possible or widefield)):
                     methods = gr.CheckboxGroup(
                         [(METHODS[method], method) for method in possible],
@@ -56,18 +60,27 @@ class Page:
                         classes = [("The predicted class", ""), *((name, name) for name in self.predictor.classes)]
                         label = gr.Dropdown(classes, value="", label="Explain", visible=bool(possible))
                         sides = [("Tell from the disc", ""), ("Left", "left"), ("Right", "right")]
-                        eye = gr.Dropdown(sides, value="", label="Eye", visible=bool(widefield))
-            result = gr.HTML(self._waiting(), elem_id="result", padding=False)
+                        side = gr.Dropdown(sides, value="", label="Eye", visible=bool(widefield))
+                    predict = gr.Button("Predict", variant="primary", visible=bool(widefield))
+            result = gr.HTML(part("answer", attempt=0, parts=[self._waiting()]), elem_id="result", padding=False)
             clear = gr.Button("Forget this eye", size="sm")
 
-            # One at a time: Grad-CAM and guided backpropagation put hooks on the shared model.
-            event: dict[str, Any] = {"api_visibility": "private", "concurrency_id": "model", "show_progress": "minimal"}
-            settings = [methods, label, eye]
-            for role, box in boxes.items():
-                box.upload(partial(self.receive, role), [box, uploads, *settings], [box, uploads, result], **event)
-            changes = [methods.change, label.change, eye.change]
-            gr.on(changes, self.show, [uploads, *settings], result, trigger_mode="always_last", **event)
-            clear.click(lambda: ({}, self._waiting()), None, [uploads, result], **event)
+            # Requests are noted at once, so that they can interrupt a slow map, and no upload waits until it expires.
+            event = {"api_visibility": "private", "trigger_mode": "multiple", "show_progress": "hidden"}
+            on = partial(gr.on, concurrency_limit=None, **event)
+            dropped, pressed = "(n, files, s) => [attempts.of(files), files, s]", "(n, ...x) => [attempts.next(), ...x]"
+            requests = [
+                on(box.upload, partial(self.receive, role), [attempt, box, session], [session, box], js=dropped)
+                for role, box in boxes.items()
+            ]
+            requests += [
+                on(predict.click, self.submit, [attempt, side, session], [session, side], js=pressed),
+                on(clear.click, self.forget, [attempt, session], [session, side], js=pressed),
+                on([methods.change, label.change], Session.interrupt, session),
+            ]
+            for request in requests:
+                # One at a time: Grad-CAM and guided backpropagation put hooks on the shared model.
+                request.then(self.show, [session, methods, label], result, concurrency_id="model", **event)
         return blocks
 
     def warm_up(self) -> None:
@@ -75,44 +88,74 @@ class Page:
         encoded = io.BytesIO()
         Image.fromarray(draw_fundus(0, "right", size=256).image).save(encoded, "JPEG")
         methods = [method for method in meaningful_methods(self.predictor.ensemble) if method == "gradcam"]
-        list(self.show({role: Upload("", encoded.getvalue()) for role in self._roles()}, methods, "", ""))
+        list(self.show(Session(eyes=[{role: Upload("", encoded.getvalue()) for role in self._roles()}]), methods, ""))
 
-    def receive(
-        self, role: str, path: str, uploads: Uploads, methods: list[str], label: str, eye: str
-    ) -> Iterator[tuple[None, Uploads, str]]:
-        """Handle an upload. Yield None to clear the file box, the updated uploads and the result's HTML."""
+    def receive(self, role: str, attempt: int, paths: list[str] | None, session: Session) -> tuple[Session, None]:
+        """Take the files of one drop into the session, and empty their box."""
+        staged, is_widefield = session.staged, bool(self.predictor.recipe.geometry.widefield)
+        session.restart(attempt)
         try:
-            # A second file of one modality starts a new eye, so drop the previous eye's other image.
-            uploads = ({} if role in uploads else uploads) | {role: taken(Path(path or ""), self.scratch)}
+            uploads = [taken(Path(path), self.scratch) for path in paths or [""]]
+            if len(uploads) > (most := 1 if is_widefield else _MAX_FILES):
+                raise InputError(f"This box takes {most} at a time, not {len(uploads)}. For many, use `predict`.")
         except InputError as error:
-            yield None, {}, part("problem", text=error)
-            return
-        for html in self.show(uploads, methods, label, eye):
-            yield None, uploads, html
+            session.problem = str(error)
+        else:
+            if is_widefield:
+                session.staged = staged | {role: uploads[0]}
+            else:
+                session.eyes = [{role: upload} for upload in uploads]
+        return session, None
 
-    def show(self, uploads: Uploads, methods: list[str], label: str, eye: str) -> Iterator[str]:
-        """Yield the result's HTML before each slow saliency map, and once more when all maps are drawn."""
-        if not uploads:
-            yield self._waiting()
-            return
+    def submit(self, attempt: int, side: str, session: Session) -> tuple[Session, str]:
+        """Make the staged files the eye to show, and reset the choice of eye for the next one."""
+        staged = session.staged
+        session.restart(attempt)
+        session.eyes, session.side = [staged] if staged else [], side
+        return session, ""
+
+    def forget(self, attempt: int, session: Session) -> tuple[Session, str]:
+        """Drop all that is known of the eye, and reset the choice of eye."""
+        session.restart(attempt)
+        return session, ""
+
+    def show(self, session: Session, methods: list[str], label: str) -> Iterator[str]:
+        """Yield the answer's HTML each time that it has grown, until it is whole or the page asks for another."""
+        asked, parts = copy(session), list[str]()
+        answer = partial(part, "answer", attempt=asked.attempt)
+        if not asked.eyes:
+            yield answer(parts=[part("problem", text=asked.problem) if asked.problem else self._waiting(asked.staged)])
+        for uploads in asked.eyes:
+            parts.append("")
+            with suppress(Superseded):
+                for parts[-1] in self._result(uploads, asked.side, methods, label, partial(session.check, asked.turn)):
+                    yield answer(parts=parts)
+
+    def _result(
+        self, uploads: Uploads, side: str, methods: list[str], label: str, check: Callable[[], None]
+    ) -> Iterator[str]:
+        """Yield one eye's HTML before each slow saliency map, and once more when all maps are drawn."""
+        check()
         try:
             with on_disk(uploads, self.scratch) as paths:
-                source = Source(**{role.name: paths.get(role.name) for role in ROLES}, eye=eye or None)  # type: ignore[arg-type]
+                source = Source(**{role.name: paths.get(role.name) for role in ROLES}, eye=side or None)  # type: ignore[arg-type]
                 prediction = self.predictor.predict_one(source, self.threshold)
                 figures = first_figures(prediction)  # also decodes all that the maps need of the file
         except InputError as error:
             yield part("problem", text=error)
             return
-        names = [upload.name for upload in uploads.values()]
+        names = [uploads[role].name for role in self._roles() if role in uploads]
         lacking = [title for role, title in self._roles().items() if role not in uploads]
         threshold = self.predictor.threshold if self.threshold is None else self.threshold
         shown = None if threshold is None else written(threshold)
-        page = partial(part, "result", names=names, lacking=lacking, found=prediction, threshold=shown)
+        page = partial(part, "result", names=names, side=side, lacking=lacking, found=prediction, threshold=shown)
         maps = map_figures(self.predictor, prediction, methods, label)
         for method in methods:
             if method not in _QUICK:
                 yield page(figures=figures, pending=METHODS[method])
-            figures.append(next(maps))
+            # A slow map runs the network many times, and each time is a chance to stop.
+            with self.predictor.ensemble.models[0].network.register_forward_pre_hook(lambda *_: check()):
+                figures.append(next(maps))
         yield page(figures=figures, pending="")
 
     def _roles(self) -> dict[str, str]:
@@ -120,7 +163,9 @@ class Page:
             return {"image": "Optic disc crop" if self.predictor.recipe.geometry.disc_crops else "Fundus photograph"}
         return {role.name: f"{role.modality.capitalize()} image" for role in widefield.roles}
 
-    def _waiting(self) -> str:
+    def _waiting(self, staged: Uploads | None = None) -> str:
+        if staged:
+            return part("staged", files={title: staged.get(role) for role, title in self._roles().items()})
         ensemble = self.predictor.ensemble
         reasons = [reason for method in METHODS if (reason := why_not(ensemble, method))]
         if len(reasons) == len(METHODS):

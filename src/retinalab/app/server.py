@@ -44,6 +44,7 @@ def serving(
             max_file_size=max_upload_mb * 2**20,
             theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),  # no web fonts
             css=Path(__file__).with_name("page.css").read_text("utf-8"),
+            head=f"<script>{Path(__file__).with_name('page.js').read_text('utf-8')}</script>",
             # Checking the Host header prevents DNS rebinding.
             app_kwargs={"middleware": [Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])]},
             quiet=True,
