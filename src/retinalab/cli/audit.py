@@ -7,7 +7,8 @@ from retinalab.errors import InputError
 _FOR_TRAINING = r"data\.(batch_size|workers|balanced_sampler|blended_pairs)"
 HELP = """\
 Look for what would make a score wrong or too good: duplicates, conflicting labels, patients on both sides of a
-split, images that are unreadable or no retina, small classes, and shortcuts to the label. Nothing is changed.
+split, images that are unreadable or no retina, small classes, and shortcuts to the label, in the images and in
+the table's own columns. Nothing is changed.
 
   retinalab audit data=idrid data.root=...
   retinalab audit data=csv data.root=... data.labels=labels.xlsx

@@ -44,7 +44,8 @@ class ByColumn(Split):
         return list(self._sides(samples, 0, Record()).values())
 
     def validation(self, samples: SampleTable, rows: np.ndarray, record: Record, *salt: object) -> np.ndarray | None:
-        return self._validation(samples, rows, record, *salt) if self.val_by == "column" else None
+        draw = self._validation if self.val_by == "column" else super().validation
+        return draw(samples, rows, record, *salt)
 
     def _sides(self, samples: SampleTable, repeat: int, record: Record) -> dict[int, np.ndarray]:
         """Return `roles` as the column gives them, so that a patient may be on both sides."""

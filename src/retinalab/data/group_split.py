@@ -69,10 +69,10 @@ class Group(ByColumn):
             if leaves_enough(labels, more):
                 held_out, enough = more, can_validate(labels, more, self.val_share)
         if enough:
-            record.validation.append("Whole groups were set aside for validation.")
+            record.validation.insert(0, "Whole groups were set aside for validation.")  # before any exception to it
             return held_out
         text = (
-            f"Where no {self.column} could be spared for validation, with enough of each class on both sides, "
+            f"In folds where no {self.column} could be spared for validation, with enough of each class on both sides, "
             "validation patients were drawn at random from the training groups."
         )
         record.validation.append(text)

@@ -55,8 +55,12 @@ class Split:
     def validation(self, samples: SampleTable, rows: np.ndarray, record: Record, *salt: object) -> np.ndarray | None:
         """Return whether each of a fold's untested `rows` is for validation, or None to draw patients at random.
 
-        `salt` differs between folds.
+        It says which in `record`. `salt` differs between folds.
         """
+        record.validation.append(
+            f"About {100 * self.val_share:.3g}% of the training images were set aside for validation, by patient "
+            "and stratified by class."
+        )
         return None
 
     def plan(self, samples: SampleTable) -> Plan:
@@ -96,10 +100,6 @@ class Split:
             fold = replace(fold, fixed_validation=bool((patients >= _LEAST_VALIDATED).sum() > 1))
         else:
             held_out = random_patients(samples.take(rows), self.val_share, self.seed, *salt)
-            record.validation.append(
-                f"About {100 * self.val_share:.3g}% of the training images were set aside for validation, by patient "
-                "and stratified by class."
-            )
         return replace(fold, train=rows[~held_out], val=rows[held_out])
 
     def _chosen(self, names: dict[int, str]) -> list[int]:
