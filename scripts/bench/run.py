@@ -8,7 +8,19 @@ import platform
 import subprocess
 import sys
 
-PARTS = ("emd", "loading", "training", "features", "folds", "glaucoma", "curvelet", "exudates", "inference", "audit")
+PARTS = (
+    "emd",
+    "loading",
+    "training",
+    "features",
+    "folds",
+    "glaucoma",
+    "curvelet",
+    "exudates",
+    "inference",
+    "audit",
+    "scoring",
+)
 
 
 def duration(seconds: float) -> str:
