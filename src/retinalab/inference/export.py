@@ -71,7 +71,7 @@ def _convert(ensemble: Ensemble, path: Path, images: Tensor, expected: np.ndarra
             (images[:2],),
             input_names=[INPUT],
             output_names=[OUTPUT],
-            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            dynamic_shapes=({0: "batch"},),
             verbose=False,
         )
         assert program is not None
