@@ -146,13 +146,20 @@ def report(
 
 
 def compare(
-    *runs: PathLike | Iterable[PathLike], metric: str | None = None, unpaired: bool = False, out: PathLike | None = None
+    *runs: PathLike | Iterable[PathLike],
+    metric: str | None = None,
+    reference: PathLike | None = None,
+    unpaired: bool = False,
+    out: PathLike | None = None,
 ) -> pd.DataFrame:
-    """Rank runs by their validation score, and test how each differs from the best on the test images.
+    """Rank runs, and test how each differs from the best on the test images.
+
+    The ranking is by the validation score, or by the test score if networks and fitted heads are mixed.
 
     Args:
         runs: Runs, their folders, or the folders of sweeps.
         metric: A name in metrics.json; by default AUROC, or AUPR for masks.
+        reference: The run that the others are tested against, instead of the best.
         unpaired: Whether to list runs whose folds differ, without differences.
         out: A folder for comparison.csv, comparison.tex and comparison.html.
 
@@ -165,7 +172,7 @@ def compare(
     folders = [
         Path(run).expanduser() for each in runs for run in ([each] if isinstance(each, str | os.PathLike) else each)
     ]
-    comparison = compare_folders(folders, metric, paired=not unpaired)
+    comparison = compare_folders(folders, metric, not unpaired, Path(reference).expanduser() if reference else None)
     if out:
         write_comparison(comparison, Path(out).expanduser())
     table = comparison.table

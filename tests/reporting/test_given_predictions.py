@@ -128,3 +128,13 @@ def test_names_that_pair_up_raise_a_question_whose_answer_joins_them():
 def test_a_table_that_cannot_be_right_is_refused(spoilt, message):
     with pytest.raises(InputError, match=message):
         retinalab.score(spoilt(predictions()))
+
+
+def test_a_model_that_only_knows_the_age_does_not_beat_it():
+    table = predictions(400)
+    table["Age"] = (40 + 40 * table.probability).round(3)
+    found = retinalab.score(table)["demographic_baseline"]
+    assert found["name"] == "age" and found["difference"] == pytest.approx(0, abs=1e-3)
+    assert found["auroc"] == pytest.approx(roc_auc_score(table.label, table.Age), abs=0.02)
+    table["Age"] = np.random.default_rng(1).permutation(table.Age)
+    assert retinalab.score(table)["demographic_baseline"]["difference_ci95"][0] > 0

@@ -15,6 +15,7 @@ import retinalab
 from commands import metrics_of, refusal, tiny
 from commands import retinalab as command
 from reporting.test_given_predictions import predictions
+from retinalab.files import read_json, write_json
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1"
 BY_SITE = ("model=knn", "data.task=referable", "data.patients=45", "data.limit=80", "split=group", "split.column=site")
@@ -150,3 +151,13 @@ def test_mistakes_are_refused_before_any_training(run, tmp_path):
     assert "threshold.sensitivity=90 cannot work" in refusal(
         "report", run, "--out", tmp_path, "threshold.sensitivity=90"
     )
+
+
+def test_a_run_that_was_resumed_on_another_device_names_both(trained, tmp_path):
+    run = shutil.copytree(trained("model=knn"), tmp_path / "run")
+    write_json(run / "run.json", read_json(run / "run.json") | {"device": "cuda (X)", "precision": "bf16-mixed"})
+    (run / "fold_0/fold.json").unlink()
+    command("train", *tiny("model=knn"), f"hydra.run.dir={run}", "resume=true", QUICK, "report.images=false")
+    assert "on cuda (X) in mixed bfloat16 precision and, after it was resumed, on cpu" in (
+        run / "methods.md"
+    ).read_text("utf-8")

@@ -1,6 +1,8 @@
 """What age and sex alone score on a run's own folds. An image model that does no better has shown little."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,9 +19,13 @@ from retinalab.data.sample_table import SampleTable
 from retinalab.evaluation.intervals import difference
 from retinalab.evaluation.jackknife import jackknife
 from retinalab.files import plain
+from retinalab.stratify import assign_parts, random_ranks
+from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
+from retinalab.targets.kinds import is_reserved
 
-_MOST_AGE_BANDS = 20
+_MOST_AGE_BANDS, _FOLDS = 20, 5
+_SAME_FOLDS = "fitted and tested on the same folds"
 
 
 def demographic_baseline(samples: SampleTable, folds: Sequence[Fold], table: pd.DataFrame) -> dict[str, Any] | None:
@@ -39,12 +45,32 @@ def demographic_baseline(samples: SampleTable, folds: Sequence[Fold], table: pd.
     baseline = _predictions(samples, folds, known)
     ours, theirs = (jackknife(each, samples.target)["auroc"] for each in (table, baseline))
     name, gap = " and ".join(known), difference(ours, theirs)
-    description = f"As a baseline, a logistic regression on {name} alone was fitted and tested on the same folds."
+    description = f"As a baseline, a logistic regression on {name} alone was {_SAME_FOLDS}."
     if "age" in known and known["age"].isna().any(axis=None):
         description += " An unknown age was replaced by the training mean, and marked as missing."
     entry = {"name": name, "description": description, "auroc": theirs.value, "ci95": theirs.interval()}
     interval = [gap.low, gap.high] if np.isfinite([gap.low, gap.high]).all() else None
     return plain(entry | {"difference": gap.value, "difference_ci95": interval})
+
+
+def baseline_within(table: pd.DataFrame, target: Target) -> dict[str, Any] | None:
+    """Return `demographic_baseline` for predictions that come without their training data.
+
+    The regression is cross-validated over the scored patients, in the table's own folds if it has several. The
+    model is then compared with it within those same folds.
+    """
+    table = table[table.repeat == table.repeat.min()].sort_values("id", ignore_index=True).assign(repeat=0)
+    given = table[[heading for heading in table if not is_reserved(heading)]].set_axis(table.id)
+    samples = replace(SampleTable.of(table[["id", "image", "patient", "label"]], target, Path()), given=given)
+    if table.fold.nunique() == 1:
+        table["fold"] = assign_parts(random_ranks(table.patient, "baseline"), samples.labels, [1.0] * _FOLDS)
+    rows = np.arange(len(table))
+    folds = [Fold(0, n, n, np.delete(rows, test), rows[:0], test) for n, test in table.groupby("fold").indices.items()]
+    if any(np.unique(samples.labels[fold.train]).size < 2 for fold in folds):
+        return None
+    if entry := demographic_baseline(samples, folds, table):
+        entry["description"] = entry["description"].replace(_SAME_FOLDS, "cross-validated over the scored patients")
+    return entry
 
 
 def demographic_predictions(samples: SampleTable, folds: Sequence[Fold]) -> pd.DataFrame | None:

@@ -193,7 +193,7 @@ def _mean(values: pd.Series) -> str:
 
 
 def _rounded(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.1f}" if abs(value) >= 10 else f"{value:.3g}"
 
 
 def _row(name: str, cells: list[str], column: str = "", is_level: bool = False) -> dict[str, Any]:
@@ -201,6 +201,7 @@ def _row(name: str, cells: list[str], column: str = "", is_level: bool = False) 
 
 
 def _notes(samples: pd.DataFrame, splits: pd.DataFrame, scheme: LabelScheme, patient_ids: bool) -> Iterator[str]:
+    yield "Categories are given as counts, with their percentages of the column."
     if patient_ids and (samples.groupby("patient").label.nunique() > 1).any():
         where = "under the worst of them" if _has_order(scheme) else "under each of them"
         yield f"A patient whose images differ in class counts {where}."

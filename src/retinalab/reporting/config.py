@@ -1,4 +1,4 @@
-"""The settings under `report`."""
+"""The settings under `report`, and the names of a report's files."""
 
 from dataclasses import field
 from typing import Annotated, Literal
@@ -7,6 +7,7 @@ from pydantic import BeforeValidator
 
 from retinalab.settings import settings
 
+PAGE, METHODS, FOLDERS = "report.html", "methods.md", ("figures", "tables")
 _as_list = BeforeValidator(lambda value: [] if value is None else value if isinstance(value, list | tuple) else [value])
 
 

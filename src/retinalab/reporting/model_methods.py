@@ -167,8 +167,8 @@ def _head(model: Config) -> Iterator[str]:
     if grids:
         choices = joined([f"{key} ({', '.join(map(str, values))})" for key, values in grids.items()])
         yield (
-            f"The value{'s' * (len(grids) > 1)} of {choices} with the best AUROC in {model['inner_folds']}-fold "
-            f"cross-validation over the training patients {'were' if len(grids) > 1 else 'was'} used."
+            f"The value{'s' * (len(grids) > 1)} of {choices} with the best AUROC on the validation predictions "
+            f"{'were' if len(grids) > 1 else 'was'} used."
         )
 
 

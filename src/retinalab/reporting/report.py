@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from retinalab.reporting import charts, diagrams
-from retinalab.reporting.config import ReportConfig
+from retinalab.reporting.config import METHODS, PAGE, ReportConfig
 from retinalab.reporting.drawing import rendered
 from retinalab.reporting.headline import FIRST_NOTES, headline
 from retinalab.reporting.layouts import LAYOUTS, Drawings
@@ -15,10 +15,9 @@ from retinalab.reporting.methods import details_of, methods_of
 from retinalab.reporting.pages import render_page
 from retinalab.reporting.results import Results
 from retinalab.reporting.spreadsheets import as_csv, as_workbook
-from retinalab.reporting.tables import all_gaps, fold_details, site_groups, site_heading, table_1, tables_of
+from retinalab.reporting.tables import all_gaps, site_groups, site_heading, table_1, tables_of
 from retinalab.reporting.wording import Metrics, cue_rows
 
-PAGE, METHODS, FOLDERS = "report.html", "methods.md", ("figures", "tables")
 # A chart is drawn only if the history has the first of its columns.
 _HISTORY_CHARTS = (
     ("Loss", {"train_loss": "training", "val_loss": "validation"}),
@@ -57,7 +56,7 @@ def report_files(
         notes=notes[:FIRST_NOTES],
         other_notes=notes[FIRST_NOTES:],
         figures={name: files["svg"] for name, files in figures.items()},
-        tables=tables | {"table_1": table_1(metrics, columns), "details": fold_details(metrics)},
+        tables=tables | {"table_1": table_1(metrics, columns)},
         gaps=[gap["statement"] for _, gap in all_gaps(metrics) if gap["beyond_chance"]],
         training=_history_charts(results.histories),
         examples=examples or {},

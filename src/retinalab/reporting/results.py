@@ -32,6 +32,7 @@ DESCRIPTION: dict[str, Any] = {
     "training": None,
     "patient_ids": True,
     "given_predictions": False,
+    "are_probabilities": True,
     "flow": [],
     "table_1": None,
     "cues": [],
@@ -88,6 +89,8 @@ class Results:
             patient_ids=description["patient_ids"],
         )
         metrics = plain(description | scores)
+        if not metrics["are_probabilities"]:
+            metrics |= {"calibration": None, "decision_curve": None}
         for fold in metrics["folds"]:
             fold["details"] = self.details.get((fold["repeat"], fold["fold"]), {})
         notes = [*self.notes, *(Note("scores", text) for text in [*_gap_notes(metrics), *metrics.pop("score_notes")])]

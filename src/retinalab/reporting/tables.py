@@ -5,7 +5,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from retinalab.errors import listing
-from retinalab.reporting.wording import SHORT_NAMES, Metrics, capitalised, number, shown_scores, span
+from retinalab.reporting.wording import (
+    SHORT_NAMES,
+    Metrics,
+    averaging,
+    capitalised,
+    number,
+    shown_scores,
+    span,
+    threshold_in_words,
+)
 
 _CLASS_SCORES = ("auroc", "aupr", "recall", "specificity", "precision", "f1")
 _PAGE_COLUMNS = 9  # more do not fit across A4
@@ -61,6 +70,7 @@ def tables_of(metrics: Metrics, headlines: list[str]) -> dict[str, Table]:
         "classes": _classes(metrics),
         "confusion_matrix": _confusion(metrics),
         "sites" if site_groups(metrics) else "folds": _folds(metrics, headlines),
+        "chosen": _chosen(metrics),
         "subgroups": _subgroups(metrics, headlines),
         "gaps": _gaps(metrics),
         "calibration": _calibration(metrics),
@@ -110,7 +120,7 @@ def _flow(metrics: Metrics) -> Table:
 def _scores(metrics: Metrics) -> Table:
     by_patient, has_folds = metrics["by_patient"], len(metrics["folds"]) > 1
     columns: dict[str, Any] = {"By image" if by_patient else "Estimate": lambda key: _estimate(metrics, key)}
-    notes = []
+    notes = [averaging(metrics), *threshold_in_words(metrics)]
     if by_patient:
         columns["By patient"] = lambda key: _estimate(by_patient, key)
         notes.append(f"By patient, each of the {by_patient['patients']} patients counts once, by the worse eye.")
@@ -185,7 +195,10 @@ def _gaps(metrics: Metrics) -> Table:
         for column, gap in all_gaps(metrics)
     ]
     headings = ["Gap", "Lowest", "Highest", "Difference", "Corrected p", "Beyond chance"]
-    notes = ["A gap that chance can explain may still be real: its interval shows how large it could be."]
+    notes = [
+        "The p-values are corrected for the number of comparisons, and the intervals are not.",
+        "A gap that chance can explain may still be real: its interval shows how large it could be.",
+    ]
     return Table("The widest gap between groups", headings, rows, notes)
 
 
@@ -207,7 +220,7 @@ def _decision_curve(metrics: Metrics) -> Table:
     return Table("Net benefit", ["Threshold probability", "Model", "Refer all"], rows, ["Referring none gives 0."])
 
 
-def fold_details(metrics: Metrics) -> Table:
+def _chosen(metrics: Metrics) -> Table:
     """Return what was chosen in each fold, such as its epoch, penalty and threshold."""
     point = metrics["operating_point"] or {"folds": []}
     cuts = {(each["repeat"], each["fold"]): {"threshold": each["threshold"]} for each in point["folds"]}

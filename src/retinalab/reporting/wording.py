@@ -81,9 +81,9 @@ def threshold_in_words(metrics: Metrics) -> list[str]:
         return [point["description"]]
     if metrics["given_predictions"]:
         return ["The predicted classes are those that the table gave."]
-    return [f"An image is called {name} above a probability of 0.5." for name in metrics["classes"][1:]] * (
-        len(metrics["classes"]) == 2
-    )
+    if len(metrics["classes"]) == 2 and metrics["are_probabilities"]:
+        return [f"An image is called {metrics['classes'][1]} above a probability of 0.5."]
+    return []
 
 
 def cue_rows(cues: list[dict[str, Any]]) -> list[list[str]]:

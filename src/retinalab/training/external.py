@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from retinalab.audit.demographic_baseline import baseline_within
 from retinalab.data.manifest import TrainingManifest
 from retinalab.data.plan import Fold, Plan
 from retinalab.data.prepared import LoaderConfig, PreparedData, prepare
@@ -90,12 +91,14 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
         folder.begin(invocation, data.samples, plan, backend)
         log.info("Scoring on %s.", backend)
         table, target = transfer.predict(data, matched, backend)
+        table, records = data.samples.with_given_columns(table), (invocation.config, folder.provenance)
         description = describe(trained["model"], data, plan, folder.provenance) | {
+            "demographic_baseline": baseline_within(table, target),
+            "are_probabilities": model.target.kind == target.kind,  # a segmenter only ranks whole images
             "training": trained.get("training"),
             "protocol_methods": f"The model ({trained['model']}; {folds}) had been trained on {trained['data']}, and "
             "was scored with nothing refitted.",
         }
-        table, records = data.samples.with_given_columns(table), (invocation.config, folder.provenance)
         results = Results(description, table, target, None, None, notes, *records).at(point)
         folder.write_predictions(results.table)
         pictures = ReportPictures(data, lambda row: model, backend, matched)

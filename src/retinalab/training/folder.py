@@ -26,7 +26,7 @@ from retinalab.evaluation.runs import INCIDENTAL
 from retinalab.files import flattened, write_json, write_text
 from retinalab.inference.backend import EXACT, Backend
 from retinalab.inference.saved import FORMAT, save_model
-from retinalab.reporting.report import FOLDERS, METHODS
+from retinalab.reporting.config import FOLDERS, METHODS
 from retinalab.run_files import read_config, read_record, read_run_table, reading
 from retinalab.targets.base import Target
 from retinalab.training.fold_scoring import FoldResult
@@ -125,6 +125,7 @@ class RunFolder:
             leftover.unlink()
         folds = text_digest(splits.to_csv(index=False, lineterminator="\n"))
         digests = [file_digest(file) for file in weights]
+        computed = {"device": backend.device_name, "precision": backend.precision}
         if (self.path / "config.yaml").exists():
             then = self.provenance
             recorded = then["data_fingerprint"], then["folds_fingerprint"], then.get("columns_digest", learned)
@@ -141,11 +142,19 @@ class RunFolder:
                         f"The weights in {file} have changed since {self.path} was started. "
                         "Put the earlier file back, or start a new run."
                     )
+            if not all(map(self.has_result, plan.folds)):
+                self._record_resumption(computed)
         else:
             inputs = {"data_fingerprint": fingerprint, "folds_fingerprint": folds, "columns_digest": learned}
-            computed = {"device": backend.device_name, "precision": backend.precision}
             self._record(invocation, inputs | {"weights_digests": digests} | computed)
         write_table(self.path / "splits.csv", splits)
+
+    def _record_resumption(self, computed: dict[str, str]) -> None:
+        """Add a device and precision to `resumed_on` in run.json, unless the run has used them before."""
+        then = self.provenance
+        resumed = then.get("resumed_on", [])
+        if computed not in [{name: then.get(name) for name in computed}, *resumed]:
+            write_json(self.path / "run.json", then | {"resumed_on": [*resumed, computed]})
 
     def _record(self, invocation: Invocation, facts: dict[str, Any]) -> None:
         provenance = {

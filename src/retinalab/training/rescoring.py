@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from retinalab.audit.demographic_baseline import baseline_within
 from retinalab.audit.folds import small_classes
 from retinalab.data.tables import csv_text
 from retinalab.errors import InputError
@@ -14,7 +15,7 @@ from retinalab.evaluation.operating_point import OperatingPoint, ThresholdConfig
 from retinalab.files import json_text
 from retinalab.notes import Note
 from retinalab.outputs import Outputs
-from retinalab.reporting.config import ReportConfig
+from retinalab.reporting.config import FOLDERS, ReportConfig
 from retinalab.reporting.model_methods import network_in_words
 from retinalab.reporting.results import DESCRIPTION, Results, study_of, training_of
 from retinalab.run_files import read_config, read_histories, read_metrics, read_record, read_run_table, reading
@@ -63,7 +64,7 @@ class Rescoring:
 
     def write(self, out: Path) -> None:
         """Write the report, metrics.json and predictions.csv to a folder, and replace only such earlier output."""
-        from retinalab.reporting.report import FOLDERS, report_files  # `score` needs no matplotlib
+        from retinalab.reporting.report import report_files  # `score` needs no matplotlib
 
         if (out / "config.yaml").exists():
             raise InputError(f"{out} holds a run, whose own results stay as they are. Choose another folder.")
@@ -152,6 +153,7 @@ def _of_table(source: Predictions, validation: Predictions | None, config: Table
         "protocol_methods": "The predictions were made elsewhere, and scored as they were given.",
         "method": {"Data": name},
         "given_predictions": given.has_calls,
+        "demographic_baseline": baseline_within(table, given.target),
     }
     return Results(description, table, given.target, tuning, notes=notes)
 

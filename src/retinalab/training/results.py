@@ -7,8 +7,7 @@ from retinalab.audit.checks import audit, class_sizes
 from retinalab.audit.gallery import galleries
 from retinalab.data.prepared import PreparedData
 from retinalab.files import atomic, write_json
-from retinalab.reporting.config import ReportConfig
-from retinalab.reporting.report import PAGE, report_files
+from retinalab.reporting.config import PAGE, ReportConfig
 from retinalab.reporting.results import Results
 from retinalab.training.report_pictures import ReportPictures
 from retinalab.training.tracking import RunLogger
@@ -29,6 +28,8 @@ def publish(
         pictures: Draws the report's images, if it is to show any.
         logger: Takes the summary.
     """
+    from retinalab.reporting.report import report_files  # the processes that only fit folds need no matplotlib
+
     samples, table = data.samples, results.table
     found = audit(samples, data.images.cache_dir)
     small = [finding.note for finding in class_sizes(samples, table, results.target.scheme.classes)]
