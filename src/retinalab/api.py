@@ -1,6 +1,7 @@
 """The Python API. It does what the commands of the same names do, and leaves the process as it found it."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -13,6 +14,7 @@ import pandas as pd
 
 from retinalab.errors import InputError
 from retinalab.files import common_folder, relative_path
+from retinalab.process import environment
 from retinalab.questions import Unclear
 from retinalab.run_files import read_metrics, read_run_table
 from retinalab.training.isolation import isolated
@@ -125,7 +127,7 @@ def score(
     Returns:
         The content of metrics.json.
     """
-    with isolated(), _answers_as_overrides():
+    with _quietly(), _answers_as_overrides():
         asked = _rescoring(predictions, validation, _arguments(settings) + _arguments(overrides))
         return asked.results().metrics(asked.report.subgroups)
 
@@ -139,7 +141,7 @@ def report(
     **settings: Any,
 ) -> Run:
     """Score saved predictions as `score` does, and write the report with its figures and tables to `out`."""
-    with isolated(), _answers_as_overrides():
+    with _quietly(), _answers_as_overrides():
         folder = Path(out).expanduser().absolute()
         _rescoring(predictions, validation, _arguments(settings) + _arguments(overrides)).write(folder)
         return Run(folder)
@@ -239,6 +241,13 @@ def _run(
                 return Run(work(job if is_typed else replace(job, command=None), make_data))
         finally:
             jobs.remove_if_empty(job.folder)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Stand in for `isolated` where no model runs, as importing torch would take longer than the work."""
+    with environment(), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 @contextmanager

@@ -26,8 +26,13 @@ def chosen_settings(job: Job) -> list[str]:
 
 def declared_settings(command: str) -> list[str]:
     """List the settings that a command's own config files have outside its groups."""
-    files = [CONF / f"{'config' if command == 'train' else command}.yaml", CONF / "_common.yaml"]
-    return [key for file in files for key in flattened(yaml.safe_load(file.read_text("utf-8"))) if key != "defaults"]
+
+    def read(name: str) -> dict[str, Any]:
+        return yaml.safe_load((CONF / f"{name}.yaml").read_text("utf-8"))
+
+    primary = read("config" if command == "train" else command)
+    included = [read(name) for name in primary.pop("defaults") if isinstance(name, str) and name != "_self_"]
+    return [key for content in (primary, *included) for key in flattened(content)]
 
 
 def unread_settings(config: DictConfig, read: Collection[str]) -> list[str]:

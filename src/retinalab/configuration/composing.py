@@ -106,6 +106,8 @@ def _explanation(error: Exception, config_name: str, arguments: Sequence[str]) -
         added = f" Other arguments of Lightning's Trainer take a plus: +{key}=..." if key.startswith("trainer.") else ""
         if key.startswith(_OPEN):
             hint, added = "", f" A new argument of a _target_ takes a plus: +{key}=..."
+        if config_name == "report":  # which takes none of Hydra's options
+            return f"There is no setting {key} for retinalab report.{hint} `retinalab report --help` lists them."
         scope = "this model and data" if config_name == "config" else f"retinalab {config_name} with this data"
         return f"There is no setting {key} for {scope}.{hint}{added} Add `--cfg job` to list them all."
     if isinstance(error, OverrideParseException):

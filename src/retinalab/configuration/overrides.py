@@ -14,6 +14,7 @@ _TEXT = re.compile(
     r"|split\.(column|cutoff))"
 )
 _NEVER_SWEPT = re.compile(r"[+]*(hydra\..*|cache_dir|.*pattern)")
+_NAME_LISTS = ("data.classes", "report.subgroups")
 _NAME = r"""\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^%s]*?)\s*"""  # bare, or in quotes
 
 
@@ -29,7 +30,7 @@ def protect(argument: str, sweep: bool) -> str:
         return argument
     if key.lstrip("+") == "data.relabel" and (mappings := _enclosed(value, "{}")):
         return f"{key}=" + ",".join(map(_pairs, mappings)) if all(map(_is_mapping, mappings)) else argument
-    if key.lstrip("+") == "data.classes" and (lists := _enclosed(value, "[]")):
+    if key.lstrip("+") in _NAME_LISTS and (lists := _enclosed(value, "[]")):
         return f"{key}=" + ",".join(_list(re.findall(_NAME % "," + ",", each + ",")) for each in lists)
     if not _TEXT.fullmatch(key) or re.fullmatch(r"""('[^']*'|"[^"]*")(,.*)?""", value):
         return argument
@@ -48,7 +49,7 @@ def as_argument(key: str, value: Any) -> str:
     if isinstance(value, str):
         is_plain = _TEXT.fullmatch(key) or re.fullmatch(r"""[\w./+-]+|[\[{'"$].*""", value, re.ASCII)
         return f"{key}={value if is_plain else quote(value)}"
-    if key == "data.classes" and isinstance(value, list | tuple):
+    if key in _NAME_LISTS and isinstance(value, list | tuple):
         return f"{key}={as_list(map(str, value))}"
     if key == "data.relabel" and isinstance(value, Mapping):
         pairs = (f"{quoted(str(old))}:{'null' if new is None else quoted(str(new))}" for old, new in value.items())

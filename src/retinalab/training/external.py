@@ -75,7 +75,8 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
         told = evaluation.meanings is not None
         samples = evaluation.data.sample_table(evaluation.cache_dir, transfer.kind, transfer.task, order_matters=told)
         recipe, matched = _recipe_for(model.recipe, samples.info), transfer.match(samples.scheme)
-        point = transfer.operating_point(matched, evaluation.run, evaluation.threshold)
+        is_asked = evaluation.threshold.is_set or "threshold" in invocation.chosen
+        point = transfer.operating_point(matched, evaluation.run, evaluation.threshold if is_asked else None)
         check_subgroups(samples.given_columns(), evaluation.report.subgroups)
         data, remarks = _unseen_part(evaluation, samples, recipe, known, backend)
         remarks = transfer.notes(samples.info.task) + remarks + _unlike_training(model, data)

@@ -128,6 +128,7 @@ def _study_from_files(run: Path, results: Results) -> dict[str, Any]:
     predicted = pd.concat([results.table, results.validation]).drop_duplicates("id").drop(columns="patient")
     samples, has_ids = splits[["id", "patient"]].drop_duplicates("id").merge(predicted, "left"), names_patients(splits)
     study = study_of(samples, splits, results.target.scheme, has_ids) | {"protocol_methods": f"{protocol}."}
+    study["demographic_baseline"] = baseline_within(results.table, results.target)
     if (splits.role == "test").all():  # an evaluation
         return study
     return study | {"training": training_of(splits, has_ids, results.histories, network_in_words(results.config))}

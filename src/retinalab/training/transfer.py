@@ -50,15 +50,15 @@ class Transfer:
         """Return what a reader must know of this way of scoring."""
         return []
 
-    def operating_point(self, matched: Match, run: Path, config: ThresholdConfig) -> OperatingPoint | None:
+    def operating_point(self, matched: Match, run: Path, config: ThresholdConfig | None) -> OperatingPoint | None:
         """Return the model's saved operating point, or the one that `config` chooses on the run's validation data."""
         target, saved = Classes(matched.scheme), self.model.operating_point
-        config.check(target)
-        if not config.is_set:
+        if config is None:
             threshold = self.model.threshold
             return (
                 OperatingPoint.single(saved.rule, saved.wanted, threshold) if saved and threshold is not None else None
             )
+        config.check(target)
         if config.value is not None:
             return OperatingPoint.single("value", config.value, config.value)
         table = self._validation(run)
@@ -83,8 +83,9 @@ class Transfer:
 
 
 class _OfSegmenter(Transfer):
-    def operating_point(self, matched: Match, run: Path, config: ThresholdConfig) -> OperatingPoint | None:
-        config.check(self.model.target)
+    def operating_point(self, matched: Match, run: Path, config: ThresholdConfig | None) -> OperatingPoint | None:
+        if config:
+            config.check(self.model.target)
         return None
 
 
