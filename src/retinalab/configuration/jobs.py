@@ -62,7 +62,7 @@ def evaluate(job: Job, make_data: MakeData = configured_data) -> Path:
     """Build a job's objects, score its run on its data, and return the folder of the results."""
     if "data" not in job.config:
         raise InputError("Name the data to score on, such as data=idrid.")
-    refuse_unknown_settings(job.config, "evaluate", ("data", "logger", "threshold", "report"))
+    refuse_unknown_settings(job.config, "evaluate", ("data", "logger", "threshold"))
 
     from retinalab.training import external
 

@@ -21,7 +21,7 @@ def rescoring(source: Predictions, validation: Predictions | None, arguments: Se
             raise InputError(f"{run} is a run. data.* and validation predictions are only for another tool's table.")
         own = [as_argument(f"report.{name}", value) for name, value in read_config(run)["report"].items()]
     with composed("report", [*own, *arguments]) as job:
-        refuse_unknown_settings(job.config, "report", ["threshold", "report"])
+        refuse_unknown_settings(job.config, "report", ["threshold"])
         return Rescoring(
             source,
             validation,
