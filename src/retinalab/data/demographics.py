@@ -32,7 +32,7 @@ def find_age(given: pd.DataFrame) -> pd.Series | None:
         number, unit = (part for _, part in pd.Series(cells).str.casefold().str.extract(_AGE_CELL).items())
         named = [word[0] for word in heading_words(column.name) if word in ("months", "weeks", "days")]
         scale = unit.replace("", named[0] if named else "y").str[:1].map(_YEARS_IN).fillna(1)
-        years = pd.to_numeric(number.str.replace(",", ".")) * scale
+        years = number.str.replace(",", ".").map(float, na_action="ignore") * scale  # float reads any script's digits
         ages = pd.Series(years.where(years <= _OLDEST).to_numpy(float)[codes], column.index, name=column.name)
         if ages.count() > (text != "").sum() / 2 and ages.nunique() > 2:
             return ages
