@@ -151,5 +151,5 @@ def gather_items(options: argparse.Namespace, geometry: "Geometry", output: Path
 def require_extra(extra: str, *packages: str) -> None:
     if missing := [package for package in packages if find_spec(package) is None]:
         raise InputError(
-            f"This command needs {listing(missing)}. In retinalab's checkout, run: pip install '.[{extra}]'."
+            f'This command needs {listing(missing)}. In retinalab\'s checkout, run: pip install ".[{extra}]"'
         )
