@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from retinalab.errors import InputError
 from retinalab.files import CONF
@@ -30,7 +30,6 @@ _ROLE_OF_BASE: dict[str, Role] = {
     "Fitted": "step",
     "Module": "network",
 }
-_Registered = TypeVar("_Registered")
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,9 @@ class Plugin:
 PLUGINS: dict[str, Plugin] = {}
 
 
-def register(name: str, *, target: Literal["classes", "masks"] = "classes") -> Callable[[_Registered], _Registered]:
+def register[Registered](
+    name: str, *, target: Literal["classes", "masks"] = "classes"
+) -> Callable[[Registered], Registered]:
     """Return a decorator that makes a class available as `model=NAME` or `data=NAME`.
 
     It takes an `nn.Module` whose constructor has `num_classes` and `in_chans`, a scikit-learn classifier (a class or
@@ -61,7 +62,7 @@ def register(name: str, *, target: Literal["classes", "masks"] = "classes") -> C
     if target not in ("classes", "masks"):
         raise InputError(f"register's target is 'classes' or 'masks', not {target!r}.")
 
-    def decorate(value: _Registered) -> _Registered:
+    def decorate(value: Registered) -> Registered:
         role = _role_of(value)
         group = "data" if role == "dataset" else "model"
         if (CONF / group / f"{name}.yaml").is_file():

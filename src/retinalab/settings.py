@@ -1,7 +1,7 @@
 """Validated settings: a wrong value is rejected when the object is created, not in the middle of a run."""
 
 from collections.abc import Callable
-from typing import Annotated, TypeVar, cast, dataclass_transform
+from typing import Annotated, cast, dataclass_transform
 
 from pydantic import ConfigDict, Field, validate_call
 from pydantic.dataclasses import dataclass
@@ -10,16 +10,14 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 
 _CONFIG = ConfigDict(extra="forbid", arbitrary_types_allowed=True, coerce_numbers_to_str=True)
-_Class = TypeVar("_Class")
-_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 @dataclass_transform(frozen_default=True)
-def settings(cls: type[_Class]) -> type[_Class]:
+def settings[Class](cls: type[Class]) -> type[Class]:
     """Turn a class into a frozen dataclass whose fields are validated against their annotations."""
-    return cast(type[_Class], dataclass(cls, frozen=True, config=_CONFIG))
+    return cast(type[Class], dataclass(cls, frozen=True, config=_CONFIG))
 
 
-def checked(function: _Function) -> _Function:
+def checked[Function: Callable[..., object]](function: Function) -> Function:
     """Check a function's arguments against their annotations."""
     return validate_call(config=_CONFIG)(function)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
@@ -21,7 +21,6 @@ from retinalab.files import flattened
 from retinalab.process import offline_imports
 from retinalab.registry import name_of
 
-_Made = TypeVar("_Made")
 OPTIONAL_GROUPS = ("features", "search")  # only the models that refer to them read these
 
 
@@ -68,7 +67,7 @@ def refuse_unknown_settings(config: DictConfig, command: str, groups: Collection
         )
 
 
-def top_level(cls: type[_Made], config: DictConfig, **parts: Any) -> _Made:
+def top_level[Made](cls: type[Made], config: DictConfig, **parts: Any) -> Made:
     """Make `cls` from the objects already built and the settings that belong to no group."""
     values = flattened(as_dict(config))
     own = {name: values[key] for key in values if (name := key.replace(".", "_")) in cls.__annotations__}
@@ -76,7 +75,7 @@ def top_level(cls: type[_Made], config: DictConfig, **parts: Any) -> _Made:
     return _with_named_errors(config, "", lambda: cls(**own | parts))
 
 
-def section(cls: type[_Made], config: DictConfig, group: str) -> _Made:
+def section[Made](cls: type[Made], config: DictConfig, group: str) -> Made:
     """Make `cls` from the settings of a group that has no `_target_`."""
     return _with_named_errors(config, group, lambda: cls(**as_dict(config)[group]))
 

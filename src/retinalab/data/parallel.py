@@ -1,7 +1,6 @@
 """Parallel processing of image files."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import cv2
 from joblib import Parallel, delayed
@@ -9,12 +8,10 @@ from tqdm import tqdm
 
 from retinalab.errors import InputError, listing
 
-_Result = TypeVar("_Result")
 
-
-def on_all_cores(
-    work: Callable[..., _Result], jobs: Sequence[tuple], title: str, processes: bool = False, unit: str = "image"
-) -> Iterator[_Result]:
+def on_all_cores[Result](
+    work: Callable[..., Result], jobs: Sequence[tuple], title: str, processes: bool = False, unit: str = "image"
+) -> Iterator[Result]:
     """Run `work(*job)` for each job in parallel, with a progress bar, and yield the results in order."""
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)  # one thread per image is faster than OpenCV's threading within an image

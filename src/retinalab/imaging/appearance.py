@@ -56,9 +56,9 @@ def appearance(photograph: Photograph) -> Appearance:
         elongation=max(elongation, 0.3),
         gaps=((chroma <= 3) & (brightest[core] < 60)).mean() * (colour > 0.1),
         clutter=(edges & outside).mean(),
-        layering=min(np.log2(down / across), 0.9),
+        layering=min(float(np.log2(down / across)), 0.9),
         brightness=np.median(channels[1]),
-        round_field=corners == 1 and elongation < 0.4 and coverage > 0.5 and 0.76 < box.mean() < 0.9,
+        round_field=bool(corners == 1 and elongation < 0.4 and coverage > 0.5 and 0.76 < box.mean() < 0.9),
     )
 
 

@@ -118,7 +118,7 @@ class MaskFile:
             (np.bincount(places, self._counts, len(chosen)) / self.codes.size).tolist(),
             self.exact,
             (flat[chosen] >= _MIN_FLAT_PIXELS).tolist(),
-            self._level(strong[int(0.9 * len(strong))]) if len(strong) else None,
+            self._level(int(strong[int(0.9 * len(strong))])) if len(strong) else None,
             cv2.countNonZero(cv2.erode(marked, np.ones((3, 3), np.uint8))) / max(cv2.countNonZero(marked), 1),
         )
 

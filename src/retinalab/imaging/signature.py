@@ -70,7 +70,7 @@ def thumbnail(record: np.ndarray) -> np.ndarray:
 def _pack(detail: np.ndarray) -> np.ndarray:
     levels = np.zeros(_THUMBNAIL_SIDE**2, int)
     levels[: detail.size] = np.clip(np.rint(3.6 * detail), -2, 2).ravel()
-    return np.ravel_multi_index(tuple(levels.reshape(-1, len(_LEVELS)).T + 2), _LEVELS)
+    return np.asarray(np.ravel_multi_index(tuple(levels.reshape(-1, len(_LEVELS)).T + 2), _LEVELS))
 
 
 def _stretches(image: np.ndarray, to_circle: float | None) -> list[float]:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import starmap
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,19 +19,18 @@ from retinalab.inference.backend import Backend, full_precision
 from retinalab.inference.inputs import Item, with_dicom_eye
 from retinalab.inference.preprocessed_image import PreprocessedImage
 
-_Row = TypeVar("_Row")
 _IN_FLIGHT = 128  # photographs that all threads together may hold while they wait for their batch
 
 
-def in_batches(
+def in_batches[Row](
     items: Sequence[Item],
     prepare: Callable[[Item], PreprocessedImage],
     module: Callable[[torch.Tensor], torch.Tensor],
-    finish: Callable[[int, PreprocessedImage, np.ndarray], _Row],
+    finish: Callable[[int, PreprocessedImage, np.ndarray], Row],
     backend: Backend,
     side: int,
     title: str,
-) -> list[_Row | InputError]:
+) -> list[Row | InputError]:
     """Take images from their files to rows of results.
 
     Each thread decodes a batch, runs it and finishes its rows, so one thread's decoding overlaps another's network,
@@ -83,7 +82,7 @@ def preprocess(item: Item, recipe: Recipe, profiles: Mapping[str, ImageProfile] 
     return PreprocessedImage.of(with_dicom_eye(item.source), recipe, profiles)
 
 
-def _attempt(work: Callable[..., _Row], *arguments: Any) -> _Row | InputError:
+def _attempt[Row](work: Callable[..., Row], *arguments: Any) -> Row | InputError:
     try:
         return work(*arguments)
     except InputError as error:

@@ -44,7 +44,7 @@ class UniqueSamples(Metric):
     def compute(self) -> Tensor:
         """Return (samples, width) on the CPU, in the order of the rows."""
         values = dim_zero_cat(self.values).cpu()
-        return values[np.unique(values[:, 0], return_index=True)[1], 1:]
+        return values[torch.from_numpy(np.unique(values[:, 0], return_index=True)[1]), 1:]
 
 
 class NetworkModule(LightningModule):

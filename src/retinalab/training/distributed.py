@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from typing import TypeVar, cast
+from typing import cast
 
 import joblib
 import torch
@@ -31,7 +31,6 @@ from retinalab.training.processes import run_in_processes
 _TIMEOUT = timedelta(hours=24)  # the others wait while rank 0 fills the cache or fits a head
 _GRACE_SECONDS = 3  # how long a process that has failed waits for the others to reach the same point
 _LOST_PEER = re.compile(r"Connection (closed|reset) by peer|Broken pipe")  # gloo raises a plain RuntimeError
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -62,14 +61,14 @@ class World:
             dist.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=_TIMEOUT)
         return cls(dist.get_rank(), dist.get_world_size(), int(env.get("LOCAL_WORLD_SIZE", dist.get_world_size())))
 
-    def from_rank_zero(self, work: Callable[[], _Result]) -> _Result:
+    def from_rank_zero[Result](self, work: Callable[[], Result]) -> Result:
         """Run `work` on rank 0, and broadcast the result or the error."""
         if self.size == 1:
             return work()
         with self.share_errors():
             result = [work() if self.is_global_zero else None]
         dist.broadcast_object_list(result, device=torch.device("cpu"))
-        return cast(_Result, result[0])
+        return cast(Result, result[0])
 
     @contextmanager
     def share_errors(self) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -21,7 +21,7 @@ from retinalab.reporting.results import DESCRIPTION, Results, study_of, training
 from retinalab.run_files import read_config, read_histories, read_metrics, read_record, read_run_table, reading
 from retinalab.targets.kinds import target_of
 
-Predictions: TypeAlias = Path | pd.DataFrame
+type Predictions = Path | pd.DataFrame
 _NO_PATIENTS = (
     "The table has no patient ids, so each image counts as independent. If a patient has several images, the "
     "intervals are too narrow."
