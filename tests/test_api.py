@@ -142,7 +142,7 @@ def test_the_process_is_left_as_it_was_found(tmp_path, monkeypatch, fails):
 
 def test_a_script_without_a_main_guard_trains_its_own_network_on_two_processes(tmp_path):
     script = f"""
-import os, warnings, torch, retinalab
+import multiprocessing, os, sys, warnings, torch, retinalab
 @retinalab.register("mine")
 class Mine(torch.nn.Linear):
     def __init__(self, num_classes, in_chans):
@@ -153,10 +153,14 @@ before = dict(os.environ), list(warnings.filters)
 run = retinalab.train(model="mine", overrides={tiny("trainer.devices=2", *QUICK)}, out="run")
 assert before == (dict(os.environ), list(warnings.filters))
 print("rows:", len(run.predictions))
+del sys.modules["__main__"].__file__  # or, with no guard, the pool would run this script again
+with multiprocessing.Pool(1) as pool:
+    print("own pool is clean:", pool.apply(eval, ["'torch' not in __import__('sys').modules"]))
 """
     layouts.text(tmp_path / "script.py", script)
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.stdout.count("rows: 4") == 1, done.stderr
+    assert "own pool is clean: True" in done.stdout
 
 
 def test_each_fold_gets_its_own_copy_of_a_callback(tmp_path):

@@ -20,6 +20,7 @@ def test_parallel_folds_make_one_run_that_equals_folds_in_turn(trained, tmp_path
     done = in_own_process("train", *tiny(*FOLDS, "trainer.parallel_folds=2", "logger=wandb"), cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "2 folds at a time" in done.stdout + done.stderr
+    assert "leaked" not in done.stderr
     (run,), in_turn = tmp_path.glob("outputs/*/*"), trained(*FOLDS)
     pd.testing.assert_frame_equal(*(pd.read_csv(each / "predictions.csv") for each in (run, in_turn)))
     assert metrics_of(run)["pooled"] == metrics_of(in_turn)["pooled"]

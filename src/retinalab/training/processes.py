@@ -7,8 +7,10 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from multiprocessing import forkserver
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import cloudpickle
 
@@ -20,15 +22,16 @@ from retinalab.training.logging import quiet_libraries
 
 # On Linux, workers are forked from a clean server that has imported the libraries once for all of them.
 _START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
+# Not multiprocessing's own, which a user's pools are forked from too. They would get our settings, and our workers
+# whatever the user's script does on import, such as starting CUDA, which cannot be used after a fork.
+_SERVER = forkserver.ForkServer()
+_SERVER.set_forkserver_preload(["retinalab.training.preload"])
 
 
 def start_server() -> None:
     """Let the server begin its imports, if it has not yet. This returns at once, so they overlap the caller's work."""
     if _START_METHOD == "forkserver":
-        from multiprocessing import forkserver
-
-        forkserver.set_forkserver_preload(["retinalab.training.preload"])
-        forkserver.ensure_running()
+        _SERVER.ensure_running()
 
 
 def run_in_processes(count: int, work: Callable[[int], None], threads: int) -> None:
@@ -46,11 +49,12 @@ def run_in_processes(count: int, work: Callable[[int], None], threads: int) -> N
     start_server()
     errors = multiprocessing.get_context(_START_METHOD).SimpleQueue()
     arguments = (cloudpickle.dumps((registry.plugins(), work)), dict(os.environ), threads, errors)
-    main, context = sys.modules["__main__"], None
+    context = None
     try:
-        sys.modules["__main__"] = ModuleType("__main__")  # or each process would run the script again
-        context = torch.multiprocessing.start_processes(_worker, arguments, count, False, start_method=_START_METHOD)
-        sys.modules["__main__"] = main
+        with _launching():
+            context = torch.multiprocessing.start_processes(
+                _worker, arguments, count, False, start_method=_START_METHOD
+            )
         while not context.join():
             pass
     except (torch.multiprocessing.ProcessRaisedException, torch.multiprocessing.ProcessExitedException) as error:
@@ -63,7 +67,6 @@ def run_in_processes(count: int, work: Callable[[int], None], threads: int) -> N
             ) from None
         raise
     finally:
-        sys.modules["__main__"] = main
         for process in context.processes if context else ():
             process.kill()
             process.join()
@@ -92,6 +95,18 @@ def thread_limit(threads: int) -> Iterator[None]:
         torch.set_num_threads(threads)
         cv2.setNumThreads(threads)
         yield
+
+
+@contextmanager
+def _launching() -> Iterator[None]:
+    """Within the block, new processes come from our server, and do not run the user's script again."""
+    main = sys.modules["__main__"]
+    try:
+        sys.modules["__main__"] = ModuleType("__main__")
+        with mock.patch.object(forkserver, "connect_to_new_process", _SERVER.connect_to_new_process):
+            yield
+    finally:
+        sys.modules["__main__"] = main
 
 
 def _worker(number: int, payload: bytes, environment: dict[str, str], threads: int, errors: Any) -> None:
