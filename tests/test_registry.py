@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+import time
 import zipfile
 from importlib.metadata import EntryPoint
 
@@ -25,14 +26,16 @@ from torch import nn
 import layouts
 import retinalab
 from commands import refusal, tiny
-from inference.made import saved
+from inference.made import fundus, random_model, run_of, saved
 from retinalab import registry
 from retinalab.configuration.building import as_dict, build
 from retinalab.configuration.composing import composed
 from retinalab.datasets.synthetic.cohort import FundusCohort
+from retinalab.inference import batching
 from retinalab.models.fitted import FeatureSet
 from retinalab.models.heads.classical import EstimatorHead
 from retinalab.models.network import Architecture
+from retinalab.models.networks.registered import RegisteredNetwork
 from retinalab.settings import settings
 from retinalab.training.wandb_tracker import shareable
 
@@ -105,6 +108,26 @@ def test_a_registered_network_is_explained_and_needs_its_code_to_load(tmp_path, 
     assert retinalab.embed(run, image).filter(like="feature_").shape == (1, 5 * 4 * 4)
     registry.PLUGINS.clear()
     assert "'mine' is not registered" in refusal("predict", run.path, image, "--out", tmp_path / "out.csv")
+
+
+class KeepsItsInput(nn.Linear):
+    def __init__(self, num_classes, in_chans):
+        super().__init__(in_chans, num_classes)
+
+    def forward(self, images):
+        self.colours = images.mean(dim=(2, 3))
+        time.sleep(0.1)  # as if other layers ran
+        return super().forward(self.colours)
+
+
+def test_a_network_that_keeps_activations_in_attributes_never_mixes_up_images(tmp_path, monkeypatch):
+    retinalab.register("mine")(KeepsItsInput)
+    monkeypatch.setattr(batching, "cpu_count", lambda: 3)
+    model = retinalab.load(run_of(tmp_path / "run", random_model(RegisteredNetwork("mine"))), check=False)
+    files = [saved(tmp_path / f"{level}.png", fundus().image // level) for level in (1, 2, 3)]
+    alone = [model.predict_one(file).probabilities["ill"] for file in files]
+    assert np.ptp(alone) > 1e-3
+    np.testing.assert_allclose(model.predict(files).p_ill, alone, atol=1e-6)
 
 
 def test_a_registered_segmenter(tmp_path, shared_dir):

@@ -1,5 +1,7 @@
 """Error messages for the failures that a user can fix."""
 
+import sys
+
 from retinalab.errors import InputError
 from retinalab.files import NO_ROOM
 
@@ -8,6 +10,11 @@ def message(error: BaseException) -> str | None:
     """Return the message for an expected failure, or None if the error is a bug."""
     if isinstance(error, InputError):
         return str(error)
+    if (torch := sys.modules.get("torch")) and isinstance(error, torch.OutOfMemoryError):
+        return (
+            "The GPU ran out of memory. Choose a freer one with CUDA_VISIBLE_DEVICES, or take the CPU with "
+            "--device cpu (for evaluate, device=cpu; for train, trainer.accelerator=cpu)."
+        )
     if isinstance(error, OSError) and error.errno in NO_ROOM:
         return (
             f"There is no room for {error.filename or 'a temporary file'} ({error.strerror}). Free some space or use "

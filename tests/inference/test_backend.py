@@ -4,6 +4,7 @@ import json
 import os
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import joblib
 import pytest
@@ -15,14 +16,23 @@ from torch.utils._pytree import tree_leaves
 import retinalab as package
 from commands import refusal, retinalab, tiny
 from families import FAMILIES, SVM, UNET, raw_folder
+from inference.made import RECIPE, random_model, run_of, saved
 from retinalab.data.batches import Batch
+from retinalab.errors import InputError
+from retinalab.imaging.source import Source
+from retinalab.inference import batching
+from retinalab.inference.arithmetic import full_precision, set_tf32, switches_kept
 from retinalab.inference.backend import Backend
 from retinalab.inference.cpu_kernels import attention
 from retinalab.inference.devices import sweep_slot
 from retinalab.inference.ensemble import Ensemble
+from retinalab.inference.inputs import Item
+from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.methods.modules import ClassificationModule, SegmentationModule
 from retinalab.models import network as networks
 from retinalab.models.networks.lightcnn import LightCnn
+from retinalab.training.devices import TrainerFactory
+from retinalab.training.distributed import World
 
 CPU = torch.device("cpu")
 NETWORKS = {
@@ -77,6 +87,74 @@ def test_an_unusable_gpu_stops_a_run_unless_the_cpu_is_asked_for(old_driver, tmp
 def test_prediction_says_that_it_passes_over_an_unusable_gpu(old_driver, trained, capsys):
     retinalab("predict", trained(), next(raw_folder(trained()).glob("p0000*.jpg")))
     assert "too old (found version 11040). Install" in capsys.readouterr().err
+
+
+def test_a_full_gpu_stops_only_the_run_that_would_use_it(monkeypatch):
+    def ones(size, device):
+        if device == "cuda:0":
+            raise RuntimeError("CUDA error: out of memory")
+        return torch.zeros(size)
+
+    def backend_of(index):
+        trainer = SimpleNamespace(strategy=SimpleNamespace(root_device=torch.device("cuda", index)))
+        monkeypatch.setattr(TrainerFactory, "new", lambda *_: trainer)
+        return TrainerFactory(max_epochs=1, devices=[index], precision="32-true").backend(World())
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch, "ones", ones)
+    for name, value in {"init": None, "is_available": True, "device_count": 2}.items():
+        monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
+    assert backend_of(1).device == torch.device("cuda:1")
+    with pytest.raises(InputError, match="GPU 0 is full or in use"):
+        backend_of(0)
+
+
+def test_running_out_of_gpu_memory_in_prediction_gives_advice(tmp_path, monkeypatch):
+    def fail(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Backend, "run", fail)
+    assert "--device cpu" in refusal("predict", run_of(tmp_path / "run"), saved(tmp_path / "eye.png"))
+
+
+def test_a_gpu_beside_many_cores_still_gets_whole_batches(tmp_path, monkeypatch):
+    sizes, item = [], Item(Source(saved(tmp_path / "eye.png")))
+    image, gpu = PreprocessedImage.of(item.source, RECIPE), Backend(torch.device("cuda"))
+    monkeypatch.setattr(batching, "cpu_count", lambda: 128)
+    monkeypatch.setattr(Backend, "run", lambda _, module, batch: sizes.append(len(batch)) or batch)
+    batching.in_batches([item] * 128, lambda _: image, None, lambda *_: None, gpu, random_model().network, "")
+    assert sizes == [8] * 16
+
+
+HOSTS = {
+    "default": lambda: None,
+    "medium": partial(torch.set_float32_matmul_precision, "medium"),
+    "high": partial(torch.set_float32_matmul_precision, "high"),
+    "tf32 everywhere": partial(setattr, torch.backends, "fp32_precision", "tf32"),
+}
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_tf32_is_switched_and_restored_whatever_the_host_program_has_set(host, request):
+    def gpu_flags():
+        return {torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision}
+
+    request.addfinalizer(partial(setattr, torch.backends, "fp32_precision", "none"))
+    with switches_kept():
+        HOSTS[host]()
+        before = gpu_flags()
+        with full_precision():
+            assert "tf32" not in gpu_flags()
+        for allowed in (True, False):
+            with switches_kept():
+                set_tf32(allowed)
+                assert gpu_flags() == {"tf32" if allowed else "ieee"}
+                # Lightning reads this on a GPU, and it raises if the switches disagree.
+                assert torch.get_float32_matmul_precision() == ("high" if allowed else "highest")
+                assert torch.backends.cudnn.allow_tf32 == allowed
+        assert gpu_flags() == before
+        if host in ("medium", "high"):
+            assert torch.get_float32_matmul_precision() == host
 
 
 def test_a_host_programs_precision_flags_change_nothing_and_are_kept(trained, request):

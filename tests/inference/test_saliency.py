@@ -160,3 +160,16 @@ def test_gradcam_over_subbands_is_centred_on_a_spot(y, x):
         Score(Ensemble({0: Model(model.network, [energy])}, Classes(LabelScheme.of("", *CLASSES))), 1), image
     )[0, 0]
     assert np.argwhere(found.numpy() > 0.5 * float(found.max())).mean(axis=0) == pytest.approx([y, x], abs=0.5)
+
+
+def test_a_deterministic_run_draws_maps_through_an_operation_that_has_no_deterministic_kernel(sight, request):
+    def as_adaptive_pooling_on_a_gpu(module, inputs):
+        torch.zeros(2).put_(torch.tensor([0]), torch.ones(1))
+
+    ensemble = ensemble_of("lightcnn")
+    ensemble.models[0].register_forward_pre_hook(as_adaptive_pooling_on_a_gpu)
+    request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
+    torch.use_deterministic_algorithms(True)
+    assert saliency_map(ensemble, sight, "gradient", "ill").values.any()
+    with pytest.raises(RuntimeError, match="deterministic"):
+        ensemble(sight.batch())

@@ -10,13 +10,21 @@ from retinalab.errors import InputError, listing
 
 
 def on_all_cores[Result](
-    work: Callable[..., Result], jobs: Sequence[tuple], title: str, processes: bool = False, unit: str = "image"
+    work: Callable[..., Result],
+    jobs: Sequence[tuple],
+    title: str,
+    processes: bool = False,
+    unit: str = "image",
+    workers: int = -1,
 ) -> Iterator[Result]:
-    """Run `work(*job)` for each job in parallel, with a progress bar, and yield the results in order."""
+    """Run `work(*job)` for each job in parallel, with a progress bar, and yield the results in order.
+
+    There is one worker for each core, unless `workers` gives their number.
+    """
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)  # one thread per image is faster than OpenCV's threading within an image
     try:
-        parallel = Parallel(n_jobs=-1, prefer="processes" if processes else "threads", return_as="generator")
+        parallel = Parallel(n_jobs=workers, prefer="processes" if processes else "threads", return_as="generator")
         results = parallel(delayed(work)(*job) for job in jobs)
         yield from tqdm(results, title, len(jobs), leave=False, unit=unit, disable=None)
     finally:

@@ -1,8 +1,7 @@
 """Where a network runs, and in what precision."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor
 
 from retinalab.errors import InputError
+from retinalab.inference.arithmetic import full_precision
 from retinalab.inference.cpu_kernels import CpuKernels, has_native_bf16
 from retinalab.inference.devices import choose_device, gpu_problem
 from retinalab.models.kinds import is_built_in
@@ -117,20 +117,3 @@ def checked_precision(precision: object) -> str:
             f"Choose from: {', '.join([AUTO, *DTYPES])}."
         )
     return name
-
-
-@contextmanager
-def full_precision() -> Iterator[None]:
-    """Make 32-bit products use all their bits, whatever the process has allowed. GPUs use TF32 by default."""
-    backends: Any = torch.backends
-    with ExitStack() as stack:
-        # Reading `allow_tf32` fails once a user has set `fp32_precision`, while Lightning needs the former to be set.
-        for switch, state in ((backends.cuda.matmul, backends.cuda.matmul), (backends.cudnn, backends.cudnn.conv)):
-            if state.fp32_precision == "tf32":
-                switch.allow_tf32 = False
-                stack.callback(setattr, switch, "allow_tf32", True)
-        for state in (backends.mkldnn.matmul, backends.mkldnn.conv):
-            if state.fp32_precision in ("bf16", "tf32"):
-                stack.callback(setattr, state, "fp32_precision", state.fp32_precision)
-                state.fp32_precision = "ieee"
-        yield

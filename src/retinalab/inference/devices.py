@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from retinalab.errors import InputError
 
 _NO_GPU = re.compile(r"no NVIDIA driver|No CUDA GPUs|No HIP GPUs|not compiled with CUDA")
+_TAKEN = re.compile(r"out of memory|busy or unavailable")
 _HELD: list[FileLock] = []  # until the process ends
 
 
@@ -34,16 +35,23 @@ def choose_device(name: str = "auto") -> torch.device:
         raise InputError(f"There is no device '{name}' here. {reason}") from error
 
 
-def gpu_problem() -> str | None:
-    """Return why this machine's NVIDIA GPU cannot be used, or None if it works, is hidden or does not exist."""
+def gpu_problem(index: int | None = None) -> str | None:
+    """Return why an NVIDIA GPU cannot be used, or None if it works, is hidden or does not exist.
+
+    Args:
+        index: The GPU's number; by default, that of the one that `auto` takes.
+    """
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return None
     try:
         torch.cuda.init()
+        index = sweep_slot() % torch.cuda.device_count() if index is None else index
         # A build that is too old or too new for the card starts up, and fails at its first kernel.
-        torch.ones(1, device=f"cuda:{sweep_slot() % torch.cuda.device_count()}").add(1).item()
+        torch.ones(1, device=f"cuda:{index}").add(1).item()
     except (RuntimeError, AssertionError) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
+        if _TAKEN.search(reason):
+            return f"GPU {index or 0} is full or in use ({reason}). Wait, or choose another with CUDA_VISIBLE_DEVICES."
         if not _NO_GPU.search(reason) or _driver_lists_a_gpu():
             return (
                 f"This machine has a GPU that PyTorch {torch.__version__} cannot use: {reason}. "

@@ -51,7 +51,7 @@ def embed_items(
         return {"status": OK, "reason": ""}
 
     prepare = partial(preprocess, recipe=recipe, profiles=profiles)
-    results = in_batches(items, prepare, network.embed, finish, backend, recipe.transforms.size, "Embedding")
+    results = in_batches(items, prepare, network.embed, finish, backend, network, "Embedding")
     rows = [
         file_columns(item.source, recipe.geometry) | (failure(row) if isinstance(row, InputError) else row)
         for item, row in zip(items, results, strict=True)

@@ -86,8 +86,8 @@ class Predictor:
         def finish(place: int, sight: PreprocessedImage, output: np.ndarray) -> dict[str, Any]:
             return self._row(self._decide(sight, output, threshold), paths[place], outputs)
 
-        size, geometry = self.recipe.transforms.size, self.recipe.geometry
-        results = in_batches(items, self._prepare, self.ensemble, finish, self.backend, size, "Predicting")
+        network, geometry = self.ensemble.models[0].network, self.recipe.geometry
+        results = in_batches(items, self._prepare, self.ensemble, finish, self.backend, network, "Predicting")
         rows = [
             file_columns(source, geometry) | {"prediction": ""} | (failure(row) if isinstance(row, InputError) else row)
             for source, row in zip(sources, results, strict=True)

@@ -27,6 +27,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
 from retinalab.errors import InputError, did_you_mean, listing
+from retinalab.inference.arithmetic import set_tf32
 from retinalab.inference.backend import AUTO, EXACT, Backend, checked_precision
 from retinalab.inference.devices import gpu_problem, in_sweep_worker, sweep_slot
 from retinalab.methods.base import Method, Unused
@@ -122,7 +123,9 @@ class TrainerFactory:
         Raises:
             InputError: If the machine has a GPU that cannot be used, and the CPU was not asked for.
         """
-        if self.arguments.get("accelerator", "auto") in _MAY_BE_CUDA and (problem := gpu_problem()):
+        # Only this process's own GPU is tried, as the others may be full or someone else's.
+        index = self.new(world).strategy.root_device.index if torch.cuda.is_available() else None
+        if self.arguments.get("accelerator", "auto") in _MAY_BE_CUDA and (problem := gpu_problem(index)):
             raise InputError(f"{problem} To train on the CPU all the same, add trainer.accelerator=cpu.")
         return Backend.on(self.new(world).strategy.root_device, self.precision)
 
@@ -199,8 +202,8 @@ class TrainerFactory:
             arguments[f"enable_{switch}"] = any(isinstance(callback, cls) for callback in callbacks)
         cuda = arguments.get("accelerator", "auto") in _MAY_BE_CUDA and torch.cuda.is_available()
         arguments.setdefault("precision", EXACT if self.precision == AUTO else self.precision)
+        set_tf32(cuda and self.precision != EXACT)
         if cuda:
-            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = self.precision != EXACT
             arguments.setdefault("benchmark", not arguments.get("deterministic"))
         if world.size > 1:
             listed = isinstance(arguments.get("devices"), list) and len(arguments["devices"]) == world.per_node

@@ -4,7 +4,7 @@ import logging
 import random
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 from retinalab.process import environment
 from retinalab.training.logging import LIBRARIES, quiet_libraries
@@ -22,6 +22,8 @@ def isolated() -> Iterator[None]:
         import pytorch_lightning  # noqa: F401 (it sets its loggers' levels, which are the caller's to keep)
         import torch
 
+        from retinalab.inference.arithmetic import switches_kept
+
         def keep(owner: object, *names: str) -> None:
             for name in names:
                 stack.callback(setattr, owner, name, getattr(owner, name))
@@ -31,8 +33,7 @@ def isolated() -> Iterator[None]:
         for logger in map(logging.getLogger, ("retinalab", *LIBRARIES)):
             stack.callback(logger.setLevel, logger.level)
         keep(torch.backends.cudnn, "benchmark", "deterministic")
-        with suppress(RuntimeError):  # it cannot be read once the caller has set `fp32_precision`
-            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        stack.enter_context(switches_kept())
         warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
         deterministic = torch.are_deterministic_algorithms_enabled()
         stack.callback(torch.use_deterministic_algorithms, deterministic, warn_only=warn_only)

@@ -1,6 +1,7 @@
 """Saliency maps of a saved model, and checks of which methods apply to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from retinalab.errors import InputError, did_you_mean, listing
-from retinalab.inference.backend import full_precision
+from retinalab.inference.arithmetic import full_precision
 from retinalab.inference.decisions import decision_rule
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.pictures import LONGEST, heat_overlay
@@ -102,10 +103,20 @@ def saliency_map(
         raise NoMeaning(reason)
     check_request(ensemble.classes, label, steps)
     score, image = Score(ensemble, ensemble.classes.index(label)), sight.batch(next(ensemble.buffers()).device)
-    with torch.enable_grad(), full_precision():
+    with torch.enable_grad(), full_precision(), _any_kernel():
         values = _STEPPED[method](score, image, steps) if method in _STEPPED else _ONE_PASS[method](score, image)
         note = _note(score, image, method, values.detach())
     return SaliencyMap(method, label, sight, values.detach()[0].permute(1, 2, 0).float().cpu().numpy(), note)
+
+
+@contextmanager
+def _any_kernel() -> Iterator[None]:
+    """Lift `trainer.deterministic=true`, under which a GPU refuses the gradient of some frozen features' pooling."""
+    with ExitStack() as stack:
+        if torch.are_deterministic_algorithms_enabled() and not torch.is_deterministic_algorithms_warn_only_enabled():
+            stack.callback(torch.use_deterministic_algorithms, True)
+            torch.use_deterministic_algorithms(True, warn_only=True)
+        yield
 
 
 def _note(score: Score, image: Tensor, method: str, values: Tensor) -> str:
