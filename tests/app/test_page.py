@@ -208,3 +208,48 @@ def test_a_picture_below_the_pixel_limit_is_taken_and_one_above_is_not(tmp_path)
 def test_a_port_in_use_is_refused(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in refusal("serve", run_of(tmp_path / "run"), "--port", taken.getsockname()[1])
+
+
+def test_a_slow_upload_is_not_shown_as_the_answer_to_a_drop_that_its_box_ignored(opened, tmp_path):
+    image, held = saved(tmp_path / "first.bmp"), []
+    drop_as_large = """(box, size) => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([new Uint8Array(size)], "second.bmp"));
+        box.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+    }"""
+    with opened(package.load(run_of(tmp_path / "run"))) as page:
+        page.route("**/upload?*", lambda route: held.append(route), times=1)
+        with page.expect_request("**/upload?*"):
+            drop(page, image)
+        expect(page.locator("#image input[type=file]")).to_have_count(0)
+        page.locator("#image").evaluate(drop_as_large, image.stat().st_size)
+        held[0].continue_()
+        expect(page.locator("#result figure")).to_have_count(3)
+        expect(page.locator("#result .label")).to_be_hidden()
+
+
+def test_a_pairs_late_or_lost_uploads_never_join_the_wrong_eye(tmp_path):
+    predictor = package.load(run_of(tmp_path / "run", random_model(recipe=MIRRORING)))
+    page, session = Page(predictor, None, tmp_path, 1), Session()
+
+    def arrive(role, attempt):
+        file = saved(tmp_path / "upload" / f"{attempt}.png")
+        page.receive(role, attempt, [str(file)], session)
+        assert not file.exists()
+
+    def names(uploads):
+        return {role: upload.name for role, upload in uploads.items()}
+
+    arrive("image", 2)
+    arrive("faf", 1)
+    assert (session.attempt, names(session.staged)) == (2, {"image": "2.png", "faf": "1.png"})
+    page.submit(4, "", session)  # the third drop failed in the browser
+    assert (session.eyes, len(session.staged)) == ([], 2)
+
+    arrive("image", 6)
+    page.submit(7, "left", session)
+    arrive("faf", 5)
+    page.submit(8, "", session)
+    assert (names(*session.eyes), session.side) == ({"image": "6.png", "faf": "1.png"}, "left")
+    arrive("image", 9)
+    assert names(session.staged) == {"image": "9.png"}

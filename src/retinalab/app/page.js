@@ -2,7 +2,7 @@
 // The last eye's diagnosis thus goes at once, even if the upload fails or the server has stopped.
 (() => {
   const style = document.head.appendChild(document.createElement("style"));
-  const attemptBySize = new Map();
+  const attemptByBox = {};
   let attempt = 0;
 
   function next() {
@@ -12,12 +12,14 @@
     return attempt;
   }
 
-  function noteFiles(files) {
+  function noteFiles({ target }) {
     next();
-    for (const file of files) attemptBySize.set(file.size, attempt);
+    // A box that is still uploading has no input and ignores the drop, so its upload keeps the older number.
+    const box = target.closest?.(".upload-box");
+    if (box?.querySelector("input[type=file]")) attemptByBox[box.id] = attempt;
   }
 
-  document.addEventListener("drop", (event) => noteFiles(event.dataTransfer.files), true);
-  document.addEventListener("change", (event) => event.target.files && noteFiles(event.target.files), true);
-  window.attempts = { next, of: (files) => attemptBySize.get([files].flat()[0]?.size) ?? 0 };
+  document.addEventListener("drop", noteFiles, true);
+  document.addEventListener("change", (event) => event.target.files && noteFiles(event), true);
+  window.attempts = { next, of: (box) => attemptByBox[box] ?? 0 };
 })();

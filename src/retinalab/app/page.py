@@ -46,7 +46,9 @@ class Page:
             session, attempt = gr.State(Session(), time_to_live=_FORGET_AFTER), gr.Number(precision=0, visible=False)
             with gr.Row():
                 boxes = {
-                    role: gr.File(label=label, file_count="multiple", height=170, elem_id=role)
+                    role: gr.File(
+                        label=label, file_count="multiple", height=170, elem_id=role, elem_classes="upload-box"
+                    )
                     for role, label in self._roles().items()
                 }
                 with gr.Column(scale=2, visible=bool(possible or widefield)):
@@ -68,9 +70,15 @@ class Page:
             # Requests are noted at once, so that they can interrupt a slow map, and no upload waits until it expires.
             event = {"api_visibility": "private", "trigger_mode": "multiple", "show_progress": "hidden"}
             on = partial(gr.on, concurrency_limit=None, **event)
-            dropped, pressed = "(n, files, s) => [attempts.of(files), files, s]", "(n, ...x) => [attempts.next(), ...x]"
+            dropped, pressed = "(n, ...x) => [attempts.of('{}'), ...x]", "(n, ...x) => [attempts.next(), ...x]"
             requests = [
-                on(box.upload, partial(self.receive, role), [attempt, box, session], [session, box], js=dropped)
+                on(
+                    box.upload,
+                    partial(self.receive, role),
+                    [attempt, box, session],
+                    [session, box],
+                    js=dropped.format(role),
+                )
                 for role, box in boxes.items()
             ]
             requests += [
@@ -92,10 +100,15 @@ class Page:
 
     def receive(self, role: str, attempt: int, paths: list[str] | None, session: Session) -> tuple[Session, None]:
         """Take the files of one drop into the session, and empty their box."""
+        # A late upload is read too, which deletes it, but into a session that is thrown away.
+        self._take(role, attempt, paths, session if attempt > session.closed else Session())
+        return session, None
+
+    def _take(self, role: str, attempt: int, paths: list[str] | None, session: Session) -> None:
         staged, is_widefield = session.staged, bool(self.predictor.recipe.geometry.widefield)
         session.restart(attempt)
         try:
-            uploads = [taken(Path(path), self.scratch) for path in paths or [""]]
+            uploads = [taken(Path(path), self.scratch) for path in dict.fromkeys(paths or [""])]
             if len(uploads) > (most := 1 if is_widefield else _MAX_FILES):
                 raise InputError(f"This box takes {most} at a time, not {len(uploads)}. For many, use `predict`.")
         except InputError as error:
@@ -105,18 +118,25 @@ class Page:
                 session.staged = staged | {role: uploads[0]}
             else:
                 session.eyes = [{role: upload} for upload in uploads]
-        return session, None
 
     def submit(self, attempt: int, side: str, session: Session) -> tuple[Session, str]:
         """Make the staged files the eye to show, and reset the choice of eye for the next one."""
-        staged = session.staged
+        before = copy(session)
         session.restart(attempt)
-        session.eyes, session.side = [staged] if staged else [], side
+        if attempt > before.attempt + 1:  # a drop has not arrived, so the files may not be those that the user means
+            session.staged = before.staged
+            return session, side
+        if before.staged:
+            session.eyes, session.side = [before.staged], side
+        else:  # pressed again, as in a double click
+            session.eyes, session.side = before.eyes, side or before.side
+        session.closed = attempt
         return session, ""
 
     def forget(self, attempt: int, session: Session) -> tuple[Session, str]:
         """Drop all that is known of the eye, and reset the choice of eye."""
         session.restart(attempt)
+        session.closed = attempt
         return session, ""
 
     def show(self, session: Session, methods: list[str], label: str) -> Iterator[str]:

@@ -17,6 +17,7 @@ class Session:
 
     Attributes:
         attempt: The browser's number for the drop or the press of a button that all this answers; see page.js.
+        closed: The last attempt that made or forgot a result by a button. An upload that began before it is late.
         eyes: The eyes to show.
         side: Whether they are `left` or `right`, or empty if that is to be told from the disc.
         staged: A widefield eye's files, until the user says that they belong together.
@@ -25,6 +26,7 @@ class Session:
     """
 
     attempt: int = 0
+    closed: int = 0
     eyes: list[Uploads] = field(default_factory=list)
     side: str = ""
     staged: Uploads = field(default_factory=dict)
@@ -34,7 +36,8 @@ class Session:
     def restart(self, attempt: int) -> None:
         """Forget everything, and stop any work on it."""
         self.interrupt()
-        self.attempt, self.eyes, self.side, self.staged, self.problem = attempt, [], "", {}, ""
+        self.attempt = max(attempt, self.attempt)  # the two boxes of a pair may finish in either order
+        self.eyes, self.side, self.staged, self.problem = [], "", {}, ""
 
     def interrupt(self) -> None:
         """Stop any work for the earlier requests."""
