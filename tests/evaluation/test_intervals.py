@@ -53,6 +53,13 @@ def test_intervals_hold_the_truth_with_two_eyes_and_few_patients():
         assert np.mean((low <= value) & (value <= high)) >= 0.92, name
 
 
+def test_the_interval_of_aupr_allows_for_the_bias_of_small_folds():
+    truth = estimates(cohort(0, 40_000, 0.25, 0.7))["aupr"].value
+    draws = [estimates(cohort(seed, 120, 0.25, 0.7, folds=10))["aupr"] for seed in range(60)]
+    assert np.mean([each.value for each in draws]) > truth + 0.08
+    assert np.mean([each.bounds()[0] <= truth for each in draws]) >= 0.9
+
+
 def test_a_large_sample_has_delongs_interval():
     table = cohort(0, 2000)
     ill, healthy = (table.p_ill[table.label == name].to_numpy() for name in ("ill", "healthy"))

@@ -4,7 +4,7 @@ MOVER builds them from the two scores' own limits, so they are as skewed as thos
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,6 +32,7 @@ def difference(one: Estimate, other: Estimate) -> Difference:
     """
     if math.isnan(gap := one.value - other.value):
         return Difference(*[math.nan] * 4)
+    one, other = (replace(each, bias=0) for each in (one, other))  # on the same folds, their biases cancel
     correlation = _correlation(one, other)
     (below, above), (other_below, other_above) = (np.abs(each.bounds(_TAILS) - each.value) for each in (one, other))
     down, up = (

@@ -14,6 +14,7 @@ _KORN = (
     "estimated from survey data. Surv Methodol. 1998;24:193-201."
 )
 _LAUD = "Laud PJ. Equal-tailed confidence intervals for comparison of rates. Pharm Stat. 2017;16:334-348."
+_QUENOUILLE = "Quenouille MH. Approximate tests of correlation in time-series. J R Stat Soc B. 1949;11:68-84."
 _VAN_ELTEREN = (
     "van Elteren PH. On the combination of independent two-sample tests of Wilcoxon. Bull Int Stat Inst. "
     "1960;37:351-361."
@@ -57,6 +58,11 @@ def statistical_methods(metrics: dict[str, Any]) -> list[tuple[str, list[str]]]:
             [_BROWN, _KORN],
         ),
         (metrics["classes"], "Those of proportions have a continuity correction of 0.25.", [_LAUD]),
+        (
+            has_folds and "auroc" in metrics["pooled"],
+            "That of AUPR is lowered by a half-sample estimate of the bias from ranking within folds.",
+            [_QUENOUILLE],
+        ),
         (
             "lr_positive" in metrics["pooled"],
             "Those of likelihood ratios use the method of variance estimates recovery (MOVER).",

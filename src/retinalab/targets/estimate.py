@@ -32,6 +32,7 @@ class Estimate:
         images: The most that it can be. Only a proportion of images has such a limit, and a continuity correction.
         step: How far one more error could move it, as a fraction of its range; 0 for scores of pixels.
         limits: The least and the greatest value that it can take.
+        bias: How much too high it is expected to be. Its confidence limits are lowered by that.
     """
 
     value: float
@@ -40,6 +41,7 @@ class Estimate:
     images: float = math.inf
     step: float = 0.0
     limits: tuple[float, float] = (0.0, 1.0)
+    bias: float = 0.0
 
     @classmethod
     def of(cls, values: np.ndarray, patients: float, **more: object) -> "Estimate":
@@ -74,8 +76,9 @@ class Estimate:
     def bounds(self, tail: float | np.ndarray = TAIL) -> np.ndarray:
         """Return the lower and upper confidence limits, (2, ...), which each leave out the probability `tail`."""
         least, span = self.limits[0], self.limits[1] - self.limits[0]
-        fraction, continuity = min(max((self.value - least) / span, 0), 1), _CONTINUITY * math.isfinite(self.images)
-        return least + span * wilson(fraction, self.effective_size, tail, continuity)
+        fraction = min(max((self.value - self.bias - least) / span, 0), 1)
+        low, high = least + span * wilson(fraction, self.effective_size, tail, _CONTINUITY * math.isfinite(self.images))
+        return np.array([low, np.maximum(high, self.value)])
 
     def interval(self) -> list[float] | None:
         """Return the 95% confidence interval, or None if the score is undefined."""
@@ -114,14 +117,15 @@ def mean_over_classes(estimates: Sequence[Estimate], weights: np.ndarray | None 
     step = math.hypot(*(weight * each.step for weight, each in parts))
     patients = 1 / math.hypot(*(weight / max(each.patients, 1) for weight, each in parts))
     value = sum(weight * each.value for weight, each in parts)
-    return Estimate(min(float(value), 1), np.sum([w * each.shifts for w, each in parts], axis=0), patients, step=step)
+    shifts, bias = np.sum([w * each.shifts for w, each in parts], axis=0), sum(w * each.bias for w, each in parts)
+    return Estimate(min(float(value), 1), shifts, patients, step=step, bias=bias)
 
 
 def mean_over_repeats(estimates: Sequence[Estimate]) -> Estimate:
     """Return the mean of the repeats' estimates, which mostly share their patients and so gain little precision."""
     if len(defined := [each for each in estimates if not math.isnan(each.value)]) < 2:
         return (defined or estimates)[0]
-    fields = ("value", "shifts", "patients", "images", "step")
+    fields = ("value", "shifts", "patients", "images", "step", "bias")
     means = {name: np.mean([getattr(each, name) for each in defined], axis=0) for name in fields}
     return replace(defined[0], **means)
 

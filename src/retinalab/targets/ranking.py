@@ -12,6 +12,8 @@ import numpy as np
 
 from retinalab.targets.estimate import Estimate, effective_patients, ratio
 
+_HALVINGS = 8
+
 
 @dataclass(frozen=True)
 class _Counts:
@@ -79,7 +81,7 @@ class Ranking:
             return self._undefined()
         rates, mass, found, mistaken, level = self._thresholds()
         precision = found / (found + mistaken)
-        value = float(mass @ precision / found[-1])
+        value = self._average_precision()
         one_fewer = np.maximum(found + mistaken - 1, 1e-9)
         without_positive = np.where(mistaken > 0, np.maximum(found - 1, 0) / one_fewer, 1)
         without_negative = np.minimum(found / one_fewer, 1)
@@ -94,7 +96,8 @@ class Ranking:
         # Each further fold has its own top ranks, where a small sample seldom shows the false positives to come.
         errors = 1 + (len(np.unique(self.folds[self.weights > 0])) - 1) * max(1 - value, 0)
         patients = self._patients(self.positive)
-        return Estimate.of(min(value, 1) + np.r_[0, by_patient], patients, step=math.sqrt(errors) / patients)
+        step = math.sqrt(errors) / patients
+        return Estimate.of(min(value, 1) + np.r_[0, by_patient], patients, step=step, bias=self._fold_bias(value))
 
     def roc_curve(self, most_points: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the false and the true positive rates of the ROC curve, which is thinned if it has many corners."""
@@ -116,6 +119,28 @@ class Ranking:
         kept = np.unique(np.linspace(0, len(found) - 1, most_points).astype(int))
         precision = (found / (found + mistaken))[kept]
         return np.r_[0, found[kept] / found[-1]], np.r_[precision[0], precision]
+
+    def _average_precision(self) -> float:
+        _, mass, found, mistaken, _ = self._thresholds()
+        return float(mass @ (found / (found + mistaken)) / found[-1])
+
+    def _fold_bias(self, value: float) -> float:
+        """Estimate how much ranking within folds raises the average precision, from the rise when they are halved.
+
+        This is Quenouille's half-sample method. In simulation the rise is about half the bias.
+        """
+        if (count := len(np.unique(self.folds[self.weights > 0]))) < 2:
+            return 0.0
+        # Patients are numbered by their best rank, so that the halves do not depend on their ids or the rows' order.
+        best = np.full(self.count, len(self.ranks))
+        np.minimum.at(best, self.patients, self.ranks)
+        halves = np.random.default_rng(0).integers(2, size=(_HALVINGS, self.count))[:, best.argsort().argsort()]
+        halved = (
+            Ranking(-self.ranks, self.positive, 2 * self.folds + half[self.patients], self.patients, self.count)
+            for half in halves
+        )
+        rises = [each._average_precision() - value for each in halved if each.defined]
+        return 2 * max(float(np.mean(rises or [0])), 0) * (1 - 1 / count)
 
     def _thresholds(self) -> tuple[np.ndarray, ...]:
         """Walk along the mean ROC curve, scaled to all the samples, and stop wherever it gains positives.
