@@ -84,8 +84,8 @@ def test_an_unusable_gpu_stops_a_run_unless_the_cpu_is_asked_for(old_driver, tmp
     assert (record["device"], record["precision"]) == ("cpu", "32-true")
 
 
-def test_prediction_says_that_it_passes_over_an_unusable_gpu(old_driver, trained, capsys):
-    retinalab("predict", trained(), next(raw_folder(trained()).glob("p0000*.jpg")))
+def test_prediction_says_that_it_passes_over_an_unusable_gpu(old_driver, trained, capsys, tmp_path):
+    retinalab("predict", trained(), next(raw_folder(trained()).glob("p0000*.jpg")), "--out", tmp_path / "out.csv")
     assert "too old (found version 11040). Install" in capsys.readouterr().err
 
 
@@ -114,6 +114,7 @@ def test_running_out_of_gpu_memory_in_prediction_gives_advice(tmp_path, monkeypa
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(Backend, "run", fail)
+    monkeypatch.chdir(tmp_path)
     assert "--device cpu" in refusal("predict", run_of(tmp_path / "run"), saved(tmp_path / "eye.png"))
 
 

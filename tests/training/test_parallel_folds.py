@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import torch
 
-from commands import in_own_process, metrics_of, refusal, tiny
+from commands import in_own_process, metrics_of, tiny
 from retinalab.inference.backend import Backend
 from retinalab.methods.base import FoldCost
 from retinalab.training import parallel_folds
@@ -31,7 +31,9 @@ def test_parallel_folds_make_one_run_that_equals_folds_in_turn(trained, tmp_path
 
 def test_a_fold_that_fails_in_its_process_gives_one_message(tmp_path):
     settings = tiny(*FOLDS, "trainer.parallel_folds=3", "model.lr=1e30", "trainer.max_epochs=3")
-    assert "Lower model.lr" in refusal("train", *settings, f"hydra.run.dir={tmp_path}")
+    done = in_own_process("train", *settings, f"hydra.run.dir={tmp_path}")
+    assert done.stderr.endswith("Lower model.lr.\n")
+    assert (done.returncode, done.stderr.count("Error")) == (1, 1)
 
 
 @pytest.mark.parametrize(

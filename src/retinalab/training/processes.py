@@ -13,6 +13,7 @@ from typing import Any
 from unittest import mock
 
 import cloudpickle
+from tqdm import tqdm
 
 from retinalab import registry
 from retinalab.errors import InputError
@@ -112,6 +113,7 @@ def _launching() -> Iterator[None]:
 def _worker(number: int, payload: bytes, environment: dict[str, str], threads: int, errors: Any) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which reports it once
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which would be reported as leaked if we are stopped
     os.environ.clear()
     os.environ.update(environment)  # the server's is that of the moment when it started
     tune_process()
