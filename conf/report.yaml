@@ -8,4 +8,5 @@ data:  # how to read another tool's table
   columns: {id: null, label: null, probability: null, prediction: null, patient: null, fold: null, split: null}
   classes: null  # in order; of two, the second is the positive one
   patient_pattern: null
+  missing_patients: null  # separate, above or skip, where only some rows name a patient
   encoding: null

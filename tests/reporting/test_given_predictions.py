@@ -22,6 +22,10 @@ def named(table):
     return table.assign(label=np.take(["Normal", "Glaucoma"], table.label))
 
 
+def called(table):
+    return table.assign(pred=(table.probability > 0.5).astype(int))
+
+
 def per_class(table, **columns):
     values = {
         heading: table.probability if positive else 1 - table.probability for heading, positive in columns.items()
@@ -40,6 +44,12 @@ def per_class(table, **columns):
         lambda table: per_class(named(table), p_glaucoma=True, p_normal=False),  # in the alphabet's order
         lambda table: per_class(named(table), p_normal=False),
         lambda table: per_class(table.assign(label=table.label.astype(float)), prob_1=True, prob_0=False),
+        lambda table: per_class(named(table), p_glaucoma=True, p_normal=False).assign(repeat=1),
+        lambda table: named(table).assign(pred=(table.probability > 0.5).astype(int)),
+        lambda table: table.assign(pred=table.probability > 0.5),
+        lambda table: pd.concat([table.assign(split="test"), predictions(seed=1).assign(split="train")]).assign(
+            repeat=0
+        ),
     ],
 )
 def test_the_usual_forms_give_scikit_learns_scores(written):
@@ -122,6 +132,9 @@ def test_names_that_pair_up_raise_a_question_whose_answer_joins_them():
         (lambda table: per_class(table, p_0=True, p_1=True), "add up to"),
         (lambda table: per_class(named(table), p_0=False, p_1=True), "row 0: label is 'Normal'"),
         (lambda table: table.assign(image="a.jpg"), "a.jpg in rows 0, 1, 2"),
+        (lambda table: per_class(table.assign(label=np.take(["N", "G"], table.label)), p_G=1, p_N=0), "Which of 'N'"),
+        (lambda table: called(table).assign(probability=1 - table.probability), "are those of 0"),
+        (lambda table: called(table).assign(probability=0.5 + abs(table.probability - 0.5)), "whichever class"),
         (lambda table: table[:0], "no rows"),
     ],
 )
@@ -138,3 +151,31 @@ def test_a_model_that_only_knows_the_age_does_not_beat_it():
     assert found["auroc"] == pytest.approx(roc_auc_score(table.label, table.Age), abs=0.02)
     table["Age"] = np.random.default_rng(1).permutation(table.Age)
     assert retinalab.score(table)["demographic_baseline"]["difference_ci95"][0] > 0
+
+
+def test_rows_without_a_patient_raise_a_question():
+    table = predictions()
+    merged = table.assign(patient=table.patient.mask(table.patient.duplicated()))
+    with pytest.raises(InputError, match=r"(?s)row 1 has no patient id.*missing_patients=above"):
+        retinalab.score(merged)
+    above, skip, separate = (
+        retinalab.score(merged, overrides={"data.missing_patients": name}) for name in ("above", "skip", "separate")
+    )
+    assert above["ci95"] == retinalab.score(table)["ci95"]
+    assert (skip["images"], separate["patients"]) == (40, 80)
+
+
+def test_patients_on_both_sides_of_the_tools_split_are_named():
+    table = predictions()
+    assert "several folds: 40" in retinalab.score(table.assign(fold=np.arange(80) % 2))["notes"][0]
+    assert "training rows: 40" in retinalab.score(table.assign(split=["train", "test"] * 40))["notes"][0]
+    halves = np.repeat(["train", "test"], 40)
+    folds = pd.concat([table.assign(fold=0, split=halves), table.assign(fold=1, split=halves[::-1])])
+    assert not any("flatters" in note for note in retinalab.score(folds)["notes"])
+
+
+def test_named_folds_need_no_numbers():
+    table = predictions().assign(fold_name=np.repeat(["Leeds", "York"], 40))
+    found = {fold["name"]: fold["auroc"] for fold in retinalab.score(table)["folds"]}
+    sites = table.groupby("fold_name")
+    assert found == pytest.approx({name: roc_auc_score(rows.label, rows.probability) for name, rows in sites})

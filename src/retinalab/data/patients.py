@@ -3,12 +3,15 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
 from retinalab.data.label_parsing import is_missing, one_spelling, whole_numbers
 from retinalab.errors import InputError, listing
+from retinalab.questions import Answer, Question
 
+MissingPatients = Literal["separate", "above", "skip"]
 _SCIENTIFIC = r"(?i)\d(?:[.,]\d+)?e\+\d+"
 _LEADING_ZEROS = r"(?<!\d)0+(?=\d)"
 
@@ -49,6 +52,27 @@ def ids_from_names(pattern: re.Pattern[str], forms: Sequence[pd.Series]) -> pd.S
         for form in forms
     ]
     return max(found, key=lambda ids: ((ids != "").sum(), ids[ids != ""].duplicated().any()))
+
+
+def filled_from_above(ids: pd.Series) -> pd.Series:
+    """Return the ids with each missing one taken from the row above, as merged cells mean it."""
+    return ids.mask(is_missing(ids)).ffill().fillna("")
+
+
+def missing_question(problem: str, ids: pd.Series) -> Question:
+    """Ask whose the images with an empty id are. `problem` names the first of them."""
+    blank = ids == ""
+    cases = {
+        "separate": "if each is another person; the known patients stay together",
+        "above": "if it is the patient of the row above, as with merged cells",
+        "skip": "to leave these images out",
+    }
+    merged = not blank.iloc[0] and ids[~blank].is_unique and blank.mean() > 0.25
+    order = sorted(cases, key=lambda name: not (merged and name == "above"))
+    return Question(
+        f"{problem} (such images: {blank.sum()}). Whose are they?",
+        [Answer(f"data.missing_patients={name}", cases[name]) for name in order],
+    )
 
 
 def _refuse_variants(ids: pd.Series, source: Path) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from retinalab.data import label_parsing, labels
 from retinalab.data.columns import NONE
 from retinalab.data.parallel import on_all_cores
 from retinalab.data.patient_clues import patterns_in_names, without_eye
-from retinalab.data.patients import ids_from_names, patient_ids
+from retinalab.data.patients import MissingPatients, filled_from_above, ids_from_names, missing_question, patient_ids
 from retinalab.data.sample_table import UNPLACED, first_file
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError, listing
@@ -50,7 +50,7 @@ class OwnData(RetinaData):
         *,
         classes: list[str] | None = None,
         patient_pattern: re.Pattern[str] | None = None,
-        missing_patients: Literal["separate", "above", "skip"] | None = None,
+        missing_patients: MissingPatients | None = None,
         disc_crops: bool = False,
         modality: Modality | None = None,
         **common: Any,
@@ -83,7 +83,7 @@ class OwnData(RetinaData):
                 tags["patient"] = ""
             rows = rows.assign(**tags[lacking].reindex(rows.index, fill_value=""))
         if self.missing_patients == "above":  # before any row is dropped, since that row may hold the id
-            rows = rows.assign(patient=rows.patient.mask(label_parsing.is_missing(rows.patient)).ffill().fillna(""))
+            rows = rows.assign(patient=filled_from_above(rows.patient))
         return rows
 
     def clean(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -135,7 +135,7 @@ class OwnData(RetinaData):
             text = f"The files' names pair up, as {pair.iloc[0]} and {pair.iloc[1]} do. Are those one patient's?"
             self.questions.append(Question(text, answers))
             if (ids == "").any() and not self.missing_patients:
-                self.questions.append(_missing_question(f"{paths[ids == ''].iloc[0]} does not fit that pattern", ids))
+                self.questions.append(missing_question(f"{paths[ids == ''].iloc[0]} does not fit that pattern", ids))
 
     def _with_missing_patients(self, rows: pd.DataFrame, paths: pd.Series) -> pd.DataFrame:
         blank = rows.patient == ""
@@ -148,7 +148,7 @@ class OwnData(RetinaData):
             problem = f"data.patient_pattern finds no patient in {paths[first]}"
         else:
             problem = f"{self.source}, {'row ' * (not isinstance(first, str))}{first} has no patient id"
-        self.questions.append(_missing_question(problem, rows.patient))
+        self.questions.append(missing_question(problem, rows.patient))
         return rows
 
 
@@ -169,18 +169,3 @@ def _is_oct(path: Path) -> bool:
         return looks_like_oct(Photograph(path))
     except InputError:  # an unreadable file is reported later, with all others
         return False
-
-
-def _missing_question(problem: str, ids: pd.Series) -> Question:
-    blank = ids == ""
-    cases = {
-        "separate": "if each is another person; the known patients stay together",
-        "above": "if it is the patient of the row above, as with merged cells",
-        "skip": "to leave these images out",
-    }
-    merged = not blank.iloc[0] and ids[~blank].is_unique and blank.mean() > 0.25
-    order = sorted(cases, key=lambda name: not (merged and name == "above"))
-    return Question(
-        f"{problem}, so its image could leak across the folds (such images: {blank.sum()}). Whose are they?",
-        [Answer(f"data.missing_patients={name}", cases[name]) for name in order],
-    )

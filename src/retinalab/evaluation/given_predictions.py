@@ -12,10 +12,16 @@ from retinalab.data import label_parsing
 from retinalab.data.columns import NONE, ColumnFinder
 from retinalab.data.labels import class_names
 from retinalab.data.patient_clues import patterns_in_names, without_eye
-from retinalab.data.patients import ids_from_names, patient_ids
-from retinalab.data.tables import find_column, numbers, read_sheet, sheet_of, unguard
+from retinalab.data.patients import MissingPatients, filled_from_above, ids_from_names, missing_question, patient_ids
+from retinalab.data.tables import numbers, read_sheet, sheet_of, unguard
 from retinalab.errors import InputError, listing
-from retinalab.evaluation.given_probabilities import as_classes, class_probabilities, find_probabilities
+from retinalab.evaluation.given_probabilities import (
+    as_calls,
+    as_classes,
+    check_calls,
+    class_probabilities,
+    find_probabilities,
+)
 from retinalab.questions import Answer, Question, Unclear
 from retinalab.settings import settings
 from retinalab.targets.base import Target
@@ -33,6 +39,7 @@ _USUAL = _OF_LABEL_TABLES | {
     "repeat": "repeat",
 }
 _HEADINGS = {name: headings.split(", ") for name, headings in _USUAL.items()}
+_OF_A_RUN = ["id", "image", "patient", "repeat", "fold", "label", "prediction"]
 _Named = Literal["id", "label", "probability", "prediction", "patient", "fold", "split"]
 
 
@@ -44,12 +51,14 @@ class TableSettings:
         columns: The headings of the columns that are not found by themselves. `none` says that there is no such column.
         classes: The classes in order. Of two, the second is the positive one.
         patient_pattern: A regular expression whose first group is the patient in an image's name, or `none`.
+        missing_patients: What a row without a patient id is, where others have one.
         encoding: That of a text file. By default it is detected.
     """
 
     columns: dict[_Named, str | None] = field(default_factory=dict)
     classes: list[str] | None = None
     patient_pattern: re.Pattern[str] | None = None
+    missing_patients: MissingPatients | None = None
     encoding: str | None = None
 
 
@@ -64,6 +73,7 @@ class GivenPredictions:
         patient_ids: Whether the table names patients.
         has_calls: Whether the table gave `prediction`. If not, that is the likeliest class.
         left_out: How many of the table's rows are in neither, for each reason that completes "left out, as they ...".
+        trained_on: The patients who have a row that is marked for training in a fold and repeat that tests them.
     """
 
     test: pd.DataFrame
@@ -72,6 +82,7 @@ class GivenPredictions:
     patient_ids: bool
     has_calls: bool
     left_out: list[tuple[str, int]]
+    trained_on: tuple[str, ...] = ()
 
 
 def read_predictions(source: Path | pd.DataFrame, config: TableSettings) -> GivenPredictions:
@@ -94,20 +105,30 @@ def read_predictions(source: Path | pd.DataFrame, config: TableSettings) -> Give
 
 
 def _of_classes(finder: ColumnFinder, config: TableSettings) -> GivenPredictions:
-    found, path = finder.found, finder.path
+    found, path, is_ours = finder.found, finder.path, _is_a_runs(finder.sheet)
     found["label"] = class_names(found["label"]).rename(found["label"].name)
     roles = found.get("split", pd.Series("test", finder.sheet.index))
+    patients = _patients(finder, config)
     reasons = _reasons(found, roles)
+    if (unnamed := (patients == "") & (reasons == "") & (patients != "").any()).any():
+        if config.missing_patients == "skip":
+            reasons[unnamed] = "have no patient id"
+        elif not config.missing_patients:
+            finder.questions.append(missing_question(f"{path}, row {unnamed.idxmax()} has no patient id", patients))
+    trained_on = _trained_on(found, patients, roles)
     if not (kept := reasons == "")[roles == "test"].any():
-        raise InputError(f"{path} has no test row with both a label and a probability.")
+        advice = " To score its other rows, mark them as test, or add data.columns.split=none." * ("split" in found)
+        raise InputError(f"{path} has no test row with both a label and a probability.{advice}")
     finder.found = found = {name: column[kept] for name, column in found.items()}
-    scheme, probabilities = class_probabilities(finder, config.classes)
-    samples = _samples(finder, config.patient_pattern).assign(label=as_classes(found["label"], scheme, path))
+    scheme, probabilities = class_probabilities(finder, config.classes, is_ours)
+    samples = _samples(finder, patients[kept]).assign(label=as_classes(found["label"], scheme, path))
     if finder.questions:
         raise Unclear(finder.questions)
     table = Classes(scheme).prediction_table(samples, probabilities)
     if "prediction" in found:
-        table["prediction"] = as_classes(found["prediction"], scheme, path)
+        table["prediction"] = as_calls(found["prediction"], scheme, path)
+        if not is_ours:
+            check_calls(table, str(found["prediction"].name), path)
     is_test = roles[kept] == "test"
     _refuse_repeated(table[is_test], path)
     table = table.join(_other_columns(finder))
@@ -118,6 +139,7 @@ def _of_classes(finder: ColumnFinder, config: TableSettings) -> GivenPredictions
         names_patients(table),
         "prediction" in found,
         list(Counter(reasons[~kept]).items()),
+        trained_on,
     )
 
 
@@ -126,9 +148,14 @@ def names_patients(table: pd.DataFrame) -> bool:
     return not table.patient.isin(table.patient[table.patient == table.id]).all()
 
 
+def _is_a_runs(sheet: pd.DataFrame) -> bool:
+    """Return whether a table is a run's predictions.csv, whose classes and patients were settled when it was made."""
+    return [heading for heading in sheet if heading in _OF_A_RUN] == _OF_A_RUN
+
+
 def _find_columns(sheet: pd.DataFrame, path: Path, config: TableSettings) -> ColumnFinder:
     named: dict[str, str] = {name: heading for name, heading in config.columns.items() if heading}
-    if is_ours := find_column(sheet, ["repeat"], path) is not None:
+    if is_ours := _is_a_runs(sheet):
         named.setdefault("split", NONE)  # every row of a run's table was tested, whatever the data's own split says
     finder = ColumnFinder(sheet, path, _HEADINGS, named)
     finder.by_headings()
@@ -151,28 +178,37 @@ def _reasons(found: dict[str, pd.Series], roles: pd.Series) -> pd.Series:
     return reasons.mask(~roles.isin(["val", "test"]), "are marked as neither test nor validation")
 
 
-def _samples(finder: ColumnFinder, pattern: re.Pattern[str] | None) -> pd.DataFrame:
+def _trained_on(found: dict[str, pd.Series], patients: pd.Series, roles: pd.Series) -> tuple[str, ...]:
+    rows = pd.DataFrame({name: found[name] for name in ("repeat", "fold", "fold_name") if name in found}, roles.index)
+    train, test = (rows.assign(patient=patients)[(roles == role) & (patients != "")] for role in ("train", "test"))
+    return tuple(test.merge(train.drop_duplicates()).patient.unique())
+
+
+def _samples(finder: ColumnFinder, patients: pd.Series) -> pd.DataFrame:
     """Return the columns that a predictions table starts with. A row with no name is named after its number."""
     found, path = finder.found, finder.path
     nothing = pd.Series("", found["label"].index, object)
     names = found.get("id", found.get("image", nothing))
     ids = names.mask(names == "", "row " + nothing.index.to_series().astype(str))
-    patients = _patients(finder, found.get("image", names), pattern)
     samples = {"id": ids, "image": found.get("image", names), "patient": patients.mask(patients == "", ids)}
-    samples |= {name: _numbered(found.get(name, nothing), path) for name in ("repeat", "fold")}
+    samples["repeat"] = _numbered(found.get("repeat", nothing), path)
+    samples["fold"] = _numbered(found.get("fold", found.get("fold_name", nothing)), path)
     return pd.DataFrame(samples | {name: found[name] for name in ["fold_name"] if name in found})
 
 
-def _patients(finder: ColumnFinder, names: pd.Series, pattern: re.Pattern[str] | None) -> pd.Series:
+def _patients(finder: ColumnFinder, config: TableSettings) -> pd.Series:
     """Return each row's patient, or an empty text. Ask whether names that pair up are one patient's."""
+    names = finder.found.get("image", finder.found.get("id", pd.Series("", finder.sheet.index, object)))
+    pattern = config.patient_pattern
     forms = [names.str.replace(r".*[/\\]", "", regex=True), names]
     if pattern and pattern.pattern != NONE:
         if ((ids := ids_from_names(pattern, forms)) == "").all():
             raise InputError(f"data.patient_pattern finds no patient in the names of {finder.path}'s images.")
         return patient_ids(ids, finder.path)
     if (given := finder.found.get("patient")) is not None:
+        given = filled_from_above(given) if config.missing_patients == "above" else given
         # A run has checked its ids already. Where its data had none, they are the images' names and may end in the eye.
-        return given if "repeat" in finder.found else without_eye(patient_ids(given, finder.path))
+        return given if _is_a_runs(finder.sheet) else without_eye(patient_ids(given, finder.path))
     if not pattern and (names != "").all() and (patterns := patterns_in_names(forms, finder.found["label"])):
         answers = [
             Answer(f"data.patient_pattern={text}", f"for {ids.nunique()} patients") for text, ids in patterns.items()

@@ -12,6 +12,7 @@ from retinalab.data.columns import ColumnFinder
 from retinalab.data.labels import order_question, own_scheme
 from retinalab.data.tables import numbers
 from retinalab.errors import InputError, listing
+from retinalab.targets.classes import classes_of
 from retinalab.targets.label_scheme import EDEMA, RETINOPATHY, LabelScheme
 
 _OF_A_CLASS = re.compile(r"(?:p|prob|proba|probability)[_ ](.+)", re.IGNORECASE | re.DOTALL)
@@ -20,6 +21,7 @@ _NAMING = (
     "Head each class's column as p_CLASS or, for two classes, name the positive one's with "
     "data.columns.probability=HEADING."
 )
+_TICKS = {"0": "0", "false": "0", "1": "1", "true": "1"}
 _GRADES = [scheme.classes for scheme in (*RETINOPATHY.values(), EDEMA)]
 
 
@@ -47,17 +49,22 @@ def find_probabilities(finder: ColumnFinder) -> None:
         )
 
 
-def class_probabilities(finder: ColumnFinder, classes: list[str] | None) -> tuple[LabelScheme, np.ndarray]:
+def class_probabilities(
+    finder: ColumnFinder, classes: list[str] | None, is_ours: bool
+) -> tuple[LabelScheme, np.ndarray]:
     """Return the classes, and their probabilities of shape (rows, classes). A question may be added to the finder's.
 
     Args:
         finder: It has been through `find_probabilities`, and its rows all have a label and probabilities.
         classes: Their order, if the user gave it.
+        is_ours: Whether a run wrote the table, so that its columns are in the classes' order.
     """
     found, path = finder.found, finder.path
     stated = {name[2:]: _checked(column, path) for name, column in found.items() if name.startswith("p_")}
     if len(stated) > 1:
-        scheme = LabelScheme.of("", *classes) if classes else _in_order(list(stated), "repeat" in found, path)
+        scheme = LabelScheme.of("", *classes) if classes else _in_order(list(stated), is_ours, path)
+        if not (classes or is_ours) and (question := order_question(scheme)):
+            finder.questions.append(question)
         names = [_class_of(name, scheme, path) for name in stated]
         if sorted(names) != sorted(scheme.classes):
             raise InputError(f"data.classes must name each class that {path} has a column for: {listing(stated, 20)}.")
@@ -92,10 +99,37 @@ def as_classes(column: pd.Series, scheme: LabelScheme, path: Path) -> pd.Series:
     return names
 
 
+def as_calls(column: pd.Series, scheme: LabelScheme, path: Path) -> pd.Series:
+    """Return a tool's predicted classes. Of two, it may have written the positive one as 1 or True."""
+    ticks = label_parsing.meanings_of(column, _TICKS)
+    is_named = label_parsing.meanings_of(column, {name: name for name in scheme.classes}).notna()
+    if len(scheme.classes) == 2 and ticks.isin(["0", "1"]).all() and not is_named.any():
+        return ticks.map(dict(zip("01", scheme.classes, strict=True))).rename(column.name)
+    return as_classes(column, scheme, path)
+
+
+def check_calls(table: pd.DataFrame, heading: str, path: Path) -> None:
+    """Refuse predictions of two classes whose own calls show that the probabilities are not the positive class's."""
+    if len(classes := classes_of(table)) != 2:
+        return
+    stated, is_called = table[f"p_{classes[1]}"], table.prediction == classes[1]
+    called, others = stated[is_called], stated[~is_called]
+    if stated.min() >= 0.5 and others.max() > called.min():
+        meant = "whichever class was predicted"
+    elif others.mean() > called.mean():
+        meant = classes[0]
+    else:
+        return
+    raise InputError(
+        f"{path}: going by the column '{heading}', the probabilities are those of {meant}. Give those of the positive "
+        f"class, {classes[1]}. If they are that already, ignore the column with data.columns.prediction=none."
+    )
+
+
 def _in_order(names: list[str], is_ours: bool, path: Path) -> LabelScheme:
-    """Return the classes in the order of their columns, unless another tool wrote them and their names give one."""
+    """Return the classes in the order of their columns, unless another tool wrote two, or grades."""
     by_name = own_scheme(pd.Series(names), path)
-    if not is_ours and (by_name.ordered or (len(names) == 2 and not order_question(by_name))):
+    if not is_ours and (by_name.ordered or len(names) == 2):
         return by_name
     grades = next((grades for grades in _GRADES if sorted(grades) == sorted(names)), None)
     return LabelScheme.of("", *(names if is_ours else grades or names), ordered=by_name.ordered or bool(grades))

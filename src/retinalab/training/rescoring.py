@@ -10,7 +10,7 @@ from retinalab.audit.demographic_baseline import baseline_within
 from retinalab.audit.folds import small_classes
 from retinalab.data.tables import csv_text
 from retinalab.errors import InputError
-from retinalab.evaluation.given_predictions import TableSettings, names_patients, read_predictions
+from retinalab.evaluation.given_predictions import GivenPredictions, TableSettings, names_patients, read_predictions
 from retinalab.evaluation.operating_point import OperatingPoint, ThresholdConfig, choose_operating_point
 from retinalab.files import json_text
 from retinalab.notes import Note
@@ -141,6 +141,7 @@ def _of_table(source: Predictions, validation: Predictions | None, config: Table
         other = read_predictions(validation, replace(config, classes=scheme.classes))
         tuning = other.test if other.validation is None else other.validation
     notes = [Note("folds", _NO_PATIENTS)] * (not given.patient_ids)
+    notes += _leaks(given)
     notes += [Note("data", f"Rows left out, as they {reason}: {count}.") for reason, count in given.left_out]
     notes += [finding.note for finding in small_classes(table, scheme.classes)]
     if tuning is not None:
@@ -157,6 +158,17 @@ def _of_table(source: Predictions, validation: Predictions | None, config: Table
         "demographic_baseline": baseline_within(table, given.target),
     }
     return Results(description, table, given.target, tuning, notes=notes)
+
+
+def _leaks(given: GivenPredictions) -> list[Note]:
+    """Return notes on the test patients from whom the other tool's models seem to have learned."""
+    folds = given.test.groupby(["repeat", "patient"]).fold.nunique()
+    leaks = {
+        "Test patients who also have training rows: {}. That flatters the scores.": given.trained_on,
+        "Patients with images in several folds: {}. Unless each fold was trained without its test patients' other "
+        "images, that flatters the scores.": tuple(folds[folds > 1].index.unique("patient")),
+    }
+    return [Note("folds", text.format(len(ids)), ids) for text, ids in leaks.items() if ids]
 
 
 def _shared_patients(table: pd.DataFrame, validation: pd.DataFrame) -> list[Note]:
