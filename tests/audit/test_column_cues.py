@@ -35,6 +35,8 @@ def test_a_site_is_named_with_the_auroc_of_its_prevalence_and_no_site_in_the_tex
     (finding,) = findings.values()
     assert "split=group split.column=Site" in finding.text and "Site 1" not in str(finding.note)
     assert set(finding.images.remark[finding.images.label == "1"]) == {"Site 1"}
+    (finding,) = (each for _, each in column_shortcuts(samples_of(rows), "Site") if each)
+    assert "split=group" not in finding.text
 
 
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%d %b %Y"])

@@ -102,7 +102,11 @@ def test_relabel_merges_and_drops_and_says_so(tmp_path):
     samples = load(root, relabel={"PDR": "DR", "NPDR": "DR", 9: None})
     assert samples.table.label.value_counts().to_dict() == {"DR": 6, "0": 3}
     assert samples.scheme.classes == ["0", "DR"]
-    assert sorted(file for file, reason in samples.left_out if "relabel" in reason) == ["z11.png", "z3.png", "z7.png"]
+    assert sorted(file for file, reason in samples.left_out if "are labelled" in reason) == [
+        "z11.png",
+        "z3.png",
+        "z7.png",
+    ]
     assert len(samples.left_out) == 3
     with pytest.raises(InputError, match=r"'PRD', which is no label"):
         load(root, relabel={"PRD": "DR"})

@@ -169,7 +169,7 @@ def clinic(tmp_path):
 def test_where_keeps_the_rows_that_meet_it(clinic, condition, rows):
     samples = load(clinic, where=condition)
     assert "".join(samples.table.id.str[1]) == rows
-    assert {reason for _, reason in samples.left_out} == {"do not meet data.where"}
+    assert {reason for _, reason in samples.left_out} == {"do not meet the inclusion criteria (data.where)"}
     assert len(samples.left_out) == 6 - len(rows)
 
 

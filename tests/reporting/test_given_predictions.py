@@ -146,8 +146,10 @@ def test_a_table_that_cannot_be_right_is_refused(spoilt, message):
 def test_a_model_that_only_knows_the_age_does_not_beat_it():
     table = predictions(400)
     table["Age"] = (40 + 40 * table.probability).round(3)
-    found = retinalab.score(table)["demographic_baseline"]
-    assert found["name"] == "age" and found["difference"] == pytest.approx(0, abs=1e-3)
+    metrics = retinalab.score(table)
+    found = metrics["demographic_baseline"]
+    assert found["name"] == "age" and found["difference_ci95"][0] < 0 < found["difference_ci95"][1]
+    assert found["difference"] == pytest.approx(metrics["pooled"]["auroc"] - found["auroc"])
     assert found["auroc"] == pytest.approx(roc_auc_score(table.label, table.Age), abs=0.02)
     table["Age"] = np.random.default_rng(1).permutation(table.Age)
     assert retinalab.score(table)["demographic_baseline"]["difference_ci95"][0] > 0
@@ -179,3 +181,11 @@ def test_named_folds_need_no_numbers():
     found = {fold["name"]: fold["auroc"] for fold in retinalab.score(table)["folds"]}
     sites = table.groupby("fold_name")
     assert found == pytest.approx({name: roc_auc_score(rows.label, rows.probability) for name, rows in sites})
+
+
+def test_probabilities_that_are_no_risks_are_remarked_on():
+    random = np.random.default_rng(0)
+    risk = random.random(600)
+    table = pd.DataFrame({"patient": range(600), "label": (random.random(600) < risk) * 1, "probability": risk})
+    assert not any("calibration" in note for note in retinalab.score(table)["notes"])
+    assert "calibration intercept of" in retinalab.score(table.assign(probability=risk**3))["notes"][-1]

@@ -42,6 +42,9 @@ def test_a_grader_is_scored_as_referable_in_a_sweep(trained, tmp_path):
         list(grades[["p_moderate", "p_severe", "p_proliferative"]].sum(axis=1)), abs=1e-6
     )
     assert list(referable.label == "referable") == list(~grades.label.isin(["no_dr", "mild"]))
+    point = metrics_of(tmp_path / "1")["operating_point"]
+    assert point["rule"] == "youden" and metrics_of(tmp_path / "0")["operating_point"] is None
+    assert (referable.prediction == "referable").equals(referable.p_referable >= point["threshold"])
     assert re.search(
         r"referable\): [\w ]+ for (no_dr|mild|mod|sev|pro)", (tmp_path / "1/report.html").read_text("utf-8")
     )

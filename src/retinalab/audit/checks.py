@@ -39,17 +39,21 @@ class Audit:
         return [asdict(strength) for strength in self.strengths]
 
 
-def audit(samples: SampleTable, cache_dir: Path, gradings: Mapping[str, pd.Series] | None = None) -> Audit:
+def audit(
+    samples: SampleTable, cache_dir: Path, gradings: Mapping[str, pd.Series] | None = None, split_column: str = ""
+) -> Audit:
     """Look for shortcuts, duplicates, conflicting labels and images that show no retina.
 
     Args:
         samples: A dataset whose image statistics are in the cache.
         cache_dir: That cache.
         gradings: The labels of the dataset's other tasks, by task and then by id.
+        split_column: The heading of the column that a run's split follows, if any.
     """
     cache = ImageStatsCache(samples, cache_dir)
     stats = cache.image_stats()
-    judged = [each for check in _SHORTCUT_CHECKS[type(samples.target)] for each in check(samples, stats)]
+    checks = _SHORTCUT_CHECKS[type(samples.target)]
+    judged = [each for check in checks for each in check(samples, stats, split_column)]
     findings = [finding for _, finding in judged if finding]
     findings += repeated_eyes(samples, cache.near_duplicates(), gradings or {})
     findings += no_retina(samples, stats)
@@ -61,7 +65,9 @@ def class_sizes(samples: SampleTable, tested: pd.DataFrame, classes: list[str]) 
     return [finding for check in _SIZE_CHECKS[type(samples.target)] for finding in check(tested, classes)]
 
 
-def _image_shortcuts(samples: SampleTable, stats: np.ndarray) -> Iterator[tuple[Strength, Finding | None]]:
+def _shortcuts(
+    samples: SampleTable, stats: np.ndarray, split_column: str
+) -> Iterator[tuple[Strength | None, Finding | None]]:
     files, roles = samples.files, samples.info.geometry.used_roles
     for role in roles:
         chosen = (files.role == role.name).to_numpy()
@@ -70,12 +76,9 @@ def _image_shortcuts(samples: SampleTable, stats: np.ndarray) -> Iterator[tuple[
         yield from shortcuts(having, cues(stats[chosen], "" if role == MAIN else role.abbreviation))
     if len(roles) > 1:
         yield from missing_modalities(samples)
-
-
-def _column_shortcuts(samples: SampleTable, stats: np.ndarray) -> Iterator[tuple[Strength | None, Finding | None]]:
-    return column_shortcuts(samples)
+    yield from column_shortcuts(samples, split_column)
 
 
 # Image-level cues cannot locate a lesion, and masks are not scored class by class.
-_SHORTCUT_CHECKS: dict[type, list[Callable]] = {Classes: [_image_shortcuts, _column_shortcuts], Masks: []}
+_SHORTCUT_CHECKS: dict[type, list[Callable]] = {Classes: [_shortcuts], Masks: []}
 _SIZE_CHECKS: dict[type, list[Callable]] = {Classes: [small_classes], Masks: []}

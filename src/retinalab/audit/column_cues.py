@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,20 +21,24 @@ from retinalab.shell import command_line
 
 _MOST_CODES = 12  # a column of numbers with more values than this is a measurement or a counter
 _YES_NO = {"", "0", "1", "yes", "no", "y", "n", "true", "false", "x"}
+_SPLIT_BY_IT = "This run is split by it, so the model was tested on values of it that it had not learned from."
 _BY_ORDER = (
     "Unless they were numbered by class afterwards, the classes come from different times or places, and a model may "
     "learn that instead of the disease. Test it on another clinic's images."
 )
 
 
-def column_shortcuts(samples: SampleTable) -> Iterator[tuple[Strength | None, Finding | None]]:
-    """Yield each column's strength and any finding, then one finding for the predictive columns of unknown meaning."""
+def column_shortcuts(samples: SampleTable, split_column: str = "") -> Iterator[tuple[Strength | None, Finding | None]]:
+    """Yield each column's strength and any finding, then one finding for the predictive columns of unknown meaning.
+
+    `split_column` is the heading of the column that a run's split follows, if any.
+    """
     given, cues, vague = samples.other_columns(), [*_order_of_ids(samples), *_eye(samples)], set()
     known = {column.name: column for column in (find_age(given), find_sex(given)) if column is not None}
     for heading, column in given.items():
         text, kind = as_text(known.get(heading, column)), "clinical" if heading in known else kind_of(str(heading))
         if cue := _of_column(text, kind, samples.patients.max() + 1):
-            cues.append(cue)
+            cues.append(replace(cue, advice=_SPLIT_BY_IT) if heading == split_column else cue)
             vague |= {cue.name} if kind == "column" and _may_be_a_source(text, samples.scheme.classes) else set()
     unclear = []
     for strength, finding in shortcuts(samples, cues):

@@ -56,10 +56,10 @@ def demographic_baseline(samples: SampleTable, folds: Sequence[Fold], table: pd.
 def baseline_within(table: pd.DataFrame, target: Target) -> dict[str, Any] | None:
     """Return `demographic_baseline` for predictions that come without their training data.
 
-    The regression is cross-validated over the scored patients, in the table's own folds if it has several. The
-    model is then compared with it within those same folds.
+    The regression is cross-validated over the scored patients, in the table's own folds if it has several.
     """
-    table = table[table.repeat == table.repeat.min()].sort_values("id", ignore_index=True).assign(repeat=0)
+    scored = table
+    table = table.sort_values(["id", "repeat"]).drop_duplicates("id", ignore_index=True).assign(repeat=0)
     given = table[[heading for heading in table if not is_reserved(heading)]].set_axis(table.id)
     samples = replace(SampleTable.of(table[["id", "image", "patient", "label"]], target, Path()), given=given)
     if table.fold.nunique() == 1:
@@ -68,7 +68,7 @@ def baseline_within(table: pd.DataFrame, target: Target) -> dict[str, Any] | Non
     folds = [Fold(0, n, n, np.delete(rows, test), rows[:0], test) for n, test in table.groupby("fold").indices.items()]
     if any(np.unique(samples.labels[fold.train]).size < 2 for fold in folds):
         return None
-    if entry := demographic_baseline(samples, folds, table):
+    if entry := demographic_baseline(samples, folds, scored):
         entry["description"] = entry["description"].replace(_SAME_FOLDS, "cross-validated over the scored patients")
     return entry
 

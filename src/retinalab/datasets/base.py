@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, PositiveInt
 
 from retinalab.data import table_steps
 from retinalab.data.folders import FileTree
+from retinalab.data.label_parsing import one_spelling
 from retinalab.data.labels import relabelled, relabelled_scheme
 from retinalab.data.loaders import FoldDataModule
 from retinalab.data.masks import ValueRange, has_marks
@@ -248,10 +249,12 @@ class RetinaData(FoldDataModule):
         rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
         reasons = pd.Series("", rows.index)
         if self.where:
-            reasons[~rows_where(self._all_columns(rows), self.where)] = "do not meet data.where"
+            reasons[~rows_where(self._all_columns(rows), self.where)] = (
+                "do not meet the inclusion criteria (data.where)"
+            )
         if self.relabel:
             labels = relabelled(rows.label.fillna(""), self.relabel, self.known_classes(rows))
-            reasons[labels.isna() & (reasons == "")] = "have a label that data.relabel drops"
+            reasons[labels.isna() & (reasons == "")] = "are labelled " + one_spelling(rows.label.fillna(""))
             rows = rows.assign(label=labels.fillna("").rename(rows.label.name))
         if (reasons != "").all():
             raise InputError("data.relabel leaves no image. Keep at least two classes.")

@@ -113,13 +113,15 @@ class OperatingPoint:
             "specificity": f"for a specificity of {self.wanted}",
         }
         low, high = (written(bound(self.thresholds.values())) for bound in (min, max))
-        start = f"An image is called {positive} from a probability of "
+        start = f"An image is called {positive} from "
         if self.rule == "value":
-            description = f"{start}{self.wanted:g}, as set by threshold.value."
+            description = f"{start}a probability of {self.wanted:g}, as set by threshold.value."
         elif low == high:
-            description = f"{start}{low}, chosen on validation data {aims[self.rule]}."
+            description = f"{start}a probability of {low}, chosen on validation data {aims[self.rule]}."
         else:
-            description = f"{start}{low} to {high}, chosen on each fold's validation data {aims[self.rule]}."
+            description = (
+                f"{start}a threshold ({low} to {high}) chosen on each fold's validation data {aims[self.rule]}."
+            )
         return {
             "rule": self.rule,
             "wanted": self.wanted,

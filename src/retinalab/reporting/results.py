@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from retinalab.errors import listing
 from retinalab.evaluation.operating_point import OperatingPoint
 from retinalab.evaluation.summary import summarise
 from retinalab.files import plain
@@ -40,6 +41,8 @@ DESCRIPTION: dict[str, Any] = {
 }
 # The first screen has room for a few notes, so those that cast most doubt on the scores come first.
 _NOTE_ORDER = ("training", "folds", "audit", "scores", "settings", "data")
+# Calibration is remarked on if a whole interval lies outside these, as a large study can detect any small departure.
+_WELL_CALIBRATED = {"slope": (0.8, 1.25), "intercept": (-0.25, 0.25)}
 _GENERATED = "These images are generated. The scores show that the software runs, and say nothing about real eyes."
 
 
@@ -93,7 +96,8 @@ class Results:
             metrics |= {"calibration": None, "decision_curve": None}
         for fold in metrics["folds"]:
             fold["details"] = self.details.get((fold["repeat"], fold["fold"]), {})
-        notes = [*self.notes, *(Note("scores", text) for text in [*_gap_notes(metrics), *metrics.pop("score_notes")])]
+        remarks = [*_gap_notes(metrics), *metrics.pop("score_notes"), *_calibration_notes(metrics)]
+        notes = [*self.notes, *(Note("scores", text) for text in remarks)]
         notes.sort(key=lambda note: _NOTE_ORDER.index(note.kind))
         notes = list({str(note): note for note in [Note("scores", _GENERATED)] * metrics["generated"] + notes}.values())
         return metrics | {
@@ -145,3 +149,14 @@ def _gap_notes(metrics: Metrics) -> list[str]:
             found.setdefault(column, []).append(SHORT_NAMES[gap["metric"]])
     gaps = joined([f"{column} ({', '.join(scores)})" for column, scores in found.items()])
     return [f"Scores differ by more than chance explains between the groups of {gaps}."] if found else []
+
+
+def _calibration_notes(metrics: Metrics) -> list[str]:
+    found = [
+        f"{name} has a calibration {key} of {each[key]:.2f}"
+        for name, each in (metrics["calibration"] or {}).items()
+        for key, (least, most) in _WELL_CALIBRATED.items()
+        if (bounds := each["ci95"][key]) and (bounds[1] < least or bounds[0] > most)
+    ]
+    advice = "The probabilities should not be read as risks: {}. The ideal slope is 1, and the ideal intercept 0."
+    return [advice.format(listing(found, 2))] if found else []

@@ -194,12 +194,13 @@ def _gaps(metrics: Metrics) -> Table:
         ]
         for column, gap in all_gaps(metrics)
     ]
-    headings = ["Gap", "Lowest", "Highest", "Difference", "Corrected p", "Beyond chance"]
+    headings = ["Gap", "Lower", "Higher", "Difference", "Corrected p", "Beyond chance"]
     notes = [
+        "For each score, it is that of the pair of groups that are the most standard errors apart.",
         "The p-values are corrected for the number of comparisons, and the intervals are not.",
         "A gap that chance can explain may still be real: its interval shows how large it could be.",
     ]
-    return Table("The widest gap between groups", headings, rows, notes)
+    return Table("The clearest gap between two groups", headings, rows, notes)
 
 
 def _calibration(metrics: Metrics) -> Table:

@@ -76,7 +76,10 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
         samples = evaluation.data.sample_table(evaluation.cache_dir, transfer.kind, transfer.task, order_matters=told)
         recipe, matched = _recipe_for(model.recipe, samples.info), transfer.match(samples.scheme)
         is_asked = evaluation.threshold.is_set or "threshold" in invocation.chosen
-        point = transfer.operating_point(matched, evaluation.run, evaluation.threshold if is_asked else None)
+        # Grades that are pooled into two classes have no saved threshold. Format 1, with no flow, keeps its calls.
+        is_pooled = len(matched.scheme.classes) == 2 < len(model.classes) and "flow" in trained
+        rule = evaluation.threshold if is_asked or is_pooled else None
+        point = transfer.operating_point(matched, evaluation.run, rule)
         check_subgroups(samples.given_columns(), evaluation.report.subgroups)
         data, remarks = _unseen_part(evaluation, samples, recipe, known, backend)
         remarks = transfer.notes(samples.info.task) + remarks + _unlike_training(model, data)

@@ -31,7 +31,7 @@ def publish(
     from retinalab.reporting.report import report_files  # the processes that only fit folds need no matplotlib
 
     samples, table = data.samples, results.table
-    found = audit(samples, data.images.cache_dir)
+    found = audit(samples, data.images.cache_dir, split_column=results.description["split_column"])
     small = [finding.note for finding in class_sizes(samples, table, results.target.scheme.classes)]
     notes, description = [*results.notes, *found.notes, *small], results.description | {"cues": found.cues}
     results = replace(results, notes=notes, description=description)
