@@ -97,7 +97,17 @@ def test_a_run_of_format_1_keeps_its_predictions(name, tmp_path):
     old, new = metrics_of(FORMAT_1 / name), metrics_of(tmp_path)
     assert new["pooled"]["f1"] == pytest.approx(old["pooled"]["f1"]) and new["operating_point"] is None
     assert [stage["images"] for stage in new["flow"]] == [24, 4]
+    assert (table_of(tmp_path, "table_1").loc["Images"].astype(int) > 0).all()
     assert "retinalab 0.1.0" in (tmp_path / "methods.md").read_text("utf-8")
+
+
+def test_a_run_without_subgroups_is_scored_again(trained):
+    assert retinalab.score(trained())["pooled"] == metrics_of(trained())["pooled"]
+
+
+def test_a_segmenter_scored_on_one_patients_lesions_has_a_wide_interval():
+    low, high = retinalab.score(FORMAT_1 / "exudate_svm")["ci95"]["aupr"]
+    assert high - low > 0.9
 
 
 def test_a_run_of_format_1_takes_a_threshold():

@@ -19,6 +19,7 @@ from retinalab.data.image_stats_cache import ImageStatsCache
 from retinalab.data.sample_table import SampleTable
 from retinalab.imaging.source import MAIN
 from retinalab.notes import Note
+from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
 from retinalab.targets.masks import Masks
 
@@ -60,9 +61,9 @@ def audit(
     return Audit(findings, [strength for strength, _ in judged if strength])
 
 
-def class_sizes(samples: SampleTable, tested: pd.DataFrame, classes: list[str]) -> list[Finding]:
+def class_sizes(target: Target, tested: pd.DataFrame) -> list[Finding]:
     """Return a finding if some of the classes that are scored have few test patients."""
-    return [finding for check in _SIZE_CHECKS[type(samples.target)] for finding in check(tested, classes)]
+    return [finding for check in _SIZE_CHECKS[type(target)] for finding in check(tested, target.scheme.classes)]
 
 
 def _shortcuts(

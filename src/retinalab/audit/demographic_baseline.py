@@ -58,6 +58,8 @@ def baseline_within(table: pd.DataFrame, target: Target) -> dict[str, Any] | Non
 
     The regression is cross-validated over the scored patients, in the table's own folds if it has several.
     """
+    if not isinstance(target, Classes):
+        return None
     scored = table
     table = table.sort_values(["id", "repeat"]).drop_duplicates("id", ignore_index=True).assign(repeat=0)
     given = table[[heading for heading in table if not is_reserved(heading)]].set_axis(table.id)

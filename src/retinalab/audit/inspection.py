@@ -68,7 +68,7 @@ def _of_folds(samples: SampleTable, split: Split) -> Iterator[Finding]:
         return
     yield from map(Finding.of_note, plan.notes)
     tested = samples.table.iloc[np.concatenate([fold.test for fold in plan.folds])]
-    yield from class_sizes(samples, tested, samples.scheme.classes)
+    yield from class_sizes(samples.target, tested)
 
 
 def _other_gradings(data: RetinaData, samples: SampleTable) -> Iterator[tuple[str, pd.Series]]:

@@ -31,7 +31,7 @@ def protect(argument: str, sweep: bool) -> str:
     if key.lstrip("+") == "data.relabel" and (mappings := _enclosed(value, "{}")):
         return f"{key}=" + ",".join(map(_pairs, mappings)) if all(map(_is_mapping, mappings)) else argument
     if key.lstrip("+") in _NAME_LISTS and (lists := _enclosed(value, "[]")):
-        return f"{key}=" + ",".join(_list(re.findall(_NAME % "," + ",", each + ",")) for each in lists)
+        return f"{key}=" + ",".join(_list(each) for each in lists)
     if not _TEXT.fullmatch(key) or re.fullmatch(r"""('[^']*'|"[^"]*")(,.*)?""", value):
         return argument
     if not sweep or _NEVER_SWEPT.fullmatch(key) or os.path.exists(value):  # noqa: PTH110 (it takes any text)
@@ -103,7 +103,8 @@ def _pairs(mapping: str) -> str:
     return "[" + ",".join(f"[{_name(old)},{'null' if new in ('null', '') else _name(new)}]" for old, new in pairs) + "]"
 
 
-def _list(names: list[str]) -> str:
+def _list(typed: str) -> str:
+    names = re.findall(_NAME % "," + ",", typed + ",") if typed.strip() else []
     return f"[{','.join(map(_name, names))}]"
 
 

@@ -286,7 +286,11 @@ def kept_together(samples: SampleTable) -> str:
     """Return a sentence for a paper's methods on what the split kept on one side."""
     if (samples.table.given_patient == "").all():
         return "Patient identifiers were not available, but copies of an image were kept on one side."
-    return "A patient's images, and copies of an image, were kept on one side."
+    text = "A patient's images, and copies of an image, were kept on one side."
+    named = samples.table[samples.table.given_patient != ""]
+    if (ids := named.given_patient.nunique()) > (patients := named.patient.nunique()):
+        text += f" Identifiers that shared an eye counted as one patient, which made {patients} patients of {ids}."
+    return text
 
 
 def _usable_part(plan: Plan, samples: SampleTable) -> Plan:

@@ -27,7 +27,8 @@ class Masks(Target):
 
     @classmethod
     def of_table(cls, table: pd.DataFrame, ordered: bool) -> Self:
-        return cls(presence("lesion"))
+        labels = set(table.get("label", ()))
+        return cls(presence(max(labels, key=len).removeprefix("no_") if labels else "lesion"))
 
     @property
     def outputs(self) -> int:

@@ -40,10 +40,14 @@ def pixel_estimates(counts: np.ndarray, folds: np.ndarray, patients: np.ndarray,
         without[present + 1] = np.arange(len(present)) + 1
         for name, terms in _fractions(leave_each_out(sums)).items():
             totals[name] = totals.get(name, 0) + np.array(terms)[:, without]
-    return {
-        name: Estimate.of(ratio(top, bottom), effective_patients(bottom[0] - bottom[1:]), step=0.0)
-        for name, (top, bottom) in totals.items()
-    }
+    return {name: _estimate(top, bottom) for name, (top, bottom) in totals.items()}
+
+
+def _estimate(top: np.ndarray, bottom: np.ndarray) -> Estimate:
+    values = ratio(top, bottom)
+    if np.isnan(values).any():  # it rests on one patient, and the others' small shifts would pass for its variance
+        values[1:] = np.nan
+    return Estimate.of(values, effective_patients(bottom[0] - bottom[1:]), step=0.0)
 
 
 def _fractions(counts: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:

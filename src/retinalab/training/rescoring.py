@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from retinalab.audit.checks import class_sizes
 from retinalab.audit.demographic_baseline import baseline_within
-from retinalab.audit.folds import small_classes
 from retinalab.data.tables import csv_text
 from retinalab.errors import InputError
 from retinalab.evaluation.given_predictions import GivenPredictions, TableSettings, names_patients, read_predictions
@@ -127,7 +127,8 @@ def _study_from_files(run: Path, results: Results) -> dict[str, Any]:
     splits, protocol = read_run_table(run / "splits.csv"), results.description["protocol"]
     predicted = pd.concat([results.table, results.validation]).drop_duplicates("id").drop(columns="patient")
     samples, has_ids = splits[["id", "patient"]].drop_duplicates("id").merge(predicted, "left"), names_patients(splits)
-    study = study_of(samples, splits, results.target.scheme, has_ids) | {"protocol_methods": f"{protocol}."}
+    study = study_of(samples, splits, results.target.scheme, has_ids)
+    study["protocol_methods"] = f"The protocol was: {protocol}."
     study["demographic_baseline"] = baseline_within(results.table, results.target)
     if (splits.role == "test").all():  # an evaluation
         return study
@@ -143,7 +144,7 @@ def _of_table(source: Predictions, validation: Predictions | None, config: Table
     notes = [Note("folds", _NO_PATIENTS)] * (not given.patient_ids)
     notes += _leaks(given)
     notes += [Note("data", f"Rows left out, as they {reason}: {count}.") for reason, count in given.left_out]
-    notes += [finding.note for finding in small_classes(table, scheme.classes)]
+    notes += [finding.note for finding in class_sizes(given.target, table)]
     if tuning is not None:
         notes += _shared_patients(table, tuning)
     rows = pd.concat([table, given.validation], ignore_index=True)

@@ -32,7 +32,7 @@ def publish(
 
     samples, table = data.samples, results.table
     found = audit(samples, data.images.cache_dir, split_column=results.description["split_column"])
-    small = [finding.note for finding in class_sizes(samples, table, results.target.scheme.classes)]
+    small = [finding.note for finding in class_sizes(results.target, table)]
     notes, description = [*results.notes, *found.notes, *small], results.description | {"cues": found.cues}
     results = replace(results, notes=notes, description=description)
     metrics, examples = results.metrics(config.subgroups), {}
