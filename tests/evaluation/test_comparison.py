@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,3 +99,9 @@ def test_runs_with_other_folds_are_not_paired(trained, capsys):
     retinalab("compare", *runs, "--unpaired")
     printed = capsys.readouterr().out
     assert "split.seed" in printed and "Holm" not in printed
+
+
+def test_a_network_that_kept_its_best_epoch_is_not_ranked_by_validation_beside_one_that_kept_its_last():
+    one, other = run_of("a", 0, 0.7, 0.95, epoch=7), run_of("b", 1, 0.88, 0.87, epoch=30)
+    assert compare([one, other]).ranked_by == "validation"
+    assert compare([replace(one, config={"model.monitor": "auroc"}), other]).ranked_by == "test"

@@ -101,6 +101,12 @@ def test_a_run_of_format_1_keeps_its_predictions(name, tmp_path):
     assert "retinalab 0.1.0" in (tmp_path / "methods.md").read_text("utf-8")
 
 
+def test_a_head_that_validates_by_inner_folds_is_described_without_a_validation_set(trained):
+    head, network = (table_of(run, "table_1") for run in (trained("model=knn"), trained()))
+    assert "Validation" not in head
+    assert int(head.Training["Images"]) == int(network.Training["Images"]) + int(network.Validation["Images"])
+
+
 def test_a_run_without_subgroups_is_scored_again(trained):
     assert retinalab.score(trained())["pooled"] == metrics_of(trained())["pooled"]
 

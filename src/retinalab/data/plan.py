@@ -140,6 +140,14 @@ class Plan:
             validation = [_INNER_FOLDS]
         return " ".join([*self.testing, *validation])
 
+    def as_fitted(self, out_of_fold: bool) -> "Plan":
+        """Return the parts that a method used. One that validates by inner folds has no validation set of its own."""
+        folds = [
+            replace(fold, train=fold.learned, val=fold.val[:0]) if out_of_fold and not fold.fixed_validation else fold
+            for fold in self.folds
+        ]
+        return replace(self, folds=folds)
+
     def left_out(self, samples: SampleTable) -> list[tuple[str, str]]:
         """Return the id of each sample that no fold uses, with a reason that completes "Left out, as they ..."."""
         ids = np.delete(samples.table.id.to_numpy(), self.rows)

@@ -126,12 +126,12 @@ def _basis(runs: list[FinishedRun], scores: pd.DataFrame) -> tuple[Literal["vali
     """Return the scores by which these runs can be ranked fairly, with a note if those are not the validation's."""
     if scores.validation.isna().all():
         return "given", ["There are no validation scores to rank by, so the runs stand in the order given."]
-    if len({run.picks_epoch for run in runs}) == 1:
+    if len({run.validation_use for run in runs}) == 1:
         return "validation", []
     return "test", [
-        "Some of these runs kept the epoch that did best on the validation images, which flatters their validation "
-        "scores beside the others'. So the order is that of the test scores. If you choose a run by it, its test "
-        "score is a little too good: confirm it on other data."
+        "These runs did not use their validation images alike: a network may have kept the epoch that did best on "
+        "them, and a fitted head is validated by inner folds. So the order is that of the test scores. If you choose "
+        "a run by it, its test score is a little too good: confirm it on other data."
     ]
 
 

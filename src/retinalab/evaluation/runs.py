@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -31,9 +31,12 @@ class FinishedRun:
     folders: tuple[Path, ...] = ()  # several, if each job of a sweep ran some of its folds
 
     @property
-    def picks_epoch(self) -> bool:
-        """Whether it kept the epoch that did best on its validation images."""
-        return any("epoch" in fold.get("details", {}) for fold in self.metrics["folds"])
+    def validation_use(self) -> Literal["best epoch", "last epoch", "fitted head"]:
+        """How it used its validation images. Validation scores are comparable only between runs that agree in this."""
+        if not any("epoch" in fold.get("details", {}) for fold in self.metrics["folds"]):
+            return "fitted head"
+        watches = any(value for key, value in self.config.items() if key.endswith((".monitor", ".patience")))
+        return "best epoch" if watches else "last epoch"
 
     @property
     def threshold_rule(self) -> tuple[str, float | None] | None:

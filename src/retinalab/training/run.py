@@ -286,9 +286,10 @@ def _results(run: _Run) -> Results:
     notes = [*samples.notes, *plan.notes, *run.notes]
     notes += [Note("training", text) for record in records.values() for text in record["notes"]]
     config, histories = experiment.invocation.config, read_histories(folder.path)
-    description = describe(experiment.method.name, run.data, plan, folder.provenance)
+    out_of_fold = experiment.method.validates_out_of_fold
+    description = describe(experiment.method.name, run.data, plan.as_fitted(out_of_fold), folder.provenance)
     description |= {
-        "protocol_methods": plan.methods(experiment.method.validates_out_of_fold),
+        "protocol_methods": plan.methods(out_of_fold),
         "demographic_baseline": demographic_baseline(samples, plan.folds, table),
         "training": training_of(plan.table(samples), description["patient_ids"], histories, network_in_words(config)),
     }
