@@ -32,9 +32,16 @@ def files_of(run):
     return [root / name for name in read(run / "predictions.csv").image]
 
 
-def assert_predicts_as_recorded(run, tolerance, **options):
+def bf16_tolerance(run):
+    """A random ViT's features barely differ between images, so a probe magnifies their rounding: to 0.05 on a CPU."""
+    return 0.1 if metrics_of(run)["model"] == "Linear probe" else 0.01
+
+
+def assert_predicts_as_recorded(run, tolerance=None, **options):
     found = package.load(run, **options).predict(files_of(run)).filter(like="p_")
-    np.testing.assert_allclose(found, read(run / "predictions.csv")[found.columns], atol=tolerance)
+    np.testing.assert_allclose(
+        found, read(run / "predictions.csv")[found.columns], atol=tolerance or bf16_tolerance(run)
+    )
 
 
 @pytest.mark.parametrize("family", CLASSIFIERS)
@@ -42,8 +49,8 @@ def test_a_default_run_takes_the_gpu_and_any_device_predicts_what_it_recorded(tr
     run = trained(*CLASSIFIERS[family], AUTO)
     assert torch.cuda.get_device_name() in json.loads((run / "run.json").read_text())["device"]
     assert package.load(run).backend.device.type == "cuda"
-    assert_predicts_as_recorded(run, 0.01)
-    assert_predicts_as_recorded(run, 0.01, device="cpu")
+    assert_predicts_as_recorded(run)
+    assert_predicts_as_recorded(run, device="cpu")
 
 
 @pytest.mark.parametrize("family", ["lightcnn", "vit", "layers"])
@@ -62,7 +69,7 @@ def test_in_32_bits_a_cpu_predicts_what_a_gpu_recorded(trained, family):
     ],
 )
 def test_the_trainers_settings_work(trained, settings):
-    assert_predicts_as_recorded(trained(*settings.split(), AUTO), 0.01)
+    assert_predicts_as_recorded(trained(*settings.split(), AUTO))
 
 
 @pytest.mark.parametrize("family", CLASSIFIERS)
@@ -82,7 +89,8 @@ def test_maps_and_features_are_the_cpus(trained, family):
 
 @pytest.mark.parametrize("settings", [FAMILIES["lightcnn"], FAMILIES["probe"], UNET, SVM], ids=lambda each: each[0])
 def test_evaluate_scores_as_on_a_cpu(trained, tmp_path, settings):
-    other = (f"run={trained(*settings, AUTO)}", "data=demo", "data.patients=6", "data.size=128", "data.seed=5")
+    run = trained(*settings, AUTO)
+    other = (f"run={run}", "data=demo", "data.patients=6", "data.size=128", "data.seed=5")
     for device in ("auto", "cpu"):
         retinalab("evaluate", *other, "logger=csv", f"device={device}", f"hydra.run.dir={tmp_path / device}")
     assert json.loads((tmp_path / "auto/run.json").read_text())["device"].startswith("cuda")
@@ -91,7 +99,7 @@ def test_evaluate_scores_as_on_a_cpu(trained, tmp_path, settings):
         marked = [(each.tp + each.fp) / each[["tp", "fp", "fn", "tn"]].sum(axis=1) for each in (ours, theirs)]
         np.testing.assert_allclose(*marked, atol=0.02)
     else:
-        np.testing.assert_allclose(ours.filter(like="p_"), theirs.filter(like="p_"), atol=0.01)
+        np.testing.assert_allclose(ours.filter(like="p_"), theirs.filter(like="p_"), atol=bf16_tolerance(run))
 
 
 @pytest.mark.parametrize("settings", [UNET, SVM], ids=["unet", "svm"])
@@ -118,7 +126,7 @@ def test_folds_in_parallel_and_as_jobs_equal_folds_in_turn(tmp_path):
 def test_two_gpus_share_a_fold(tmp_path):
     done = in_own_process("train", *tiny(AUTO, "trainer.devices=2"), f"hydra.run.dir={tmp_path}")
     assert done.returncode == 0, done.stderr
-    assert_predicts_as_recorded(tmp_path, 0.01)
+    assert_predicts_as_recorded(tmp_path)
 
 
 def test_really_running_out_of_memory_gives_advice(tmp_path):
@@ -142,5 +150,5 @@ def test_retfounds_vit_large_is_trained_or_probed_and_explained(tmp_path, use):
     run = tmp_path / "run"
     retinalab("train", *settings, f"hydra.run.dir={run}")
     assert metrics_of(run)["images"] > 0
-    assert_predicts_as_recorded(run, 0.01)
+    assert_predicts_as_recorded(run)
     assert package.load(run).explain(files_of(run)[0], "gradient").values.any()
