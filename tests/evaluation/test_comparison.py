@@ -9,7 +9,7 @@ from commands import metrics_of, refusal, retinalab, tiny
 from evaluation.cohorts import table_of
 from retinalab.evaluation.comparison import compare
 from retinalab.evaluation.runs import FinishedRun
-from retinalab.reporting.comparison import print_comparison
+from retinalab.reporting.comparison import print_comparison, write_comparison
 
 
 def run_with(name, right, right_in_validation):
@@ -105,3 +105,10 @@ def test_a_network_that_kept_its_best_epoch_is_not_ranked_by_validation_beside_o
     one, other = run_of("a", 0, 0.7, 0.95, epoch=7), run_of("b", 1, 0.88, 0.87, epoch=30)
     assert compare([one, other]).ranked_by == "validation"
     assert compare([replace(one, config={"model.monitor": "auroc"}), other]).ranked_by == "test"
+
+
+def test_many_settings_stand_below_the_scores_on_the_page(tmp_path):
+    runs = [replace(run_of(name, 0, 0.8, 0.8), typed={f"key_{n}": name for n in range(5)}) for name in "ab"]
+    write_comparison(compare(runs), tmp_path)
+    page = (tmp_path / "comparison.html").read_text("utf-8")
+    assert page.index("p (Holm)") < page.index("key_0") < page.index("key_4")

@@ -15,6 +15,8 @@ from retinalab.reporting.pages import write_page
 from retinalab.reporting.terminal import print_table
 from retinalab.reporting.wording import SCORE_NAMES, number
 
+_SETTINGS_BESIDE_SCORES = 3  # including the model
+
 
 def print_comparison(comparison: Comparison) -> None:
     """Print the table of a comparison, with its notes."""
@@ -42,14 +44,19 @@ def write_comparison(comparison: Comparison, out: Path) -> None:
 
 def _write_html(path: Path, comparison: Comparison) -> None:
     shown = comparison.runs[: len(charts.COLOURS)]
-    labels = [f"{run.name}: " + ", ".join(row) for run, row in zip(shown, comparison.settings.to_numpy(), strict=False)]
+    table = _worded(comparison)
+    # Many settings would push the scores off the page, so they get a table of their own below the curves.
+    apart = list(comparison.settings)[1:] if comparison.settings.shape[1] > _SETTINGS_BESIDE_SCORES else []
+    beside = comparison.settings.drop(columns=apart).to_numpy()
+    labels = [f"{run.name}: " + ", ".join(row) for run, row in zip(shown, beside, strict=False)]
     layout = LAYOUTS[shown[0].target.kind]
     curves = [(label, *layout.curve(run.test)) for label, run in zip(labels, shown, strict=True)]
     write_page(
         path,
         "comparison.html",
         title=_title(comparison),
-        table=_worded(comparison),
+        table=table.drop(columns=apart),
+        settings=table.set_index("Run")[apart].T,
         method=_method(comparison),
         notes=comparison.notes,
         curves={layout.curve_title: layout.draw_curves(curves)},

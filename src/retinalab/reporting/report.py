@@ -16,7 +16,7 @@ from retinalab.reporting.pages import render_page
 from retinalab.reporting.results import Results
 from retinalab.reporting.spreadsheets import as_csv, as_workbook
 from retinalab.reporting.tables import all_gaps, site_groups, site_heading, table_1, tables_of
-from retinalab.reporting.wording import Metrics, cue_rows
+from retinalab.reporting.wording import SHORT_NAMES, Metrics, cue_rows, joined
 
 # A chart is drawn only if the history has the first of its columns.
 _HISTORY_CHARTS = (
@@ -58,6 +58,7 @@ def report_files(
         figures={name: files["svg"] for name, files in figures.items()},
         tables=tables | {"table_1": table_1(metrics, columns)},
         gaps=[gap["statement"] for _, gap in all_gaps(metrics) if gap["beyond_chance"]],
+        tested=joined(list(dict.fromkeys(SHORT_NAMES[gap["metric"]] for _, gap in all_gaps(metrics)))),
         training=_history_charts(results.histories),
         examples=examples or {},
         cues=cue_rows(metrics["cues"]),
