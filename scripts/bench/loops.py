@@ -29,7 +29,10 @@ def plain(name: str, batch: int, count: int, folder: str) -> Callable[[], None]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     files = torch.utils.data.Subset(ImageFolder(folder, plain_transform()), range(count))
     workers = min(os.cpu_count() or 1, 10)
-    loader = torch.utils.data.DataLoader(files, batch, shuffle=True, num_workers=workers, pin_memory=device == "cuda")
+    # Persistent, or each epoch would also pay for every worker's imports, as Python no longer forks by default.
+    loader = torch.utils.data.DataLoader(
+        files, batch, shuffle=True, num_workers=workers, persistent_workers=True, pin_memory=device == "cuda"
+    )
     network = timm.create_model(name, num_classes=2).to(device)
     optimiser, scaler = torch.optim.AdamW(network.parameters()), torch.GradScaler(enabled=device == "cuda")
     torch.backends.cudnn.benchmark = True
