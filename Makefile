@@ -7,7 +7,7 @@ demo: .venv/installed-base
 	$(BIN)/python train.py split=holdout
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q -m "not full_size"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -20,7 +20,7 @@ bench: .venv/installed-bench
 
 gpu-check: .venv/installed-dev
 	$(BIN)/python -c "from retinalab.inference.devices import choose_device; choose_device('cuda')"
-	$(BIN)/pytest tests/gpu --numprocesses auto --maxprocesses 4 --dist worksteal -q
+	$(BIN)/pytest tests/gpu tests/models/test_retfound.py --numprocesses auto --maxprocesses 4 --dist worksteal -q
 	$(BIN)/python scripts/bench/run.py training features folds
 
 results: .venv/installed-base

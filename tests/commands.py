@@ -19,6 +19,7 @@ _TINY = [
     "trainer.accelerator=cpu",
     "split=holdout",
     "logger=csv",
+    "report.formats=[]",
 ]
 
 

@@ -15,7 +15,8 @@ def epoch(number, seed=0, workers=0, **share):
     batches = Batches([IMAGE] * 8, labels, np.arange(8), EVERYTHING)
     draws = EpochSampler(8, 2, seed, None, **share)
     draws.set_epoch(number)
-    loader = DataLoader(batches, batch_size=None, sampler=draws, num_workers=workers)
+    context = "fork" if workers else None
+    loader = DataLoader(batches, batch_size=None, sampler=draws, num_workers=workers, multiprocessing_context=context)
     return [image.numpy().tobytes() for batch in loader for image in batch.images]
 
 

@@ -37,9 +37,7 @@ def test_each_row_has_its_own_cells_whatever_the_headings(tmp_path):
     pd.testing.assert_frame_equal(found.iloc[:, 8:], written.loc[found.index].drop(columns=["label", "patient"]))
     for name in ("predictions.csv", "val_predictions.csv"):
         assert ",'=remark," in (run / name).read_text() and ",'=1+1," in (run / name).read_text()
-    elsewhere = b"".join(
-        path.read_bytes() for path in [run / "report.html", *run.glob("wandb/**/*.*")] if path.is_file()
-    )
+    elsewhere = b"".join(path.read_bytes() for path in run.glob("wandb/**/*.*") if path.is_file())
     assert b"test/auroc" in elsewhere and b"Ward-Seven" not in elsewhere and b"remark" not in elsewhere
 
 

@@ -4,6 +4,7 @@ import argparse
 import re
 from functools import cache
 from pathlib import Path, PurePosixPath
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -89,18 +90,23 @@ def test_a_checkpoints_best_score_and_paths_do_not_block_it(tmp_path):
 @pytest.mark.parametrize("path_class", ["pathlib\nWindowsPath", "pathlib\nPosixPath", "pathlib._local\nPosixPath"])
 def test_a_checkpoint_from_another_system_python_or_numpy_loads(tmp_path, path_class):
     content = {"w": torch.ones(2), "best": np.float64(0.9), "out": PurePosixPath("runs")}
-    torch.save(content, file := tmp_path / "w.pth", _use_new_zipfile_serialization=False)
-    pickled, count = re.subn(rb"pathlib[\w.]*\nPurePosixPath", path_class.encode(), file.read_bytes())
-    assert count == pickled.count(b"numpy._core.") == 1
-    file.write_bytes(pickled.replace(b"numpy._core.", b"numpy.core."))
-    assert list(read_weights(file)) == ["w"]
+    torch.save(content, tmp_path / "ours.pth")
+    with ZipFile(tmp_path / "ours.pth") as ours, ZipFile(tmp_path / "w.pth", "w") as theirs:
+        for name in ours.namelist():
+            data = ours.read(name)
+            if name.endswith("data.pkl"):
+                data, count = re.subn(rb"pathlib[\w.]*\nPurePosixPath", path_class.encode(), data)
+                assert count == data.count(b"numpy._core.") == 1
+            theirs.writestr(name, data.replace(b"numpy._core.", b"numpy.core."))
+    assert list(read_weights(tmp_path / "w.pth")) == ["w"]
 
 
-def test_files_are_told_by_content_and_old_checkpoints_load(tmp_path):
+def test_files_are_told_by_content(tmp_path):
     save_file(weights(CNN), tmp_path / "a.bin")
+    assert_loaded(Timm(CNN, weights=str(tmp_path / "a.bin")).build(2, 3, 64), weights(CNN))
     torch.save(weights(CNN), tmp_path / "b.pth", _use_new_zipfile_serialization=False)
-    for name in ("a.bin", "b.pth"):
-        assert_loaded(Timm(CNN, weights=str(tmp_path / name)).build(2, 3, 64), weights(CNN))
+    with pytest.raises(InputError, match=r"PyTorch before 1\.6"):
+        read_weights(tmp_path / "b.pth")
 
 
 @pytest.mark.parametrize("use", USES)

@@ -24,7 +24,7 @@ QUICK = "report.formats=[]"
 
 @pytest.fixture
 def run(trained):
-    return trained(*BY_SITE, "report.subgroups=[sex,age]", "threshold.sensitivity=0.8")
+    return trained(*BY_SITE, "report.subgroups=[sex,age]", "threshold.sensitivity=0.8", "report.formats=[svg,png]")
 
 
 def table_of(folder, name):

@@ -118,6 +118,7 @@ def _named(error: ValidationError, group: str, values: dict[str, Any]) -> str:
     keys.sort(key=lambda key: (values[key] != problem["input"], not key.startswith(group)))
     key = keys[0] if keys else ".".join([group, *map(str, problem["loc"])])
     if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
-        return f"There is no setting {key} for this choice of {group}."
+        known = [name for name in values if name != key and name.startswith(f"{group}.")]
+        return f"There is no setting {key} for this choice of {group}.{did_you_mean(key, known)}"
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     return f"{key}={values.get(key, problem['input'])} cannot work: {reason}."

@@ -42,7 +42,7 @@ class LogisticHead:
     balanced: bool = True
 
     def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
-        model = _fit(LogisticRegression(C=self.c, max_iter=500), examples, self.balanced)
+        model = _fit(LogisticRegression(alpha=1 / self.c, max_iter=500), examples, self.balanced)
         return _head(examples, Affine(weight=model.coef_.T, bias=model.intercept_))
 
 
@@ -59,12 +59,12 @@ class OrdinalHead:
 
     def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
         x, grades, target = examples.features, examples.labels, self._target(examples)
-        nominal = _fit(LogisticRegression(C=self.c, max_iter=500), examples, balanced=False)
+        nominal = _fit(LogisticRegression(alpha=1 / self.c, max_iter=500), examples, balanced=False)
         line = Ridge(self.ridge * max(float(x.var(axis=0).sum()), 1e-12))
         # Held out, since the line fits its own training samples far too well to show how grades overlap.
         folds = assign_parts(-examples.patients, np.zeros_like(grades), [1.0] * _ORDINAL_FOLDS)
         held_out = cross_val_predict(line, x, target, cv=PredefinedSplit(folds))
-        steps = LogisticRegression(C=10).fit(held_out[:, None], grades)
+        steps = LogisticRegression(alpha=0.1).fit(held_out[:, None], grades)
         weight, bias = nominal.coef_.T, nominal.intercept_
         slopes, shares = steps.coef_[:, 0], np.log(np.unique(grades, return_counts=True)[1] / len(grades))
         prior = np.diff(shares) if len(shares) == 2 else shares  # both have it, and it must count once

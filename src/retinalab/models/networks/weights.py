@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -67,11 +66,11 @@ def read_weights(path: Path) -> Tensors:
             return load_file(path)
         # Training scripts often pickle their arguments and best score. Nothing else is let through.
         with torch.serialization.safe_globals(_PLAIN_DATA):
-            content = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+            content = torch.load(path, "cpu", weights_only=True, mmap=True)
     except Exception as error:  # torch raises many types
         raise InputError(
-            f"{path} is damaged, or holds more than weights and cannot be loaded safely ({type(error).__name__}). "
-            "Download it again, or save the network's state_dict alone."
+            f"{path} is damaged, holds more than weights, or has the format of PyTorch before 1.6, so it cannot be "
+            f"loaded safely ({type(error).__name__}). Download it again, or save the network's state_dict alone."
         ) from error
     return dict(_flatten(content, ""))
 
