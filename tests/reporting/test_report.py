@@ -16,6 +16,7 @@ from commands import metrics_of, refusal, tiny
 from commands import retinalab as command
 from reporting.test_given_predictions import predictions
 from retinalab.files import read_json, write_json
+from retinalab.reporting.headline import headline
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1"
 BY_SITE = ("model=knn", "data.task=referable", "data.patients=45", "data.limit=80", "split=group", "split.column=site")
@@ -74,6 +75,15 @@ def test_a_run_scored_again_gives_its_own_scores(run):
     assert {key for key in own if own[key] != again[key]} <= {"notes"}  # which have lost their ids
     from_table = retinalab.score(retinalab.Run(run).predictions, overrides={"report.subgroups": ["sex", "age"]})
     assert all(from_table[key] == own[key] for key in ("pooled", "ci95", "by_patient", "subgroups", "site_gaps"))
+
+
+def test_no_lead_is_claimed_over_a_baseline_below_chance(run):
+    def verdict(auroc):
+        other = {"name": "age", "auroc": auroc, "difference": 0.3, "difference_ci95": [0.1, 0.5]}
+        return headline(metrics_of(run) | {"demographic_baseline": other}).verdict
+
+    assert "It beats age alone" in verdict(0.55)
+    assert "It beats age alone" not in verdict(0.4)
 
 
 def test_another_threshold_is_reached_on_validation_data_and_leaves_the_run_alone(run, tmp_path):

@@ -95,6 +95,8 @@ def _against_demographics(metrics: Metrics) -> tuple[str, bool] | None:
     if not (other := metrics["demographic_baseline"]) or other["auroc"] is None:
         return None
     bounds, alone = other["difference_ci95"], f"{other['name']} alone (AUROC {number(other['auroc'])})"
+    if other["auroc"] < 0.5:  # as in small samples; a lead over that would flatter the model
+        return f"A model of {alone} does no better than chance.", True
     if bounds is None:
         return f"It cannot be compared with {alone}.", False
     by = f"the difference is {number(other['difference'])} ({span(bounds)})"
