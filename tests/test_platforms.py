@@ -1,6 +1,5 @@
 """Windows's behaviour, imitated where it differs from this system's."""
 
-import argparse
 import ntpath
 import os
 import shlex
@@ -132,15 +131,6 @@ def test_commands_to_paste_are_quoted_for_the_systems_shell(argument, on_windows
         assert command_line(["train", argument]) == f"train {on_windows}"
     with mock.patch.object(sys, "platform", "linux"):
         assert shlex.split(command_line(["train", argument])) == ["train", argument]
-
-
-def test_hydra_starts_where_argparse_checks_help_texts_as_in_python_3_14(monkeypatch, capsys):
-    if sys.version_info < (3, 14):
-        add = argparse.ArgumentParser.add_argument
-        monkeypatch.setattr(argparse.ArgumentParser, "_check_help", lambda _, a: "%" in (a.help or ""), raising=False)
-        monkeypatch.setattr(argparse.ArgumentParser, "add_argument", lambda p, *a, **k: p._check_help(add(p, *a, **k)))
-    retinalab("train", *tiny(), "--cfg", "job")
-    assert "max_epochs: 1" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ def _identity(path: Path) -> tuple[int, int] | Path | None:
     """Return what all paths to a file share, or None if it does not exist."""
     try:
         status = path.stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     # Some network and cloud drives on Windows give every file the inode 0.
     return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()

@@ -30,7 +30,7 @@ class Finding:
     ids: tuple[str, ...] | None = None
 
     @classmethod
-    def of_note(cls, note: Note) -> "Finding":
+    def of_note(cls, note: Note) -> Finding:
         """Return a finding that only repeats a note."""
         return cls("Note", note.text, ids=note.ids)
 

@@ -64,7 +64,7 @@ def _methods(text: str) -> list[str]:
     return names
 
 
-def _possible(predictor: "Predictor", asked: list[str] | None) -> list[str]:
+def _possible(predictor: Predictor, asked: list[str] | None) -> list[str]:
     """Return the methods to run. One that does not apply is skipped under `all`, and is an error if named."""
     from retinalab.inference.saliency.maps import why_not
 
@@ -81,10 +81,10 @@ def _possible(predictor: "Predictor", asked: list[str] | None) -> list[str]:
 
 
 def _draw(
-    predictor: "Predictor",
-    prediction: "Prediction",
+    predictor: Predictor,
+    prediction: Prediction,
     paths: dict[str, Path],
-    outputs: "Outputs",
+    outputs: Outputs,
     options: argparse.Namespace,
 ) -> None:
     from retinalab.inference.pictures import write_png

@@ -56,10 +56,10 @@ def run_with_hydra(work: Work, config_name: str, usage: str, arguments: list[str
 
 @contextmanager
 def _unchecked_help() -> Iterator[None]:
-    """Keep Python 3.14's argparse from checking help texts, since one of Hydra's is no string until it is shown."""
+    """Keep argparse from checking help texts, since one of Hydra's is no string until it is shown."""
     from unittest import mock
 
-    with mock.patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True):
+    with mock.patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None):
         yield
 
 

@@ -53,7 +53,7 @@ def main(arguments: list[str]) -> None:
     summarise_table(table, "Predicted", f"{options.out}{pictures}")
 
 
-def summarise_table(table: "pd.DataFrame", done: str, written: str) -> None:
+def summarise_table(table: pd.DataFrame, done: str, written: str) -> None:
     """Say which images could not be used and what was written, and exit with an error if any file failed."""
     from retinalab.inference.predictor import FAILED, OK
 
@@ -95,7 +95,7 @@ def add_image_options(parser: argparse.ArgumentParser) -> None:
     one.add_argument("--disc", type=float, nargs=2, metavar=("X", "Y"), help="the disc's centre, in pixels")
 
 
-def load_predictor(options: argparse.Namespace) -> tuple["Predictor", float | None]:
+def load_predictor(options: argparse.Namespace) -> tuple[Predictor, float | None]:
     """Return the predictor, and the threshold to use if there is one."""
     import retinalab
     from retinalab.training.logging import quiet_libraries
@@ -109,7 +109,7 @@ def load_predictor(options: argparse.Namespace) -> tuple["Predictor", float | No
     return predictor, _threshold(predictor, options)
 
 
-def _threshold(predictor: "Predictor", options: argparse.Namespace) -> float | None:
+def _threshold(predictor: Predictor, options: argparse.Namespace) -> float | None:
     """Return the threshold that the options ask for, or else the saved one, and say which it is."""
     from retinalab.targets.thresholds import written
 
@@ -127,7 +127,7 @@ def _threshold(predictor: "Predictor", options: argparse.Namespace) -> float | N
     return threshold
 
 
-def gather_items(options: argparse.Namespace, geometry: "Geometry", output: Path | None) -> list["Item"]:
+def gather_items(options: argparse.Namespace, geometry: Geometry, output: Path | None) -> list[Item]:
     """List the images that the options name. `output` is a folder that is not searched."""
     from retinalab.inference.inputs import gather
 

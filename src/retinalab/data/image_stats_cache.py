@@ -65,7 +65,7 @@ class ImageStatsCache:
         memory = self.store.folder / f"{text_digest(''.join(digests))}.json"
         try:
             pairs = np.array(read_json(memory), np.int64).reshape(-1, 2)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             write_json(memory, pairs := near_duplicates(self._mapped("signature", digests)))
         return self._files.row.to_numpy()[pairs]
 

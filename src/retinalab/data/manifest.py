@@ -35,7 +35,7 @@ class TrainingManifest:
     format_1_signatures: np.ndarray  # (images, SIDE * SIDE) int8
 
     @classmethod
-    def of(cls, data: PreparedData) -> "TrainingManifest":
+    def of(cls, data: PreparedData) -> TrainingManifest:
         """Describe all the samples of `data`."""
         table, stats, namespace = data.samples.table, data.image_stats, data.samples.info.id_namespace
         format_1_ids = table.given_patient.str.casefold().str.replace(r"^0+(?=\d+$)", "", regex=True)
@@ -48,7 +48,7 @@ class TrainingManifest:
         )
 
     @classmethod
-    def together(cls, parts: list["TrainingManifest"]) -> "TrainingManifest":
+    def together(cls, parts: list[TrainingManifest]) -> TrainingManifest:
         """Return the rows of all the parts, with each pair of a file and a patient once."""
         if len(parts) == 1:
             return parts[0]
@@ -57,7 +57,7 @@ class TrainingManifest:
         return cls(**{name: rows[first] for name, rows in joined.items()})
 
     @classmethod
-    def read(cls, path: Path) -> "TrainingManifest":
+    def read(cls, path: Path) -> TrainingManifest:
         """Read a file of any format. In the file, `patients` and `signatures` are those of format 1."""
         tensors = load_file(path)
         count = len(tensors["files"])
@@ -87,7 +87,7 @@ class TrainingManifest:
         """Whether any row has a patient id."""
         return bool(self.patients.any() or self.format_1_patients.any())
 
-    def overlap(self, known: "TrainingManifest", patients: np.ndarray, by_id: bool) -> tuple[np.ndarray, np.ndarray]:
+    def overlap(self, known: TrainingManifest, patients: np.ndarray, by_id: bool) -> tuple[np.ndarray, np.ndarray]:
         """Find the rows that an earlier run cannot be tested on.
 
         Args:
@@ -101,7 +101,7 @@ class TrainingManifest:
         images = self.images_among(known)
         return images, np.isin(patients, patients[images | (self.patients_among(known) & by_id)])
 
-    def images_among(self, known: "TrainingManifest") -> np.ndarray:
+    def images_among(self, known: TrainingManifest) -> np.ndarray:
         """Return, for each row, whether `known` holds the same file or a copy of its image."""
         return (
             _among(self.files, known.files)
@@ -109,7 +109,7 @@ class TrainingManifest:
             | format_1_copies_among(self.format_1_signatures, known.format_1_signatures)
         )
 
-    def patients_among(self, known: "TrainingManifest") -> np.ndarray:
+    def patients_among(self, known: TrainingManifest) -> np.ndarray:
         """Return, for each row, whether it has a patient id that `known` holds."""
         return _among(self.patients, known.patients) | _among(self.format_1_patients, known.format_1_patients)
 

@@ -100,7 +100,7 @@ class PreparedMasks:
         """Return the optic disc's pixels, if the dataset has a mask of it."""
         return self.store.read(self.keys[row]) >= _DISC if self.has_disc[row] else None
 
-    def take(self, rows: np.ndarray) -> "PreparedMasks":
+    def take(self, rows: np.ndarray) -> PreparedMasks:
         """Return only these rows, numbered from 0."""
         return PreparedMasks(self.store, [self.keys[row] for row in rows], self.has_disc[rows])
 

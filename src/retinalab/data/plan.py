@@ -140,7 +140,7 @@ class Plan:
             validation = [_INNER_FOLDS]
         return " ".join([*self.testing, *validation])
 
-    def as_fitted(self, out_of_fold: bool) -> "Plan":
+    def as_fitted(self, out_of_fold: bool) -> Plan:
         """Return the parts that a method used. One that validates by inner folds has no validation set of its own."""
         folds = [
             replace(fold, train=fold.learned, val=fold.val[:0]) if out_of_fold and not fold.fixed_validation else fold
@@ -153,7 +153,7 @@ class Plan:
         ids = np.delete(samples.table.id.to_numpy(), self.rows)
         return [(name, self.reasons.get(name, "are in none of the folds that were run")) for name in ids]
 
-    def without(self, rows: np.ndarray, samples: SampleTable) -> "Plan":
+    def without(self, rows: np.ndarray, samples: SampleTable) -> Plan:
         """Return the same folds without these rows, and check them again."""
         folds = []
         for fold in self.folds:
@@ -162,7 +162,7 @@ class Plan:
             folds[-1].check(samples)
         return replace(self, folds=folds)
 
-    def with_record(self, record: Record) -> "Plan":
+    def with_record(self, record: Record) -> Plan:
         """Return the plan with more said of it. Nothing is said twice, and a sample keeps its first reason."""
         return replace(
             self,

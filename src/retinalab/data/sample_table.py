@@ -128,7 +128,7 @@ class SampleTable:
         return pd.factorize(self.table.patient, sort=True)[0]
 
     @cached_property
-    def sources(self) -> "Sources":
+    def sources(self) -> Sources:
         """Each sample's files and annotations."""
         return Sources(self.table, self.root)
 

@@ -27,7 +27,7 @@ _LEFT_OUT = {
 def _first_day(text: str) -> str:
     try:
         return f"{as_dates(pd.Series([text])).iloc[0]:%Y-%m-%d}"
-    except (InputError, ValueError):
+    except InputError, ValueError:
         raise ValueError("write it as 2022-01-31, 2022-01 or 2022") from None
 
 

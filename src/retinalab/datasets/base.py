@@ -157,7 +157,7 @@ class RetinaData(FoldDataModule):
             self.sets = self.standalone.fold_sets(samples, self.loader)
 
     @property
-    def reader(self) -> "RetinaData":
+    def reader(self) -> RetinaData:
         """The dataset that interprets the rows: this one, or the table that stands in for it."""
         return self._table or self
 

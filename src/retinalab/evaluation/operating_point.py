@@ -85,7 +85,7 @@ class OperatingPoint:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def from_metrics(cls, metrics: dict[str, Any]) -> "OperatingPoint | None":
+    def from_metrics(cls, metrics: dict[str, Any]) -> OperatingPoint | None:
         """Return the operating point that a metrics.json records, if it has one."""
         if not (entry := metrics.get("operating_point")) or not entry["folds"]:
             return None
@@ -93,7 +93,7 @@ class OperatingPoint:
         return cls(entry["rule"], entry["wanted"], thresholds, entry["threshold"], tuple(entry["notes"]))
 
     @classmethod
-    def single(cls, rule: str, wanted: float | None, threshold: float, notes: tuple[str, ...] = ()) -> "OperatingPoint":
+    def single(cls, rule: str, wanted: float | None, threshold: float, notes: tuple[str, ...] = ()) -> OperatingPoint:
         """Return the operating point of one model, whose predictions are those of fold 0 in repeat 0."""
         return cls(rule, wanted, {(0, 0): threshold}, threshold, notes)
 

@@ -80,13 +80,13 @@ def dicom_tags(path: Path) -> tuple[str, str]:
     return "", ""
 
 
-def _header(path: Path) -> "Dataset":
+def _header(path: Path) -> Dataset:
     import pydicom  # slow to import, and most datasets have no DICOM
 
     return pydicom.dcmread(path, stop_before_pixels=True)
 
 
-def _declared_white(dataset: "Dataset") -> int | None:
+def _declared_white(dataset: Dataset) -> int | None:
     """Return the largest possible value, if declared. Many writers set Bits Stored to 16 whatever the depth."""
     bits = int(dataset.get("BitsStored") or 16)
     if bits < 16:

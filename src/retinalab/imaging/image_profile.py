@@ -56,7 +56,7 @@ class ImageProfile:
     waived: list[str]
 
     @classmethod
-    def of(cls, appearances: np.ndarray, objections: Sequence[str], geometry: Geometry) -> "ImageProfile":
+    def of(cls, appearances: np.ndarray, objections: Sequence[str], geometry: Geometry) -> ImageProfile:
         """Summarise training images.
 
         Args:
@@ -76,7 +76,7 @@ class ImageProfile:
         return cls(ranges, sorted(rule for rule, count in counts.items() if count >= max(0.01 * shown.sum(), 2)))
 
     @classmethod
-    def together(cls, profiles: Sequence["ImageProfile"]) -> "ImageProfile":
+    def together(cls, profiles: Sequence[ImageProfile]) -> ImageProfile:
         """Merge the profiles of several folds into one that accepts what any of them accepts."""
         ends = {name: np.array([profile.ranges[name] for profile in profiles]) for name in profiles[0].ranges}
         ranges = {name: [float(values.min()), float(values.max())] for name, values in ends.items()}

@@ -29,7 +29,7 @@ def keypoints(detail: np.ndarray, allowed: np.ndarray, count: int) -> tuple[np.n
         A descriptor's first word holds its most repeatable bits.
     """
     levels = [cv2.GaussianBlur(detail, (2 * int(3 * scale) + 1,) * 2, scale) for scale in _SCALES]
-    x, y, level = _maxima(np.stack([*map(_hessian_determinant, levels, _SCALES)]), allowed, count)
+    x, y, level = _maxima(np.stack([*map(_hessian_determinant, levels, _SCALES, strict=True)]), allowed, count)
     scale = _SCALES[0] * (_SCALES[1] / _SCALES[0]) ** level
     at = ((x + 1j * y)[:, None] + scale[:, None] * _RINGS).astype(np.complex64)
     rings = np.zeros(at.shape, np.float32)

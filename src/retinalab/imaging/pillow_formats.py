@@ -118,7 +118,7 @@ def _count_frames(image: Image.Image) -> int:
     for index in range(image.n_frames):  # type: ignore[attr-defined]
         try:
             image.seek(index)
-        except (OSError, ValueError, SyntaxError):  # editors drop the previews but keep their index
+        except OSError, ValueError, SyntaxError:  # editors drop the previews but keep their index
             break
         frames.append((image.size, image.mode))
     return frames.count(frames[0])

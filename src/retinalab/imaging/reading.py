@@ -139,7 +139,7 @@ def _decoder(path: Path) -> _Decoder:
         return DicomDecoder(path)
     try:
         return PillowDecoder(path)
-    except (UnusualTiff, OSError, ValueError):
+    except UnusualTiff, OSError, ValueError:
         with path.open("rb") as file:
             if file.read(4) not in _TIFF_SIGNATURES:
                 raise

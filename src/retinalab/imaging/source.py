@@ -25,7 +25,7 @@ class Source:
     faf_disc: Point | None = None
 
     @property
-    def by_role(self) -> dict["Role", Path]:
+    def by_role(self) -> dict[Role, Path]:
         """The files that the sample has, in the order of `ROLES`."""
         return {role: path for role in ROLES if (path := getattr(self, role.name)) is not None}
 

@@ -37,7 +37,7 @@ class StoredPixels:
     alpha: np.ndarray | None = None  # (height, width) uint8
 
     @classmethod
-    def from_channels(cls, values: np.ndarray, white: int | None = None, inverted: bool = False) -> "StoredPixels":
+    def from_channels(cls, values: np.ndarray, white: int | None = None, inverted: bool = False) -> StoredPixels:
         """Split (height, width) or (height, width, channels) values. The last of 2 or 4 channels is opacity."""
         values, alpha = np.atleast_3d(values), None
         if values.shape[2] in (2, 4):

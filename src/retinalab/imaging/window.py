@@ -22,20 +22,20 @@ class Window:
     mirrored: bool = False
 
     @classmethod
-    def square(cls, file: ImageFile, centre: tuple[float, float], side: float) -> "Window":
+    def square(cls, file: ImageFile, centre: tuple[float, float], side: float) -> Window:
         """Return the square with this `centre` (x, y) and `side`, both in the file's pixels."""
         x, y = centre
         return cls((x - side / 2) / file.width, (y - side / 2) / file.height, side / file.width, side / file.height)
 
     @classmethod
-    def around(cls, file: ImageFile, inside: np.ndarray, margin: int = 0) -> "Window":
+    def around(cls, file: ImageFile, inside: np.ndarray, margin: int = 0) -> Window:
         """Return the smallest square that holds the mask `inside`, plus a `margin` in the file's pixels."""
         x, y, width, height = cv2.boundingRect(inside.view(np.uint8))
         across, down = file.width / inside.shape[1], file.height / inside.shape[0]
         centre = ((x + width / 2) * across, (y + height / 2) * down)
         return cls.square(file, centre, max(width * across, height * down) + 2 * margin)
 
-    def mirror(self, mirrored: bool) -> "Window":
+    def mirror(self, mirrored: bool) -> Window:
         return replace(self, mirrored=mirrored)
 
     def box(self, shape: tuple[int, ...]) -> tuple[int, int, int, int]:

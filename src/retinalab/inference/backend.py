@@ -102,7 +102,7 @@ class Backend:
             if output.requires_grad:
                 output.sum().backward()
             return bool(self.run(trial.eval(), images).isfinite().all())
-        except (RuntimeError, TypeError, AssertionError):
+        except RuntimeError, TypeError, AssertionError:
             return False
 
 

@@ -80,5 +80,5 @@ def sweep_slot() -> int:
 def _driver_lists_a_gpu() -> bool:
     try:
         return b"GPU 0" in subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=20, check=False).stdout
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return False

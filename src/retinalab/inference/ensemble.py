@@ -43,7 +43,7 @@ class Ensemble(nn.Module):
         self.eval().requires_grad_(False)
 
     @classmethod
-    def load(cls, run: Path, fold: int | None = None) -> "Ensemble":
+    def load(cls, run: Path, fold: int | None = None) -> Ensemble:
         """Load all of a finished run's folds, or only the one with the number `fold`."""
         numbers = fold_numbers(run)
         if fold is None:

@@ -43,7 +43,7 @@ class PreprocessedImage:
     @classmethod
     def of(
         cls, source: Source, recipe: Recipe, profiles: Mapping[str, ImageProfile] | None = None
-    ) -> "PreprocessedImage":
+    ) -> PreprocessedImage:
         """Prepare one eye.
 
         Args:

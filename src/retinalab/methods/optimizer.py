@@ -36,7 +36,7 @@ class OptimizerConfig:
         if self.checkpointing:
             try:
                 body.set_grad_checkpointing()
-            except (AttributeError, AssertionError):
+            except AttributeError, AssertionError:
                 raise InputError("This network has no gradient checkpointing. Set model.checkpointing=false.") from None
         if self.train_blocks is not None:
             heights = _heights(body)

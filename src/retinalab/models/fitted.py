@@ -69,7 +69,7 @@ class FeatureSet:
     n_classes: int
     columns: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def take(self, rows: np.ndarray) -> "FeatureSet":
+    def take(self, rows: np.ndarray) -> FeatureSet:
         """Return only these rows."""
         columns = {name: values[rows] for name, values in self.columns.items()}
         return FeatureSet(self.features[rows], self.labels[rows], self.patients[rows], self.n_classes, columns)

@@ -39,7 +39,7 @@ class Architecture:
         """
         raise NotImplementedError
 
-    def spec(self) -> "Self | Architecture":
+    def spec(self) -> Self | Architecture:
         """Return what a saved model records: the same structure, with no reference to starting weights."""
         return self
 

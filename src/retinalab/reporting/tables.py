@@ -47,7 +47,7 @@ class Table:
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
 
-    def in_blocks(self) -> list["Table"]:
+    def in_blocks(self) -> list[Table]:
         """Return the table cut into blocks of columns that fit a page, each with the rows' names."""
         spans = [slice(start, start + _PAGE_COLUMNS) for start in range(1, len(self.headings), _PAGE_COLUMNS)]
         return [

@@ -58,7 +58,7 @@ class Target:
         return set(labels)
 
     @staticmethod
-    def activation(logits: "Tensor") -> "Tensor":
+    def activation(logits: Tensor) -> Tensor:
         """Turn the logits of an ensemble's members, (members, batch, outputs, ...), into its probabilities."""
         raise NotImplementedError
 

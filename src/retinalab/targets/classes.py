@@ -33,7 +33,7 @@ class Classes(Target):
         return len(self.scheme.classes)
 
     @staticmethod
-    def activation(logits: "Tensor") -> "Tensor":
+    def activation(logits: Tensor) -> Tensor:
         return logits.softmax(dim=2).mean(dim=0)
 
     def prediction_table(self, samples: pd.DataFrame, probabilities: np.ndarray) -> pd.DataFrame:

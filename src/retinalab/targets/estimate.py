@@ -44,7 +44,7 @@ class Estimate:
     bias: float = 0.0
 
     @classmethod
-    def of(cls, values: np.ndarray, patients: float, **more: object) -> "Estimate":
+    def of(cls, values: np.ndarray, patients: float, **more: object) -> Estimate:
         """Return the estimate whose `values` are the score of all patients, and then the score without each."""
         shifts = values[1:] - values[0]
         shifts[np.isnan(shifts)] = 0

@@ -16,7 +16,7 @@ class LabelScheme:
     ordered: bool = True
 
     @classmethod
-    def of(cls, measure: str, *classes: str, ordered: bool = True) -> "LabelScheme":
+    def of(cls, measure: str, *classes: str, ordered: bool = True) -> LabelScheme:
         """Return a scheme with one class per level, counting from level 0."""
         return cls(measure, {name: (level,) for level, name in enumerate(classes)}, ordered)
 

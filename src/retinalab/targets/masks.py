@@ -38,7 +38,7 @@ class Masks(Target):
         return set(labels) - {self.scheme.classes[0]}  # a segmenter can learn without healthy eyes
 
     @staticmethod
-    def activation(logits: "Tensor") -> "Tensor":
+    def activation(logits: Tensor) -> Tensor:
         return logits.mean(dim=0).sigmoid()
 
     def prediction_table(self, samples: pd.DataFrame, counts: np.ndarray) -> pd.DataFrame:

@@ -111,7 +111,7 @@ class TrainerFactory:
             "gradient_clip_val": gradient_clip_val,
         }
 
-    def with_callbacks(self, callbacks: Any) -> "TrainerFactory":
+    def with_callbacks(self, callbacks: Any) -> TrainerFactory:
         """Return a factory with these callbacks too."""
         factory = copy(self)
         factory.callbacks = self.callbacks + _listed_callbacks(callbacks)
@@ -129,7 +129,7 @@ class TrainerFactory:
             raise InputError(f"{problem} To train on the CPU all the same, add trainer.accelerator=cpu.")
         return Backend.on(self.new(world).strategy.root_device, self.precision)
 
-    def placed(self, backend: Backend, number: int | None = None) -> "TrainerFactory":
+    def placed(self, backend: Backend, number: int | None = None) -> TrainerFactory:
         """Return the factory for one process of a run with this backend. Parallel folds' processes have a `number`."""
         factory = copy(self)
         factory.precision = EXACT if backend.exact else AUTO if backend.precision == EXACT else backend.precision

@@ -47,7 +47,7 @@ class World:
         return self.rank == 0
 
     @classmethod
-    def join(cls) -> "World":
+    def join(cls) -> World:
         """Join the process group that a launcher started this process in, if any."""
         env = os.environ
         if "WORLD_SIZE" not in env and (tasks := slurm_tasks()) > 1:

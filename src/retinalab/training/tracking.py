@@ -31,7 +31,7 @@ class RunLogger:
 class Tracker:
     """The base of the choices for `logger`."""
 
-    def resolved(self) -> "Tracker":
+    def resolved(self) -> Tracker:
         """Return this tracker with its automatic settings decided, so that all of a run's processes agree on them."""
         return self
 

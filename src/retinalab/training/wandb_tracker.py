@@ -56,7 +56,7 @@ class WandbTracker(Tracker):
     send_report: bool = False  # report.html, with the images and ids that it shows
     send_console: bool = False
 
-    def resolved(self) -> "WandbTracker":
+    def resolved(self) -> WandbTracker:
         return replace(self, mode=_usual_mode()) if self.mode == "auto" else self
 
     @contextmanager

@@ -37,7 +37,7 @@ class Canvas:
     mirrored: bool  # a right eye
 
     @classmethod
-    def centred_on(cls, centre: complex, shape: tuple[int, int], scale: float, tilt: float, eye: Eye) -> "Canvas":
+    def centred_on(cls, centre: complex, shape: tuple[int, int], scale: float, tilt: float, eye: Eye) -> Canvas:
         canvas = cls(shape, 0j, scale, tilt, eye == "right")
         middle = complex(shape[1], shape[0]) / 2
         return replace(canvas, origin=middle - complex(canvas.pixels(centre)))
@@ -47,7 +47,7 @@ class Canvas:
         """Return column, row and radius of the disc, with pixel centres at whole numbers."""
         return self.origin.real - 0.5, self.origin.imag - 0.5, self.scale
 
-    def resized(self, height: int, width: int) -> "Canvas":
+    def resized(self, height: int, width: int) -> Canvas:
         zoom = height / self.shape[0]
         return replace(self, shape=(height, width), origin=self.origin * zoom, scale=self.scale * zoom)
 

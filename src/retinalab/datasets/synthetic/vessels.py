@@ -17,7 +17,7 @@ _TRUNKS = np.array([[0, -0.4 + 3.6j, 4.5 + 5.6j, 11.5 + 3.4j], [0, -0.4 + 1.2j, 
 class Vessel:
     points: np.ndarray
     flow: np.ndarray  # length of vessel fed through each point
-    parent: "Vessel | None" = None
+    parent: Vessel | None = None
     fork: int = 0  # index of the parent's point where this vessel starts
 
 

@@ -56,7 +56,7 @@ class ExudateSvm(Architecture):
     def embed(self, body: nn.Module, images: Tensor) -> Tensor:
         raise InputError("The exudate SVM describes single pixels, so it has no features of a whole image.")
 
-    def build(self, outputs: int, channels: int, size: int) -> "ExudateDetector":
+    def build(self, outputs: int, channels: int, size: int) -> ExudateDetector:
         if channels != 3:
             raise InputError("The exudate detector needs colour. Set transforms.colour=rgb.")
         return ExudateDetector(self)

@@ -32,7 +32,7 @@ class DiscNet(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.down = nn.ModuleList(map(_block, (3, *_WIDTHS), _WIDTHS))
+        self.down = nn.ModuleList(map(_block, (3, *_WIDTHS[:-1]), _WIDTHS, strict=True))
         self.up = nn.ModuleList(_block(_WIDTHS[n] + _WIDTHS[n + 1], _WIDTHS[n]) for n in (2, 1, 0))
         self.head = nn.Conv2d(_WIDTHS[0], 1, 1)
         self.register_buffer("trained", torch.tensor(False))

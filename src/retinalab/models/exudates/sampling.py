@@ -18,7 +18,7 @@ class PixelSample:
     @classmethod
     def from_image(
         cls, found: StageResults, truth: np.ndarray, group: int, weight: float, size: int, rng: np.random.Generator
-    ) -> "PixelSample":
+    ) -> PixelSample:
         """Sample up to about `size` of one image's candidates, with a third of that number reserved for exudates."""
         labels = truth[found.candidates]
         # False positives come from the few negatives that stand out.
@@ -30,10 +30,10 @@ class PixelSample:
         return cls(found.table[rows], labels[rows], weight / probability[rows], np.full(rows.sum(), group))
 
     @classmethod
-    def concatenate(cls, samples: Sequence["PixelSample"]) -> "PixelSample":
+    def concatenate(cls, samples: Sequence[PixelSample]) -> PixelSample:
         return cls(*map(np.concatenate, zip(*(vars(sample).values() for sample in samples), strict=True)))
 
-    def take(self, rows: np.ndarray) -> "PixelSample":
+    def take(self, rows: np.ndarray) -> PixelSample:
         return PixelSample(self.features[rows], self.labels[rows], self.counts[rows], self.groups[rows])
 
 

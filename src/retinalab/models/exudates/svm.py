@@ -21,7 +21,7 @@ class Scaling(NamedTuple):
     scale: np.ndarray
 
     @classmethod
-    def of(cls, features: np.ndarray) -> "Scaling":
+    def of(cls, features: np.ndarray) -> Scaling:
         low, high = np.quantile(features, [_CLIP_FRACTION, 1 - _CLIP_FRACTION], axis=0).astype(np.float32)
         return cls(low, high, features.mean(axis=0), features.std(axis=0) + 1e-3)
 
@@ -47,7 +47,7 @@ class PixelSvm(nn.Module):
             self.register_buffer(name, torch.zeros(0))
 
     @classmethod
-    def of(cls, svc: Any, scaling: Scaling) -> "PixelSvm":
+    def of(cls, svc: Any, scaling: Scaling) -> PixelSvm:
         """Convert a scikit-learn SVC that was fitted to features scaled by `scaling`."""
         arrays = scaling._asdict() | {"support": svc.support_vectors_, "weights": svc.dual_coef_[0]}
         arrays |= {"gamma": np.array([svc.gamma]), "bias": svc.intercept_}

@@ -48,7 +48,7 @@ class Backbone(Architecture):
     def build(self, outputs: int, channels: int, size: int) -> nn.Module:
         return PooledFeatures(self.network.build(0, channels, size), self._pooling())
 
-    def spec(self) -> "Backbone":
+    def spec(self) -> Backbone:
         return Backbone(self.network.spec(), self._pooling())
 
     def weight_files(self) -> list[Path]:

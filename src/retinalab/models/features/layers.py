@@ -39,7 +39,7 @@ class LayerStatistics(Architecture):
     def build(self, outputs: int, channels: int, size: int) -> nn.Module:
         return SideBySide({name: _Summary(part, size, self.normalisation()) for name, part in self.parts.items()})
 
-    def spec(self) -> "LayerStatistics":
+    def spec(self) -> LayerStatistics:
         return LayerStatistics({name: replace(p, network=p.network.spec()) for name, p in self.parts.items()})
 
     def weight_files(self) -> list[Path]:

@@ -76,7 +76,7 @@ class Timm(Architecture):
                 "elsewhere, and name the file in the network's `weights` setting."
             ) from error
 
-    def spec(self) -> "Timm":
+    def spec(self) -> Timm:
         mean, std = self.normalisation()
         return replace(self, pretrained=False, weights=None, mean=mean, std=std)
 

@@ -61,7 +61,7 @@ class RegisteredNetwork(Architecture):
             module.train()
         return module
 
-    def spec(self) -> "RegisteredNetwork":
+    def spec(self) -> RegisteredNetwork:
         without = {name: value for name, value in (("pretrained", False), ("weights", None)) if name in self.arguments}
         return replace(self, arguments=self.arguments | without)
 

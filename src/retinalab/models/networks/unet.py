@@ -46,7 +46,7 @@ class Unet(Architecture):
             encoder.load_state_dict({names[key.replace("_", ".")]: tensor for key, tensor in weights.items()})
         return Tiled(unet, self.tile)
 
-    def spec(self) -> "Unet":
+    def spec(self) -> Unet:
         return Unet(self.encoder.spec(), self.decoder, self.tile)
 
     def embed(self, body: nn.Module, images: Tensor) -> Tensor:
