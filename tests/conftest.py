@@ -1,17 +1,33 @@
+import gc
 import os
 
 # Before anything imports the libraries: tests use one thread each, and never the network or the user's accounts.
 os.environ.update(OMP_NUM_THREADS="1", HF_HUB_OFFLINE="1", WANDB_MODE="offline", NO_ALBUMENTATIONS_UPDATE="1")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of many subprocesses would compile the package again
 
 import pytest
 from filelock import FileLock
+from hydra._internal.hydra import Hydra
 from hypothesis import settings
 
 from commands import retinalab, tiny
 from retinalab.data.digests import text_digest
+from retinalab.reporting import report
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # every collection would otherwise walk through all the libraries
+
+
+@pytest.fixture(autouse=True)
+def _quicker_runs(request, monkeypatch):
+    """Spare hundreds of tiny runs a third of their time. The tests of reports, names and the manual get it all."""
+    if request.path.parent.name != "reporting" and request.path.stem not in ("test_awkward_names", "test_manual"):
+        monkeypatch.setattr(report, "rendered", lambda draw, formats=("svg",): dict.fromkeys(formats, b"<svg/>"))
+        monkeypatch.setattr(Hydra, "get_mode", lambda *_, **__: None)  # it composes the whole config once more
 
 
 @pytest.fixture(scope="session")
