@@ -16,6 +16,7 @@ from retinalab.reporting import report
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+WITH_FIGURES = ("test_awkward_names", "test_full_disk", "test_manual")
 
 
 def pytest_collection_finish():
@@ -24,8 +25,8 @@ def pytest_collection_finish():
 
 @pytest.fixture(autouse=True)
 def _quicker_runs(request, monkeypatch):
-    """Spare hundreds of tiny runs a third of their time. The tests of reports, names and the manual get it all."""
-    if request.path.parent.name != "reporting" and request.path.stem not in ("test_awkward_names", "test_manual"):
+    """Spare hundreds of tiny runs a third of their time. Tests in which the figures matter get it all."""
+    if request.path.parent.name != "reporting" and request.path.stem not in WITH_FIGURES:
         monkeypatch.setattr(report, "rendered", lambda draw, formats=("svg",): dict.fromkeys(formats, b"<svg/>"))
         monkeypatch.setattr(Hydra, "get_mode", lambda *_, **__: None)  # it composes the whole config once more
 
