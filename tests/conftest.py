@@ -23,6 +23,10 @@ def pytest_collection_finish():
     gc.freeze()  # every collection would otherwise walk through all the libraries
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton reports leaks at exit
+
+
 @pytest.fixture(autouse=True)
 def _quicker_runs(request, monkeypatch):
     """Spare hundreds of tiny runs a third of their time. Tests in which the figures matter get it all."""
