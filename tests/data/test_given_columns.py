@@ -39,6 +39,8 @@ def test_each_row_has_its_own_cells_whatever_the_headings(tmp_path):
         assert ",'=remark," in (run / name).read_text() and ",'=1+1," in (run / name).read_text()
     elsewhere = b"".join(path.read_bytes() for path in run.glob("wandb/**/*.*") if path.is_file())
     assert b"test/auroc" in elsewhere and b"Ward-Seven" not in elsewhere and b"remark" not in elsewhere
+    page = (run / "report.html").read_text()
+    assert "Ward-Seven" not in page and "=1+1" not in page  # the audit names the headings, but shows no cell
 
 
 def test_evaluate_keeps_them_and_a_relabelled_class_keeps_its_first_name(trained, tmp_path):
