@@ -1,7 +1,6 @@
 """The Python API. It does what the commands of the same names do, and leaves the process as it found it."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -14,7 +13,7 @@ import pandas as pd
 
 from retinalab.errors import InputError
 from retinalab.files import common_folder, relative_path
-from retinalab.process import environment
+from retinalab.process import quietly
 from retinalab.questions import Unclear
 from retinalab.run_files import read_metrics, read_run_table
 from retinalab.training.isolation import isolated
@@ -127,7 +126,7 @@ def score(
     Returns:
         The content of metrics.json.
     """
-    with _quietly(), _answers_as_overrides():
+    with quietly(), _answers_as_overrides():
         asked = _rescoring(predictions, validation, _arguments(settings) + _arguments(overrides))
         return asked.results().metrics(asked.report.subgroups)
 
@@ -141,7 +140,7 @@ def report(
     **settings: Any,
 ) -> Run:
     """Score saved predictions as `score` does, and write the report with its figures and tables to `out`."""
-    with _quietly(), _answers_as_overrides():
+    with quietly(), _answers_as_overrides():
         folder = Path(out).expanduser().absolute()
         _rescoring(predictions, validation, _arguments(settings) + _arguments(overrides)).write(folder)
         return Run(folder)
@@ -156,7 +155,7 @@ def compare(
 ) -> pd.DataFrame:
     """Rank runs, and test how each differs from the best on the test images.
 
-    The ranking is by the validation score, or by the test score if networks and fitted heads are mixed.
+    The ranking is by the validation score, or by the test score if the runs did not use validation images alike.
 
     Args:
         runs: Runs, their folders, or the folders of sweeps.
@@ -241,13 +240,6 @@ def _run(
                 return Run(work(job if is_typed else replace(job, command=None), make_data))
         finally:
             jobs.remove_if_empty(job.folder)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Stand in for `isolated` where no model runs, as importing torch would take longer than the work."""
-    with environment(), warnings.catch_warnings(action="ignore"):
-        yield
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -40,6 +41,13 @@ def environment(**variables: str) -> Iterator[None]:
         for name in set(os.environ) - set(before):
             del os.environ[name]
         os.environ.update(before)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hide warnings within a block, and afterwards restore their filters and the environment."""
+    with environment(), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def offline_imports() -> AbstractContextManager[None]:

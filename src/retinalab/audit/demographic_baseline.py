@@ -25,16 +25,18 @@ from retinalab.targets.classes import Classes
 from retinalab.targets.kinds import is_reserved
 
 _MOST_AGE_BANDS, _FOLDS = 20, 5
-_SAME_FOLDS = "fitted and tested on the same folds"
 
 
-def demographic_baseline(samples: SampleTable, folds: Sequence[Fold], table: pd.DataFrame) -> dict[str, Any] | None:
+def demographic_baseline(
+    samples: SampleTable, folds: Sequence[Fold], table: pd.DataFrame, how: str = "fitted and tested on the same folds"
+) -> dict[str, Any] | None:
     """Compare a run with a logistic regression on age and sex.
 
     Args:
         samples: The run's data.
         folds: Its folds.
         table: Its test predictions.
+        how: What the description says was done with the regression.
 
     Returns:
         The entry `demographic_baseline` of metrics.json: `name`, `description`, the baseline's `auroc` with `ci95`,
@@ -45,7 +47,7 @@ def demographic_baseline(samples: SampleTable, folds: Sequence[Fold], table: pd.
     baseline = _predictions(samples, folds, known)
     ours, theirs = (jackknife(each, samples.target)["auroc"] for each in (table, baseline))
     name, gap = " and ".join(known), difference(ours, theirs)
-    description = f"As a baseline, a logistic regression on {name} alone was {_SAME_FOLDS}."
+    description = f"As a baseline, a logistic regression on {name} alone was {how}."
     if "age" in known and known["age"].isna().any(axis=None):
         description += " An unknown age was replaced by the training mean, and marked as missing."
     entry = {"name": name, "description": description, "auroc": theirs.value, "ci95": theirs.interval()}
@@ -70,9 +72,7 @@ def baseline_within(table: pd.DataFrame, target: Target) -> dict[str, Any] | Non
     folds = [Fold(0, n, n, np.delete(rows, test), rows[:0], test) for n, test in table.groupby("fold").indices.items()]
     if any(np.unique(samples.labels[fold.train]).size < 2 for fold in folds):
         return None
-    if entry := demographic_baseline(samples, folds, scored):
-        entry["description"] = entry["description"].replace(_SAME_FOLDS, "cross-validated over the scored patients")
-    return entry
+    return demographic_baseline(samples, folds, scored, "cross-validated over the scored patients")
 
 
 def demographic_predictions(samples: SampleTable, folds: Sequence[Fold]) -> pd.DataFrame | None:

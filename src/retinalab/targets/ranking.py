@@ -81,7 +81,7 @@ class Ranking:
             return self._undefined()
         rates, mass, found, mistaken, level = self._thresholds()
         precision = found / (found + mistaken)
-        value = self._average_precision()
+        value = _mean_precision(mass, found, mistaken)
         one_fewer = np.maximum(found + mistaken - 1, 1e-9)
         without_positive = np.where(mistaken > 0, np.maximum(found - 1, 0) / one_fewer, 1)
         without_negative = np.minimum(found / one_fewer, 1)
@@ -120,10 +120,6 @@ class Ranking:
         precision = (found / (found + mistaken))[kept]
         return np.r_[0, found[kept] / found[-1]], np.r_[precision[0], precision]
 
-    def _average_precision(self) -> float:
-        _, mass, found, mistaken, _ = self._thresholds()
-        return float(mass @ (found / (found + mistaken)) / found[-1])
-
     def _fold_bias(self, value: float) -> float:
         """Estimate how much ranking within folds raises the average precision, from the rise when they are halved.
 
@@ -139,7 +135,7 @@ class Ranking:
             Ranking(-self.ranks, self.positive, 2 * self.folds + half[self.patients], self.patients, self.count)
             for half in halves
         )
-        rises = [each._average_precision() - value for each in halved if each.defined]
+        rises = [_mean_precision(*each._thresholds()[1:4]) - value for each in halved if each.defined]
         return 2 * max(float(np.mean(rises or [0])), 0) * (1 - 1 / count)
 
     def _thresholds(self) -> tuple[np.ndarray, ...]:
@@ -167,6 +163,11 @@ class Ranking:
 
     def _undefined(self) -> Estimate:
         return Estimate.of(np.full(self.count + 1, np.nan), 0)
+
+
+def _mean_precision(mass: np.ndarray, found: np.ndarray, mistaken: np.ndarray) -> float:
+    """Return the average precision from the positives gained, and the true and false positives, at each stop."""
+    return float(mass @ (found / (found + mistaken)) / found[-1])
 
 
 def _count_within(ranks: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> tuple[_Counts, _Counts]:

@@ -2,11 +2,10 @@
 
 import logging
 import random
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from retinalab.process import environment
+from retinalab.process import quietly
 from retinalab.training.logging import LIBRARIES, quiet_libraries
 
 
@@ -16,8 +15,7 @@ def isolated() -> Iterator[None]:
 
     That is the environment, warning filters, loggers, random generators, and torch's flags.
     """
-    with environment(), warnings.catch_warnings(), ExitStack() as stack:
-        warnings.simplefilter("ignore")
+    with quietly(), ExitStack() as stack:
         import numpy as np
         import pytorch_lightning  # noqa: F401 (it sets its loggers' levels, which are the caller's to keep)
         import torch
