@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from retinalab.api import Run, compare, embed, evaluate, report, score, train
     from retinalab.datasets.base import RetinaData
     from retinalab.inference.predictor import Predictor
-    from retinalab.methods.modules import ClassificationModule, SegmentationModule
+    from retinalab.methods.modules import ClassificationModule
+    from retinalab.methods.segmentation import SegmentationModule
     from retinalab.registry import register
 
 __all__ = [
@@ -34,7 +35,8 @@ __all__ = [
 # Imported on first use, as torch and Lightning take seconds.
 _MODULES = {
     **dict.fromkeys(["Run", "compare", "embed", "evaluate", "report", "score", "train"], "api"),
-    **dict.fromkeys(["ClassificationModule", "SegmentationModule"], "methods.modules"),
+    "ClassificationModule": "methods.modules",
+    "SegmentationModule": "methods.segmentation",
     "RetinaData": "datasets.base",
     "register": "registry",
 }

@@ -28,7 +28,8 @@ from retinalab.inference.devices import sweep_slot
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.inputs import Item
 from retinalab.inference.preprocessed_image import PreprocessedImage
-from retinalab.methods.modules import ClassificationModule, SegmentationModule
+from retinalab.methods.modules import ClassificationModule
+from retinalab.methods.segmentation import SegmentationModule
 from retinalab.models import network as networks
 from retinalab.models.networks.lightcnn import LightCnn
 from retinalab.training.devices import TrainerFactory

@@ -19,11 +19,11 @@ from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.backend import Backend
 from retinalab.inference.saved import check_savable
-from retinalab.methods.base import Fit, FoldCost, Method, Row, TrainingFold, Unused, check_whole_images
+from retinalab.methods.base import Fit, FoldCost, Method, Row, TrainingFold, Unused
 from retinalab.methods.callbacks import BestEpoch, History, ResumeCheckpoint, SeedEachEpoch
 from retinalab.methods.compiling import is_worth_compiling
 from retinalab.methods.memory import training_memory
-from retinalab.methods.modules import ClassificationModule, NetworkModule, SegmentationModule
+from retinalab.methods.modules import ClassificationModule, NetworkModule
 from retinalab.methods.optimizer import OptimizerConfig
 from retinalab.methods.warm_start import network_from_run
 from retinalab.models.kinds import is_built_in
@@ -31,7 +31,6 @@ from retinalab.models.network import Architecture, Model, Network
 from retinalab.settings import Dropout, checked
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
-from retinalab.targets.masks import Masks
 
 _DIVERGED = 10  # times the loss of guessing; a network that merely learns nothing stays near 1
 
@@ -222,54 +221,6 @@ class FineTuneClassifier(FineTune):
 
     def loss_example(self, outputs: int) -> tuple[Tensor, Tensor]:
         return torch.zeros(outputs + 1, outputs), torch.zeros(outputs + 1, dtype=torch.int64)
-
-
-class FineTuneSegmenter(FineTune):
-    """Trains a network on patches and their masks.
-
-    Args:
-        patch: The side of a patch.
-        patches: The number of patches in an epoch.
-        common: The arguments of `FineTune`.
-    """
-
-    kind = Masks
-
-    @checked
-    def __init__(
-        self,
-        *,
-        patch: PositiveInt,
-        patches: PositiveInt,
-        monitor: Literal["loss", "f1", "aupr"] | None = None,
-        **common: Any,
-    ) -> None:
-        super().__init__(monitor=monitor, **common)
-        self.patch, self.patches = patch, patches
-
-    def check(self, samples: SampleTable, recipe: Recipe) -> None:
-        check_whole_images(recipe)
-        super().check(samples, recipe)
-
-    def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
-        yield from super().unused_settings(samples)
-        yield Unused(r"data\.(balanced_sampler|blended_pairs)", "this model draws patches, half of them on lesions")
-        yield Unused(r"model\.network\.encoder\.(dropout|drop_path)", "a U-Net's encoder is built without them")
-
-    def module(self, network: Network, labels: np.ndarray, **common: Any) -> SegmentationModule:
-        return SegmentationModule(network, **common)
-
-    def epoch_shape(self, samples: SampleTable, recipe: Recipe) -> tuple[int, int]:
-        return self.patches, self.patch
-
-    def training_set(self, fold: TrainingFold) -> Patches:
-        return Patches(fold.data, fold.train, fold.augment, self.patch, self.patches)
-
-    def output_shape(self, network: Network) -> tuple[int, ...]:
-        return (network.outputs, network.recipe.input_size, network.recipe.input_size)
-
-    def loss_example(self, outputs: int) -> tuple[Tensor, Tensor]:
-        return torch.zeros(2, self.patch, self.patch), torch.zeros(2, self.patch, self.patch)
 
 
 def _divergence_notes(chosen: Row, outputs: int) -> list[str]:

@@ -40,13 +40,3 @@ class FocalLoss(nn.Module):
     def _focus(self, cross_entropy: Tensor) -> Tensor:
         # Below a gamma of 1, the power has an infinite gradient at 0.
         return (-torch.expm1(-cross_entropy)).clamp(min=1e-12) ** self.gamma
-
-
-class DiceCrossEntropyLoss(nn.Module):
-    """Binary cross-entropy plus the whole batch's Dice loss, which keeps rare lesions from being ignored."""
-
-    def forward(self, logits: Tensor, masks: Tensor) -> Tensor:
-        logits, truth = logits.float(), masks.float()
-        found = logits.sigmoid()
-        dice = (2 * (found * truth).sum() + 1) / (found.sum() + truth.sum() + 1)
-        return F.binary_cross_entropy_with_logits(logits, truth) + 1 - dice

@@ -15,14 +15,11 @@ from retinalab.data.batches import Batch
 from retinalab.errors import InputError
 from retinalab.inference.scoring import probabilities
 from retinalab.methods.compiling import forward_pass
-from retinalab.methods.losses import DiceCrossEntropyLoss
 from retinalab.methods.optimizer import OptimizerConfig
 from retinalab.models.network import Normalise, Normalised, allows_channels_last, declared_normalisation
 from retinalab.targets.base import Target
 from retinalab.targets.class_metrics import point_scores
 from retinalab.targets.classes import Classes
-from retinalab.targets.masks import Masks
-from retinalab.targets.pixel_metrics import BINS, histograms, pixel_scores
 
 
 class UniqueSamples(Metric):
@@ -193,38 +190,6 @@ class ClassificationModule(NetworkModule):
         labels, logits = values[:, 0].long(), values[:, 1:]
         loss = self.validation_loss(logits.to(self.device), labels.to(self.device))
         return point_scores(labels.numpy(), probabilities(logits.numpy())) | {"loss": loss}
-
-
-class SegmentationModule(NetworkModule):
-    """Trains a network that returns (batch, 1, height, width) on patches, and validates it on whole images.
-
-    Args:
-        loss: Takes logits and a float mask, both (batch, height, width). By default Dice plus cross-entropy. The
-            validation loss is its mean over the images.
-        common: The arguments of `NetworkModule`.
-    """
-
-    kind = Masks
-
-    def __init__(self, network: nn.Module, loss: nn.Module | None = None, **common: Any) -> None:
-        super().__init__(network, loss or DiceCrossEntropyLoss(), **common)
-
-    def training_loss(self, batch: Batch) -> Tensor:
-        # Patches keep their own size, so they skip the resizing that whole images go through.
-        logits = self._forward(self.network.body, self.network.normalise.standardise(batch.images))
-        return self.loss(logits[:, 0].float(), batch.targets.float())
-
-    def sample_values(self, batch: Batch) -> Tensor:
-        values = []
-        for image, mask in zip(batch.images, batch.targets, strict=True):  # one at a time, as they are large
-            logits = self(image[None])[:, 0].float()
-            counts = histograms(*(each.cpu().numpy() for each in (logits[0].nan_to_num(), mask, image[0] > 0)))
-            values.append(np.r_[float(self.loss(logits, mask[None].float())), counts.ravel()])
-        return torch.tensor(np.array(values), dtype=torch.float32, device=self.device)
-
-    def epoch_scores(self, values: Tensor) -> dict[str, Any]:
-        scores = pixel_scores(values[:, 1:].double().sum(dim=0).view(1, 2, BINS).numpy())
-        return {name: each[0] for name, each in scores.items()} | {"loss": values[:, 0].mean()}
 
 
 def _with_setting(loss: nn.Module, name: str, value: Any, without: str) -> nn.Module:

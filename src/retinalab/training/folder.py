@@ -29,7 +29,7 @@ from retinalab.inference.saved import FORMAT, save_model
 from retinalab.reporting.config import FOLDERS, METHODS
 from retinalab.run_files import read_config, read_record, read_run_table, reading
 from retinalab.targets.base import Target
-from retinalab.training.fold_scoring import FoldResult
+from retinalab.training.fold_result import FoldResult
 
 MANIFEST = "seen.safetensors"
 PREDICTIONS = ("predictions.csv", "val_predictions.csv")

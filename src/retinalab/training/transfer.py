@@ -23,7 +23,7 @@ from retinalab.targets.classes import Classes, arrays_of
 from retinalab.targets.label_scheme import EDEMA, LabelScheme, presence
 from retinalab.targets.masks import Masks
 from retinalab.targets.matching import Match, match
-from retinalab.training.fold_scoring import marked_areas, pixel_counts
+from retinalab.training.mask_scoring import marked_areas, pixel_counts
 
 
 @dataclass(frozen=True)
