@@ -226,3 +226,40 @@ def uwa_ird(root):
         for name in filter(None, (rg, faf)):
             picture(root / name)
     text(root / "eyes.csv", "patient,eye,label,rg,faf,disc_x,disc_y", *rows)
+
+
+def disc_and_cup(path, background, rim, cup):
+    """A disc of 12 x 12 pixels round a cup of 6 x 6."""
+    values = np.full((48, 64), background)
+    values[18:30, 26:38], values[21:27, 29:35] = rim, cup
+    save(path, values)
+
+
+def refuge(root):
+    """The publisher's three parts. The illustrations have the names of the photographs."""
+    for n in range(1, 9):
+        kind, name = ("Glaucoma", f"g{n:04}") if n <= 4 else ("Non-Glaucoma", f"n{n:04}")
+        picture(root / f"Training400/{kind}/{name}.jpg")
+        picture(root / f"Annotation-Training400/Disc_Cup_Fovea_Illustration/{kind}/{name}.jpg")
+        disc_and_cup(root / f"Annotation-Training400/Disc_Cup_Masks/{kind}/{name}.bmp", 255, 128, 0)
+    for letter, images, truth, sheet, column in (
+        ("V", "REFUGE-Validation400", "REFUGE-Validation400-GT", "Fovea_locations", "Glaucoma Label"),
+        ("T", "Test400", "REFUGE-Test-GT", "Glaucoma_label_and_Fovea_location", "Label(Glaucoma=1)"),
+    ):
+        for n in range(1, 5):
+            picture(root / f"{images}/{letter}{n:04}.jpg")
+            kind = f"{'NG'[n % 2]}/" * (letter == "T")
+            disc_and_cup(root / f"{truth}/Disc_Cup_Masks/{kind}{letter}{n:04}.bmp", 255, 128, 0)
+        rows = [(n, f"{letter}{n:04}.jpg", n % 2, 30.5) for n in range(1, 5)]
+        table = pd.DataFrame(rows, columns=["ID", "ImgName", column, "Fovea_X"])
+        table.to_excel(root / truth / f"{sheet}.xlsx", index=False)
+
+
+def refuge_reduced(root):
+    """The table lists the training part too, which this copy lacks. Resizing has blurred the masks' values."""
+    names = [f"{letter}{n:04}" for letter in "VT" for n in range(1, 7)]
+    rows = [f"{name}.jpg,{('normal', 'glaukoma')[n % 3 == 0]}" for n, name in enumerate(["g0001", *names])]
+    text(root / "labels.csv", "nama file,label", *rows)
+    for name in names:
+        picture(root / f"image/{name}_0.jpg")
+        disc_and_cup(root / f"mask/{name}_0.bmp", 192, 191, 63)

@@ -11,6 +11,7 @@ from retinalab.datasets.glaucoma import G1020, Acrima, Origa, RimOne
 from retinalab.datasets.idrid import Idrid
 from retinalab.datasets.lesions import EOphtha, Tjdr
 from retinalab.datasets.odir import Odir
+from retinalab.datasets.refuge import Refuge
 from retinalab.datasets.retinopathy import Aptos, Ddr, Messidor, Messidor2
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe, Transforms
@@ -46,6 +47,8 @@ def counts(data, column="label"):
         (Origa, layouts.origa, None, False, {"normal": 8, "glaucoma": 4}, 6),
         (Origa, layouts.origa_kaggle, None, False, {"normal": 8, "glaucoma": 4}, 12),
         (G1020, layouts.g1020, None, False, {"normal": 6, "glaucoma": 6}, 6),
+        (Refuge, layouts.refuge, None, False, {"normal": 8, "glaucoma": 8}, 16),
+        (Refuge, layouts.refuge_reduced, None, False, {"normal": 8, "glaucoma": 4}, 12),
         (Acrima, layouts.acrima, None, False, {"normal": 7, "glaucoma": 5}, 12),
         (RimOne, layouts.rimone, None, False, {"normal": 6, "glaucoma": 6}, 12),
         (Odir, layouts.odir, None, False, {"normal": 6, "diabetes": 6}, 6),
