@@ -10,11 +10,12 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from retinalab.inference.decisions import Prediction
-from retinalab.inference.pictures import lesion_overlay, model_input
+from retinalab.inference.pictures import model_input
+from retinalab.inference.prediction import Prediction
 from retinalab.inference.predictor import Predictor
 from retinalab.inference.saliency.names import METHODS
 from retinalab.inference.saliency.score import NoMeaning
+from retinalab.inference.segments import Segmentation, lesion_overlay
 
 _LONGEST = 800
 _PARTS = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True).get_template(
@@ -43,7 +44,7 @@ def first_figures(prediction: Prediction) -> list[Figure]:
         Figure("Photograph", _address(sight.picture(_LONGEST))),
         Figure("What the model saw", _address(model_input(sight)), "Mirrored." * sight.view.window.mirrored),
     ]
-    if prediction.lesions is not None:
+    if isinstance(prediction, Segmentation):
         figures.append(Figure("Lesions", _address(lesion_overlay(sight, prediction.lesions, _LONGEST)), "In cyan."))
     return figures
 

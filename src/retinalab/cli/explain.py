@@ -11,7 +11,7 @@ from retinalab.errors import InputError
 from retinalab.inference.saliency.names import METHODS
 
 if TYPE_CHECKING:
-    from retinalab.inference.decisions import Prediction
+    from retinalab.inference.prediction import Prediction
     from retinalab.inference.predictor import Predictor
     from retinalab.outputs import Outputs
 

@@ -1,4 +1,4 @@
-"""Maps and masks drawn over the photograph that they belong to."""
+"""Maps drawn over the photograph that they belong to."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from retinalab.imaging.overlay import FALSE_ALARM, marked
+from retinalab.imaging.overlay import FALSE_ALARM
 from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.outputs import Outputs
 
@@ -23,13 +23,7 @@ def heat_overlay(sight: PreprocessedImage, heat: np.ndarray, longest: int = LONG
     heat = sight.placed(heat, picture.shape)
     opacity = np.minimum(heat * 1.3, 0.8)
     colours = _COLOURS[(heat * 255).astype(np.uint8)]
-    return _outlined(cv2.blendLinear(colours, picture, opacity, 1 - opacity), sight)
-
-
-def lesion_overlay(sight: PreprocessedImage, lesions: np.ndarray, longest: int = LONGEST) -> np.ndarray:
-    """Draw a lesion mask of the model's input over the photograph. Return uint8 RGB."""
-    picture = sight.picture(longest)
-    return _outlined(marked(picture, sight.placed(lesions, picture.shape) > 0.5), sight)
+    return outlined(cv2.blendLinear(colours, picture, opacity, 1 - opacity), sight)
 
 
 def model_input(sight: PreprocessedImage) -> np.ndarray:
@@ -47,7 +41,7 @@ def write_png(path: Path, pixels: np.ndarray, outputs: Outputs) -> None:
         Image.fromarray(pixels).save(scratch, "PNG", compress_level=1)
 
 
-def _outlined(picture: np.ndarray, sight: PreprocessedImage) -> np.ndarray:
+def outlined(picture: np.ndarray, sight: PreprocessedImage) -> np.ndarray:
     """Outline a tight crop, so that the unmarked area outside it is not mistaken for a negative result."""
     window = sight.view.window
     if max(window.width, window.height) < 0.8:

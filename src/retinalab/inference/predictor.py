@@ -12,11 +12,12 @@ from retinalab.imaging.recipe import Geometry
 from retinalab.imaging.source import Source
 from retinalab.inference.backend import AUTO
 from retinalab.inference.batching import in_batches, preprocess
-from retinalab.inference.decisions import Prediction, decision_rule
+from retinalab.inference.decisions import decision_rule
 from retinalab.inference.destinations import picture_paths
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.inputs import Item, Named, as_source, gather
 from retinalab.inference.pictures import write_png
+from retinalab.inference.prediction import Prediction
 from retinalab.inference.preprocessed_image import NotARetina, PreprocessedImage
 from retinalab.inference.saliency.maps import SaliencyMap, saliency_map
 from retinalab.inference.threshold import Threshold, threshold_for
@@ -106,9 +107,8 @@ class Predictor:
     def _row(self, found: Prediction, paths: dict[str, Path], outputs: Outputs) -> dict[str, Any]:
         for kind, pixels in self.rule.draw(found).items() if paths else ():
             write_png(paths[kind], pixels, outputs)
-        row: dict[str, Any] = {f"p_{name}": probability for name, probability in found.probabilities.items()}
-        row |= {kind: _text(path) for kind, path in paths.items()}
-        return row | {"prediction": found.label, "lesion_share": found.lesion_share, "status": OK, "reason": ""}
+        row = self.rule.cells(found) | {kind: _text(path) for kind, path in paths.items()}
+        return row | {"prediction": found.label, "status": OK, "reason": ""}
 
 
 def file_columns(source: Source, geometry: Geometry) -> dict[str, Any]:

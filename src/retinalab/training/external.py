@@ -28,16 +28,20 @@ from retinalab.reporting.results import Results
 from retinalab.reporting.terminal import announce
 from retinalab.run_files import read_metrics
 from retinalab.settings import settings
+from retinalab.targets.classes import Classes
+from retinalab.targets.masks import Masks
 from retinalab.training.description import describe
 from retinalab.training.earlier_runs import OTHER_PEOPLE
 from retinalab.training.folder import MANIFEST, Invocation, RunFolder, read_manifest
+from retinalab.training.mask_transfer import for_segmenter
 from retinalab.training.report_pictures import ReportPictures
 from retinalab.training.results import publish
 from retinalab.training.tracking import Tracker
-from retinalab.training.transfer import choose_transfer
+from retinalab.training.transfer import for_classifier
 from retinalab.training.unused import warn_of_unused
 
 log = logging.getLogger(__name__)
+_TRANSFERS = {Classes: for_classifier, Masks: for_segmenter}
 _UNUSED = Unused(r"data\.(balanced_sampler|blended_pairs)", "nothing is trained here")
 
 
@@ -71,7 +75,7 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
         backend = model.backend(evaluation.device, str(evaluation.precision))
         trained, known = read_metrics(evaluation.run), read_manifest(evaluation.run / MANIFEST)
         notes = warn_of_unused(invocation.chosen, [_UNUSED])
-        transfer = choose_transfer(model, evaluation.data, evaluation.meanings)
+        transfer = _TRANSFERS[type(model.target)](model, evaluation.data.reader, evaluation.meanings)
         told = evaluation.meanings is not None
         samples = evaluation.data.sample_table(evaluation.cache_dir, transfer.kind, transfer.task, order_matters=told)
         recipe, matched = _recipe_for(model.recipe, samples.info), transfer.match(samples.scheme)
