@@ -14,14 +14,17 @@ from retinalab import format_1
 from retinalab.data.tables import unguard
 from retinalab.errors import InputError, listing
 from retinalab.files import read_json
+from retinalab.targets.classes import Classes, classes_of
+from retinalab.targets.continuous import Continuous
 from retinalab.targets.kinds import NUMBER_COLUMN, TEXT_COLUMNS, is_reserved
+from retinalab.targets.multilabel import MultiLabel
 
 FOLD_FOLDER = re.compile(r"fold_(0|[1-9][0-9]*)")
 _SAMPLE_COLUMNS = ("id", "patient", "repeat", "fold")
 _REQUIRED_COLUMNS = {
     "splits.csv": (*_SAMPLE_COLUMNS, "role"),
-    "predictions.csv": (*_SAMPLE_COLUMNS, "label"),
-    "val_predictions.csv": (*_SAMPLE_COLUMNS, "label"),
+    "predictions.csv": _SAMPLE_COLUMNS,
+    "val_predictions.csv": _SAMPLE_COLUMNS,
 }
 
 
@@ -99,7 +102,9 @@ def read_run_table(path: Path, given: bool = False) -> pd.DataFrame:
         others = table.drop(columns=ours)
         table = table[ours].assign(**{name: unguard(table[name]) for name in TEXT_COLUMNS if name in table})
         if path.name in _REQUIRED_COLUMNS:
-            _check_cells(table)
+            table = _with_numbers(table)
+        if path.name in ("predictions.csv", "val_predictions.csv"):
+            _check_predictions(table)
         if path.name == "val_predictions.csv" and (splits := path.with_name("splits.csv")).exists():
             _check_complete(table, read_run_table(splits))
     return table.join(others.apply(_numbers_or_text).set_axis(unguard(others.columns), axis=1)) if given else table
@@ -111,12 +116,26 @@ def _numbers_or_text(column: pd.Series) -> pd.Series:
     return pd.to_numeric(column.mask(column == "")) if is_number.all() else unguard(column)
 
 
-def _check_cells(table: pd.DataFrame) -> None:
-    for name in filter(NUMBER_COLUMN.fullmatch, table):
-        if len(wrong := table[name][pd.to_numeric(table[name], errors="coerce").isna()]):
-            raise ValueError(f"its column {name} has '{wrong.iloc[0]}' for a number")
-    classes = [name.removeprefix("p_") for name in table if name.startswith("p_")]
-    if classes and len(unknown := table.label[~table.label.isin(classes)]):
+def _with_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    """Convert the columns that must be numbers. Only one of several labels may be empty, where it is unknown."""
+    names = [*filter(NUMBER_COLUMN.fullmatch, table), *(["label", "prediction"] * Continuous.describes(table))]
+    numbers = {}
+    for name in filter(table.__contains__, names):
+        numbers[name] = pd.to_numeric(table[name], errors="coerce")
+        is_wrong = numbers[name].isna()
+        if name.startswith(("label_", "prediction_")):
+            is_wrong = ~numbers[name].isin([0, 1]) & ((table[name] != "") | name.startswith("prediction_"))
+            numbers[name] = numbers[name].mask(is_wrong).astype("Int8")
+        if is_wrong.any():
+            raise ValueError(f"its column {name} has '{table[name][is_wrong].iloc[0]}' for a number")
+    return table.assign(**numbers)
+
+
+def _check_predictions(table: pd.DataFrame) -> None:
+    if "label" not in table and not MultiLabel.describes(table):
+        raise ValueError("it has no column label")
+    classes = classes_of(table)
+    if Classes.describes(table) and len(unknown := table.label[~table.label.isin(classes)]):
         raise ValueError(f"its label '{unknown.iloc[0]}' is none of the classes")
     if "background" in table and (table.background.str.count(" ") != table.lesion.str.count(" ")).any():
         raise ValueError("a row is incomplete")

@@ -10,7 +10,8 @@ from retinalab.reporting import charts, diagrams
 from retinalab.reporting.config import METHODS, PAGE, ReportConfig
 from retinalab.reporting.drawing import rendered
 from retinalab.reporting.headline import FIRST_NOTES, headline
-from retinalab.reporting.layouts import LAYOUTS, Drawings
+from retinalab.reporting.layout import Drawings
+from retinalab.reporting.layouts import LAYOUTS
 from retinalab.reporting.methods import details_of, methods_of
 from retinalab.reporting.pages import render_page
 from retinalab.reporting.results import Results

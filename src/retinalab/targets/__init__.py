@@ -1,1 +1,1 @@
-"""What a model predicts: classes or masks, with their encodings, prediction columns and metrics."""
+"""What a model predicts: classes, several labels, a number or masks, with their encodings, columns and metrics."""

@@ -21,13 +21,13 @@ class Target:
     Code elsewhere either calls these methods, or looks up its own part in a table that is keyed by the subclass.
 
     Attributes:
-        scheme: The image-level classes. They are also the strata of the folds.
+        scheme: The image-level classes, or the names of the labels or of the number.
         kind: The name in saved models and in metrics.json.
         needs: What a dataset must provide, in words.
         main_metric: The metric that ranks runs and that a sweeper maximises.
         epoch_metrics: The metrics that are logged after each validation epoch.
         least_classes: How many of the classes the data must have.
-        marker: A column that only this kind's predictions table has.
+        marker: A column that only this kind's predictions table has, if `describes` goes by one.
     """
 
     scheme: LabelScheme
@@ -38,6 +38,11 @@ class Target:
     epoch_metrics: ClassVar[tuple[str, ...]]
     least_classes: ClassVar[int]
     marker: ClassVar[str]
+
+    @classmethod
+    def describes(cls, table: pd.DataFrame) -> bool:
+        """Return whether a predictions table is of this kind."""
+        return cls.marker in table
 
     @classmethod
     def of_table(cls, table: pd.DataFrame, ordered: bool) -> Self:
@@ -53,6 +58,14 @@ class Target:
         """Return each label's index among the classes, or -1 if it is unknown."""
         return pd.Index(self.scheme.classes).get_indexer(labels).astype(np.int64)
 
+    def decode(self, encoded: np.ndarray) -> list[str]:
+        """Return the labels as the text that `encode` takes."""
+        return np.array([*self.scheme.classes, ""])[encoded].tolist()
+
+    def strata(self, encoded: np.ndarray) -> np.ndarray:
+        """Return the group of each sample that folds and samplers keep in proportion, as (samples,) integers."""
+        return encoded
+
     def required_classes(self, labels: Collection[str]) -> set[str]:
         """Return those of the data's labels that every training set must contain."""
         return set(labels)
@@ -62,8 +75,25 @@ class Target:
         """Turn the logits of an ensemble's members, (members, batch, outputs, ...), into its probabilities."""
         raise NotImplementedError
 
+    def point_scores(self, encoded: np.ndarray, activated: np.ndarray) -> dict[str, float]:
+        """Return one model's scores without intervals, among them `main_metric` and `epoch_metrics`.
+
+        Args:
+            encoded: The labels, from `encode`.
+            activated: The predictions, from `activation`: (samples, outputs).
+        """
+        raise NotImplementedError
+
     def prediction_table(self, samples: pd.DataFrame, predicted: np.ndarray, /) -> pd.DataFrame:
         """Add this kind's prediction columns to those of `SampleTable.identify`."""
+        raise NotImplementedError
+
+    def with_baseline(self, table: pd.DataFrame, learned: np.ndarray) -> pd.DataFrame:
+        """Add to a fold's predictions table what its baseline needs of the encoded labels that the model learned."""
+        return table
+
+    def arrays(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Return the encoded labels and the activated outputs, (samples, outputs), of a predictions table."""
         raise NotImplementedError
 
     @property
@@ -104,7 +134,7 @@ class Target:
 
 def higher_is_better(metric: str) -> bool:
     """Return the direction of a metric, which may have a prefix such as `val_`."""
-    return not metric.endswith(("loss", "brier", "lr_negative"))
+    return not metric.endswith(("loss", "brier", "lr_negative", "mae", "rmse"))
 
 
 def overall(scores: dict[str, Any]) -> dict[str, Any]:

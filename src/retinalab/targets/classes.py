@@ -22,7 +22,10 @@ class Classes(Target):
     main_metric = "auroc"
     epoch_metrics = ("accuracy", "f1_macro", "auroc")
     least_classes = 2
-    marker = "prediction"
+
+    @classmethod
+    def describes(cls, table: pd.DataFrame) -> bool:
+        return "prediction" in table and bool(classes_of(table))
 
     @classmethod
     def of_table(cls, table: pd.DataFrame, ordered: bool) -> Self:
@@ -36,11 +39,17 @@ class Classes(Target):
     def activation(logits: Tensor) -> Tensor:
         return logits.softmax(dim=2).mean(dim=0)
 
+    def point_scores(self, encoded: np.ndarray, activated: np.ndarray) -> dict[str, float]:
+        return point_scores(encoded, activated, self.scheme.ordered)
+
     def prediction_table(self, samples: pd.DataFrame, probabilities: np.ndarray) -> pd.DataFrame:
         """Add `prediction` and `p_<class>` to the samples' columns, from probabilities of shape (samples, classes)."""
         classes = self.scheme.classes
         table = samples.assign(prediction=np.array(classes)[probabilities.argmax(axis=1)])
         return table.assign(**{f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)})
+
+    def arrays(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        return arrays_of(table)
 
     @property
     def gap_metrics(self) -> tuple[str, ...]:

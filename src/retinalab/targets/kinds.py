@@ -6,16 +6,18 @@ import pandas as pd
 
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
+from retinalab.targets.continuous import MEDIAN, Continuous
 from retinalab.targets.masks import Masks
+from retinalab.targets.multilabel import MultiLabel
 
-TARGETS: dict[str, type[Target]] = {target.kind: target for target in (Classes, Masks)}
+TARGETS: dict[str, type[Target]] = {target.kind: target for target in (Masks, Classes, MultiLabel, Continuous)}
 TEXT_COLUMNS = ("id", "image", "patient", "fold_name", "label", "prediction", "lesion", "background")
-NUMBER_COLUMN = re.compile(r"repeat|fold|tp|fp|fn|tn|p_.*", re.DOTALL)
+NUMBER_COLUMN = re.compile(rf"repeat|fold|tp|fp|fn|tn|{MEDIAN}|(p|label|prediction)_.*", re.DOTALL)
 
 
 def target_of(table: pd.DataFrame, ordered: bool = True) -> Target:
     """Return the target of a predictions table. `ordered` says whether its classes are grades."""
-    return next(target for target in TARGETS.values() if target.marker in table).of_table(table, ordered)
+    return next(target for target in TARGETS.values() if target.describes(table)).of_table(table, ordered)
 
 
 def is_reserved(heading: str) -> bool:

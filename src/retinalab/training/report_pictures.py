@@ -2,25 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from retinalab.data.prepared import PreparedData
-from retinalab.imaging.overlay import marked
 from retinalab.imaging.recipe import Recipe, Transforms
-from retinalab.imaging.window import resize
 from retinalab.inference.backend import Backend
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.saliency.examples import report_example
-from retinalab.inference.scoring import lesion_logits
 from retinalab.targets.classes import Classes, arrays_of, classes_of
 from retinalab.targets.kinds import target_of
 from retinalab.targets.masks import Masks
 from retinalab.targets.matching import Match
+from retinalab.training.mask_pictures import mask_pictures
 
-_ERRORS, _MAPS, _OVERLAYS, _STAGED = 12, 3, 6, 3
+_ERRORS, _MAPS = 12, 3
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class ReportPictures:
 
     def of(self, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
         """Return the pictures of a predictions table's first repeat, by section."""
-        draw = {Classes: self._of_classes, Masks: self._of_masks}[type(target_of(table))]
+        draw = {Classes: self._of_classes, Masks: partial(mask_pictures, self)}[type(target_of(table))]
         return draw(table[table.repeat == table.repeat.min()])
 
     def _of_classes(self, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
@@ -52,7 +51,7 @@ class ReportPictures:
         )
         is_right = table.label == table.prediction
         wrong = _from_each_class(table[~is_right].sort_values("of_truth", kind="stable"), _ERRORS)
-        errors = [row._asdict() | {"pixels": self._photograph(row.id, 224)} for row in wrong.itertuples()]
+        errors = [row._asdict() | {"pixels": self.photograph(row.id, 224)} for row in wrong.itertuples()]
         # From the one fold that got most classes right, so that one model is loaded.
         right = table[is_right].sort_values("of_truth", ascending=False, kind="stable")
         variety = right.groupby("fold").label.transform("nunique")
@@ -63,42 +62,20 @@ class ReportPictures:
             scored_as = self.matched.of_model if self.matched else {row.label: row.label}
             among = [name for name, scored in scored_as.items() if scored == row.label]
             if found := report_example(
-                self.model_for(row).to(self.backend.device), self.data.samples.sources[self._row(row.id)], among
+                self.model_for(row).to(self.backend.device), self.data.samples.sources[self.row(row.id)], among
             ):
                 maps.append({"id": row.id, "label": row.label, "method": found[0], "pixels": found[1]})
         return {"errors": errors, "maps": maps}
 
-    def _of_masks(self, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
-        """Draw images that are evenly spaced from the best F1 to the worst, so that the choice is fair."""
-        table = (
-            table[["id", "repeat", "fold"]]
-            .assign(f1=2 * table.tp / (2 * table.tp + table.fp + table.fn))
-            .dropna(subset="f1")
-        )
-        table = table.sort_values("f1", ascending=False)
-        chosen = table.iloc[np.unique(np.linspace(0, len(table) - 1, min(_OVERLAYS, len(table))).round().astype(int))]
-        overlays, stages = [], []
-        for place, example in enumerate(chosen.itertuples()):
-            model = self.model_for(example)
-            ((row, found, inside),) = lesion_logits(
-                model.mean_logits(), self.data.images, [self._row(example.id)], self.backend
-            )
-            picture = marked(self._photograph(example.id, len(found)), (found > 0) & inside, self.data.targets[row])
-            overlays.append({"id": example.id, "f1": example.f1, "pixels": resize(picture, min(len(picture), 640))})
-            body = model.models[0].network.body
-            if hasattr(body, "stages") and place % (_OVERLAYS // _STAGED) == 0:
-                steps = body.stages(np.array(self.data.images[row])) | {"Hits and misses": picture}
-                stages.append({"id": example.id, "steps": {name: resize(step, 256) for name, step in steps.items()}})
-        return {"overlays": overlays, "stages": stages}
-
-    def _row(self, sample: str) -> int:
+    def row(self, sample: str) -> int:
+        """Return the row of the sample table that has this id."""
         return int(self.data.samples.table.id.searchsorted(sample))
 
-    def _photograph(self, sample: str, size: int) -> np.ndarray:
+    def photograph(self, sample: str, size: int) -> np.ndarray:
         """Return the part that the model saw, in its own colours."""
         recipe = self.data.images.recipe
         transforms = Transforms(size=size, crop=recipe.transforms.crop, disc_share=recipe.transforms.disc_share)
-        return Recipe(recipe.geometry, transforms).prepare(self.data.samples.sources[self._row(sample)])
+        return Recipe(recipe.geometry, transforms).prepare(self.data.samples.sources[self.row(sample)])
 
 
 def _from_each_class(ranked: pd.DataFrame, most: int) -> pd.DataFrame:
