@@ -87,12 +87,13 @@ class Backend:
         mixed = self.precision != EXACT
         return torch.autocast(self.device.type if mixed else "cpu", DTYPES[self.precision] if mixed else None, mixed)
 
-    def run(self, module: Any, inputs: Tensor) -> Tensor:
+    def run(self, module: Any, *inputs: Tensor | None) -> Tensor:
         """Apply a module that is on the device to a batch, without gradients. The result is float32, on the CPU."""
+        moved = [each if each is None else each.to(self.device, non_blocking=each.is_pinned()) for each in inputs]
         with torch.no_grad(), full_precision(), self.autocast(), ExitStack() as stack:
             if not self.exact and self.device.type == "cpu":
                 stack.enter_context(CpuKernels())
-            return module(inputs.to(self.device, non_blocking=inputs.is_pinned())).float().cpu()
+            return module(*moved).float().cpu()
 
     def _can_run(self, network: Network) -> bool:
         trial, images = deepcopy(network).to(self.device), network.example()

@@ -12,10 +12,13 @@ from retinalab.errors import InputError
 from retinalab.inference.backend import REFERENCE, Backend
 
 
-def outputs(module: nn.Module, batches: Iterable[Tensor], backend: Backend = REFERENCE) -> np.ndarray:
-    """Return a module's outputs for all batches, computed in evaluation mode."""
+def outputs(
+    module: nn.Module, batches: Iterable[Tensor | tuple[Tensor | None, ...]], backend: Backend = REFERENCE
+) -> np.ndarray:
+    """Return a module's outputs for all batches, computed in evaluation mode. A tuple holds several arguments."""
     module.to(backend.device).eval()
-    return torch.cat([backend.run(module, batch) for batch in batches]).numpy()
+    arguments = (batch if isinstance(batch, tuple) else (batch,) for batch in batches)
+    return torch.cat([backend.run(module, *batch) for batch in arguments]).numpy()
 
 
 def apply(step: nn.Module, values: np.ndarray) -> np.ndarray:
