@@ -4,7 +4,7 @@ import math
 import threading
 from contextlib import ExitStack
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -24,10 +24,12 @@ class Architecture:
     Attributes:
         memory_format: The layout of its weights and inputs.
         why_no_export: Why it cannot be written as ONNX, if it cannot.
+        uses_images: Whether its output depends on the image at all.
     """
 
     memory_format: ClassVar[torch.memory_format] = torch.channels_last
     why_no_export: ClassVar[str] = ""
+    uses_images: ClassVar[bool] = True
 
     def build(self, outputs: int, channels: int, size: int) -> nn.Module:
         """Make the module with its starting weights.
@@ -167,6 +169,8 @@ class Model(nn.Module):
         steps: What was fitted on top of the network, in order.
         profiles: What its training images looked like, by the name of their role.
         exact: Whether its recorded scores come from exact 32-bit arithmetic. Its predictions then do too.
+        unit: What it gives logits for: each `image`, or each `patient`.
+        covariates: The `Covariates` that encode the clinical columns which it takes. It is false if there are none.
     """
 
     def __init__(self, network: Network, steps: list[nn.Module]) -> None:
@@ -174,10 +178,33 @@ class Model(nn.Module):
         self.network = network
         self.profiles: dict[str, ImageProfile] = {}
         self.exact = True
+        self.unit = "image"
+        self.covariates: Any = None
         self.steps = Steps(*(leaf for step in steps for leaf in leaves(step)))
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.steps(self.network(images))
+    def forward(self, images: Tensor, sample: Tensor | None = None, covariates: Tensor | None = None) -> Tensor:
+        return self.finish(self.network(images), sample, covariates)
+
+    def finish(self, outputs: Tensor, sample: Tensor | None = None, covariates: Tensor | None = None) -> Tensor:
+        """Return each sample's logits, or its number in the label's own units.
+
+        Args:
+            outputs: The network's outputs, (images, width).
+            sample: Each image's sample, (images,) from 0 with no gaps. None makes each image a sample.
+            covariates: (samples, k) as they were encoded, with NaN where unknown. The steps scale and impute them.
+        """
+        outputs = mean_by_sample(outputs, sample)
+        return self.steps(outputs if covariates is None else torch.cat([outputs.float(), covariates], dim=1))
+
+
+def mean_by_sample(outputs: Tensor, sample: Tensor | None) -> Tensor:
+    """Average (images, width) over each sample's images. `sample` is as in `Model.finish`."""
+    if sample is None:
+        return outputs
+    # A product, as scattered sums differ from run to run on a GPU.
+    members = (torch.arange(sample.max() + 1, device=sample.device)[:, None] == sample).float()  # type: ignore[call-overload]
+    with torch.autocast(outputs.device.type, enabled=False):
+        return members @ outputs.float() / members.sum(dim=1, keepdim=True)
 
 
 def allows_channels_last(device: torch.device) -> bool:
