@@ -14,6 +14,8 @@ from retinalab.models.network import FrozenNetwork, Model
 from retinalab.run_files import FOLD_FOLDER, read_record
 from retinalab.targets.base import Target
 
+BUNDLE = "bundle.json"  # marks a folder that holds a run's models and nothing of its data
+
 
 class Ensemble(nn.Module):
     """From prepared images, (batch, channels, size, size) in grey levels, to the folds' mean probabilities.
@@ -22,17 +24,20 @@ class Ensemble(nn.Module):
 
     Attributes:
         operating_point: What the run saved about its threshold, if it has one.
-        threshold: The probability from which the second of two classes is predicted. None means the likeliest class.
+        threshold: The probability from which the second of two classes is predicted, or that of each of several
+            labels by name. None means the likeliest class.
     """
 
     def __init__(
         self, members: dict[int, Model], target: Target, operating_point: SavedThreshold | None = None
     ) -> None:
         super().__init__()
-        self.operating_point, self.threshold = operating_point, None
-        if operating_point:
-            self.threshold = operating_point.together if len(members) > 1 else operating_point.alone
         self.folds, self.target, self.classes = list(members), target, target.scheme.classes
+        self.operating_point = operating_point
+        self.threshold: float | dict[str, float] | None = None
+        if operating_point:
+            saved = operating_point.together if len(members) > 1 else operating_point.alone
+            self.threshold = dict(zip(self.classes, saved, strict=True)) if isinstance(saved, list) else saved
         self.members, self.models = nn.ModuleList(members.values()), list[Any](members.values())
         self.recipe = self.models[0].network.recipe
         self.frozen = isinstance(self.models[0].network, FrozenNetwork)  # then all folds share one network
@@ -87,11 +92,16 @@ def fold_numbers(run: Path) -> list[int]:
     return numbers
 
 
+def final_record(run: Path) -> Path:
+    """Return the file that a finished run, or a bundle, lists its folds in."""
+    return run / (BUNDLE if (run / BUNDLE).exists() else "metrics.json")
+
+
 def _check_whole(run: Path, numbers: list[int]) -> None:
     """Refuse a run whose saved models are not the ones that it was scored with."""
-    if not (run / "metrics.json").exists():
+    if not (record := final_record(run)).exists():
         raise InputError(f"{run} is unfinished. Finish it with `retinalab resume`, or pick fold {numbers[0]}.")
-    scored = read_record(run / "metrics.json").get("folds", numbers)
+    scored = read_record(record).get("folds", numbers)
     if len(scored) != len(numbers):
         remedy = "Copy the whole run folder" if len(scored) > len(numbers) else "Move the added fold folders out"
         raise InputError(

@@ -14,7 +14,7 @@ LONGEST = 1600  # the longest side, in pixels, of an image that is written to a 
 
 # Blue through cyan to white: none is a colour of the retina, and lightness alone gives the order.
 _STOPS = np.array([(40, 70, 255), FALSE_ALARM, (255, 255, 255)])
-_COLOURS = np.stack([np.interp(np.arange(256), (60, 170, 255), part) for part in _STOPS.T], axis=1).astype(np.uint8)
+HEAT_COLOURS = np.stack([np.interp(np.arange(256), (60, 170, 255), part) for part in _STOPS.T], axis=1).astype(np.uint8)
 
 
 def heat_overlay(sight: PreprocessedImage, heat: np.ndarray, longest: int = LONGEST) -> np.ndarray:
@@ -22,7 +22,7 @@ def heat_overlay(sight: PreprocessedImage, heat: np.ndarray, longest: int = LONG
     picture = cv2.convertScaleAbs(sight.picture(longest), alpha=0.75)
     heat = sight.placed(heat, picture.shape)
     opacity = np.minimum(heat * 1.3, 0.8)
-    colours = _COLOURS[(heat * 255).astype(np.uint8)]
+    colours = HEAT_COLOURS[(heat * 255).astype(np.uint8)]
     return outlined(cv2.blendLinear(colours, picture, opacity, 1 - opacity), sight)
 
 

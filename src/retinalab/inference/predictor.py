@@ -18,7 +18,7 @@ from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.inputs import Item, Named, as_source, gather
 from retinalab.inference.pictures import write_png
 from retinalab.inference.prediction import Prediction
-from retinalab.inference.preprocessed_image import NotARetina, PreprocessedImage
+from retinalab.inference.preprocessed_image import NotARetina, PreprocessedImage, PreprocessedSample
 from retinalab.inference.saliency.maps import SaliencyMap, saliency_map
 from retinalab.inference.threshold import Threshold, threshold_for
 from retinalab.outputs import Outputs
@@ -70,7 +70,7 @@ class Predictor:
     ) -> SaliencyMap:
         """Return a saliency map for the class `label`, by default the predicted one."""
         prediction = image if isinstance(image, Prediction) else self.predict_one(image)
-        return saliency_map(self.ensemble, prediction.sight, method, label or prediction.label, steps)
+        return saliency_map(self.ensemble, prediction.sight, method, label or self.rule.explained(prediction), steps)
 
     def threshold_for(self, sensitivity: float) -> Threshold:
         """Return the highest threshold that has this sensitivity on the validation predictions."""
@@ -90,7 +90,9 @@ class Predictor:
         network, geometry = self.ensemble.models[0].network, self.recipe.geometry
         results = in_batches(items, self._prepare, self.ensemble, finish, self.backend, network, "Predicting")
         rows = [
-            file_columns(source, geometry) | {"prediction": ""} | (failure(row) if isinstance(row, InputError) else row)
+            file_columns(source, geometry)
+            | {"prediction": self.rule.no_prediction}
+            | (failure(row) if isinstance(row, InputError) else row)
             for source, row in zip(sources, results, strict=True)
         ]
         files = [role.name for role in geometry.roles]
@@ -102,13 +104,13 @@ class Predictor:
     def _decide(self, sight: PreprocessedImage, output: np.ndarray, threshold: float | None) -> Prediction:
         if not np.isfinite(output).all():
             raise InputError(f"The model's output for {sight.photograph.path} is not finite.")
-        return self.rule.decide(output, sight, threshold)
+        return self.rule.decide(output, PreprocessedSample((sight,)), threshold)
 
     def _row(self, found: Prediction, paths: dict[str, Path], outputs: Outputs) -> dict[str, Any]:
         for kind, pixels in self.rule.draw(found).items() if paths else ():
             write_png(paths[kind], pixels, outputs)
-        row = self.rule.cells(found) | {kind: _text(path) for kind, path in paths.items()}
-        return row | {"prediction": found.label, "status": OK, "reason": ""}
+        row = {"prediction": found.label} | self.rule.cells(found) | {kind: _text(path) for kind, path in paths.items()}
+        return row | {"status": OK, "reason": ""}
 
 
 def file_columns(source: Source, geometry: Geometry) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class UnlikeTraining(NotARetina):
 
 @dataclass(frozen=True)
 class PreprocessedImage:
-    """One sample as a model takes it, with the photograph that it was cut from."""
+    """One eye as a model takes it, with the photograph that it was cut from."""
 
     photograph: Photograph  # of a pair, the one that `view.window` lies in
     view: View
@@ -73,6 +73,21 @@ class PreprocessedImage:
         scale = min(longest / max(width, height), 1)
         size = max(round(width * scale), 1), max(round(height * scale), 1)
         return cv2.resize(self.photograph.pixels(0.9 * scale), size, interpolation=cv2.INTER_AREA)
+
+
+@dataclass(frozen=True)
+class PreprocessedSample:
+    """All that a model takes of one sample.
+
+    Attributes:
+        images: One image, or any number of a patient's. A model of covariates alone takes none.
+        covariates: The encoded covariates, (k,) float32, if the model takes any.
+        notes: A sentence for each covariate that is imputed.
+    """
+
+    images: tuple[PreprocessedImage, ...]
+    covariates: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
 
 
 def placed(values: np.ndarray, window: Window, shape: tuple[int, ...]) -> np.ndarray:

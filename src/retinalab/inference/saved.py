@@ -34,6 +34,8 @@ _SHARED = "features.safetensors"  # a frozen network is the same in every fold, 
 class SavedThreshold:
     """The operating point in a fold's model.json: the probability from which the second of two classes is predicted.
 
+    For several labels, each threshold is a list in the labels' order.
+
     Attributes:
         rule, wanted: How it was chosen: `youden`, or the name and the value of a `threshold` setting.
         alone: The threshold for this fold's own probability.
@@ -42,8 +44,8 @@ class SavedThreshold:
 
     rule: str
     wanted: float | None
-    alone: float
-    together: float
+    alone: float | list[float]
+    together: float | list[float]
 
 
 def save_threshold(folder: Path, threshold: SavedThreshold) -> None:
@@ -59,7 +61,10 @@ def load_threshold(folder: Path) -> SavedThreshold | None:
         return None
     with reading(path):
         try:
-            return SavedThreshold(entry["rule"], entry["wanted"], float(entry["alone"]), float(entry["together"]))
+            alone, together = np.array([entry["alone"], entry["together"]], float).tolist()
+            if not np.isfinite([alone, together]).all():
+                raise TypeError
+            return SavedThreshold(entry["rule"], entry["wanted"], alone, together)
         except (KeyError, TypeError) as error:
             raise ValueError("its threshold is incomplete") from error
 

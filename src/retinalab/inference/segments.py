@@ -11,8 +11,8 @@ from retinalab.errors import InputError
 from retinalab.imaging.overlay import marked
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.pictures import LONGEST, outlined
-from retinalab.inference.prediction import DecisionRule, Prediction
-from retinalab.inference.preprocessed_image import PreprocessedImage
+from retinalab.inference.prediction import DecisionRule, Prediction, Thresholds
+from retinalab.inference.preprocessed_image import PreprocessedImage, PreprocessedSample
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,11 @@ class MarkedArea(DecisionRule[Segmentation]):
     def columns(self) -> list[str]:
         return ["lesion_share"]
 
-    def decide(self, output: np.ndarray, image: PreprocessedImage, threshold: float | None) -> Segmentation:
-        inside = image.levels[..., 0] > 0
+    def decide(self, output: np.ndarray, sample: PreprocessedSample, threshold: Thresholds | None) -> Segmentation:
+        inside = sample.images[0].levels[..., 0] > 0
         lesions = (output[0] > 0.5) & inside
         share = float(lesions.sum() / max(inside.sum(), 1))
-        return Segmentation(self.ensemble.classes[share > least_area(self.ensemble)], image, {}, lesions, share)
+        return Segmentation(self.ensemble.classes[share > least_area(self.ensemble)], sample, {}, lesions, share)
 
     def cells(self, found: Segmentation) -> dict[str, Any]:
         return {"lesion_share": found.lesion_share}
@@ -56,7 +56,7 @@ class MarkedArea(DecisionRule[Segmentation]):
         mask = found.mask.view(np.uint8) * np.uint8(255)
         return {"mask": mask, "overlay": lesion_overlay(found.sight, found.lesions)}
 
-    def check(self, threshold: float | None = None, masks: Path | None = None) -> None:
+    def check(self, threshold: Thresholds | None = None, masks: Path | None = None) -> None:
         if threshold is not None:
             raise InputError("A segmenter's threshold was chosen in training, and cannot be set here.")
 

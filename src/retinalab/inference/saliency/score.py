@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from retinalab.errors import InputError
+from retinalab.inference.decisions import decision_rule
 from retinalab.inference.ensemble import Ensemble
 
 _MAX_BATCHED_PARAMETERS = 5_000_000  # larger models take one image's gradient at a time
@@ -17,10 +18,7 @@ class NoMeaning(InputError):
 
 @dataclass(frozen=True)
 class Score:
-    """The log-odds of one class in the folds' mean probabilities.
-
-    A probability saturates when the model is confident, and a single logit includes an offset common to all classes.
-    """
+    """The log-odds of one class or label in the folds' mean probabilities, or the folds' mean number."""
 
     ensemble: Ensemble
     target: int
@@ -29,10 +27,8 @@ class Score:
         return self.of_logits(self.ensemble.logits(images))
 
     def of_logits(self, logits: Tensor) -> Tensor:
-        """Reduce logits (folds, batch, classes) to log-odds (batch,)."""
-        classes = logits.log_softmax(dim=2).logsumexp(dim=0)
-        others = torch.cat([classes[:, : self.target], classes[:, self.target + 1 :]], dim=1)
-        return classes[:, self.target] - others.logsumexp(dim=1)
+        """Reduce logits (folds, batch, classes) to the score (batch,)."""
+        return decision_rule(self.ensemble).score(logits, self.target)
 
     def gradient(self, images: Tensor) -> Tensor:
         images = images.detach().requires_grad_()
