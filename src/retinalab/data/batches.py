@@ -13,20 +13,25 @@ from torch.utils.data import Dataset, DistributedSampler
 from retinalab.data.augment import Augment
 from retinalab.data.cache import PreparedImages
 from retinalab.data.prepared import PreparedData
+from retinalab.data.sample_table import SampleTable
 
 
 class Batch(NamedTuple):
     """What a loader yields.
 
     Attributes:
-        images: (batch, channels, size, size) in grey levels: uint8, or signed float32 for an IMF band.
-        targets: Class indices (batch,), or masks (batch, size, size) as bool.
-        rows: The samples' rows in the sample table.
+        images: (images, channels, size, size) in grey levels: uint8, or signed float32 for an IMF band.
+        targets: Each sample's encoded label or mask, with the samples on the first axis.
+        rows: (images,) the images' rows in the sample table.
+        sample: (images,) each image's index among the batch's samples, or None if every image is a sample.
+        covariates: (samples, k) float32 with NaN where one is unknown, or None if there are none.
     """
 
     images: Tensor
     targets: Tensor
     rows: Tensor
+    sample: Tensor | None = None
+    covariates: Tensor | None = None
 
 
 class Draw(NamedTuple):
@@ -46,7 +51,12 @@ class Blend:
 
 
 class Batches(Dataset):
-    """Whole images, indexed by a list of `Draw`s. The items are `rows`, followed by `blends`."""
+    """Whole images, indexed by a list of `Draw`s. The items are the samples among `rows`, followed by `blends`.
+
+    Args:
+        samples: The table that says which rows are one sample, and gives their covariates and strata. Without it,
+            each row is a sample.
+    """
 
     def __init__(
         self,
@@ -55,31 +65,56 @@ class Batches(Dataset):
         rows: np.ndarray,
         augment: Augment | None = None,
         blends: tuple[Blend, ...] = (),
+        samples: SampleTable | None = None,
     ) -> None:
-        self.images, self.targets, self.augment, self.blends = images, targets, augment, blends
-        self.rows = np.array([*rows, *(blend.first for blend in blends)], np.int64)
+        self.images, self.targets, self.augment, self.blends, self.samples = images, targets, augment, blends, samples
+        self.rows = np.array([*rows, *(blend.first for blend in blends)], np.int64)  # the first of each item
+        self.members = None
+        if samples and samples.info.unit == "patient" and len(rows):
+            index = samples.sample_index(rows)
+            self.members = np.split(self.rows[np.argsort(index, kind="stable")], np.bincount(index).cumsum()[:-1])
+            self.rows = samples.first_rows(rows)
 
     @classmethod
     def for_training(cls, data: PreparedData, rows: np.ndarray, augment: Augment, seed: int) -> Self:
-        """Return a classifier's training set, with the blended pairs that the data's settings ask for."""
-        blends = blended_pairs(rows, data.targets, data.loader.blended_pairs, seed)
-        return cls(data.images, data.targets, rows, augment, blends)
+        """Return a training set of whole images, with the blended pairs that the data's settings ask for."""
+        count = data.loader.blended_pairs
+        blends = blended_pairs(rows, data.targets, count, seed) if count else ()
+        return cls(data.images, data.targets, rows, augment, blends, data.samples)
 
     @property
     def strata(self) -> np.ndarray:
-        """Each item's class, for the balanced sampler."""
-        return self.targets[self.rows]
+        """Each item's stratum, for the balanced sampler."""
+        return (self.samples.strata if self.samples else self.targets)[self.rows]
+
+    def items_in(self, batch_size: int) -> int:
+        """Return how many items make a batch of about `batch_size` images. Batch norm needs two or more."""
+        if self.members is None:
+            return batch_size
+        return max(round(batch_size / np.mean([len(rows) for rows in self.members])), min(batch_size, 2))
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, draws: list[Draw]) -> Batch:
-        rows = self.rows[[draw.item for draw in draws]]
-        images = torch.from_numpy(np.stack([self._image(draw) for draw in draws])).permute(0, 3, 1, 2)
-        return Batch(images, torch.from_numpy(np.array([self.targets[row] for row in rows])), torch.from_numpy(rows))
+        first = self.rows[[draw.item for draw in draws]]
+        groups = [self.members[draw.item] for draw in draws] if self.members else first[:, None]
+        images = [
+            self._image(row, Draw(draw.item, draw.seed + place))
+            for draw, rows in zip(draws, groups, strict=True)
+            for place, row in enumerate(rows)
+        ]
+        sample = np.repeat(np.arange(len(draws)), [len(rows) for rows in groups])
+        return Batch(
+            torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2),
+            torch.from_numpy(np.array([self.targets[row] for row in first])),
+            torch.from_numpy(np.concatenate(groups)),
+            torch.from_numpy(sample) if self.members else None,
+            torch.from_numpy(self.samples.covariates[first]) if self.samples and self.samples.info.covariates else None,
+        )
 
-    def _image(self, draw: Draw) -> np.ndarray:
-        image = self.images[self.rows[draw.item]]
+    def _image(self, row: int, draw: Draw) -> np.ndarray:
+        image = self.images[row]
         if (place := draw.item - (len(self) - len(self.blends))) >= 0:
             blend = self.blends[place]
             mixed = blend.weight * image + (1 - blend.weight) * self.images[blend.second]

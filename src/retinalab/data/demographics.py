@@ -52,14 +52,18 @@ def find_sex(given: pd.DataFrame) -> pd.Series | None:
     worded = (column for _, column in given.items() if _has_both_words(column))
     for columns in (_headed(given, _SEX), worded):
         for column in columns:
-            groups = as_groups(column)
-            words = {group: group.casefold().rstrip(".") for group in groups.unique()}
-            spanish = "h" in words.values() and "f" not in words.values()  # hombre and mujer
-            meanings = _SEX_OF_WORD | ({"m": "female"} if spanish else {})
-            sexes = groups.map({group: meanings.get(word, group) for group, word in words.items()})
+            sexes = sex_words(as_groups(column))
             if 0 < sexes[sexes != ""].nunique() <= _MOST_SEXES:
                 return sexes
     return None
+
+
+def sex_words(cells: pd.Series) -> pd.Series:
+    """Return the cells with the words for the sexes as `female` and `male`, and all others unchanged."""
+    words = {cell: cell.casefold().rstrip(".") for cell in cells.unique()}
+    spanish = "h" in words.values() and "f" not in words.values()  # hombre and mujer
+    meanings = _SEX_OF_WORD | ({"m": "female"} if spanish else {})
+    return cells.map({cell: meanings.get(word, cell) for cell, word in words.items()})
 
 
 def _headed(given: pd.DataFrame, wanted: str, unwanted: str = "") -> Iterator[pd.Series]:

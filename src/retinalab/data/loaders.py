@@ -40,7 +40,8 @@ class FoldDataModule(LightningDataModule):
     def train_dataloader(self) -> DataLoader:
         sets, config = self.sets, self.sets.data.loader
         strata = sets.train.strata if config.balanced_sampler else None
-        sampler = EpochSampler(len(sets.train), config.batch_size, sets.seed, strata, *_rank_and_size(self.trainer))
+        size = sets.train.items_in(config.batch_size) if isinstance(sets.train, Batches) else config.batch_size
+        sampler = EpochSampler(len(sets.train), size, sets.seed, strata, *_rank_and_size(self.trainer))
         # Workers start to prefetch before Lightning first sets the epoch.
         sampler.set_epoch(self._first_epoch)
         return _loader(sets.train, sampler, config, self.trainer)
@@ -61,10 +62,18 @@ class FoldDataModule(LightningDataModule):
         self._first_epoch = state_dict["next_epoch"]
 
 
-def ordered_loader(data: PreparedData, rows: np.ndarray, trainer: Trainer | None = None) -> DataLoader:
-    """Return a loader of these rows in order, not augmented. With a `trainer`, each process gets its own share."""
-    sampler = OrderedSampler(len(rows), data.loader.batch_size, *_rank_and_size(trainer))
-    return _loader(Batches(data.images, data.targets, rows), sampler, data.loader, trainer)
+def ordered_loader(
+    data: PreparedData, rows: np.ndarray, trainer: Trainer | None = None, by_image: bool = False
+) -> DataLoader:
+    """Return a loader of the samples among these rows, in the order of `first_rows` and not augmented.
+
+    Args:
+        trainer: With it, each process gets its own share.
+        by_image: Whether to take each row as a sample without covariates, as for computing features.
+    """
+    batches = Batches(data.images, data.targets, rows, samples=None if by_image else data.samples)
+    sampler = OrderedSampler(len(batches), batches.items_in(data.loader.batch_size), *_rank_and_size(trainer))
+    return _loader(batches, sampler, data.loader, trainer)
 
 
 def _rank_and_size(trainer: Trainer | None) -> tuple[int, int]:

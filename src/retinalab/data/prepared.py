@@ -16,13 +16,10 @@ from retinalab.data.store import Store
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe
 from retinalab.settings import settings
-from retinalab.targets.classes import Classes
 from retinalab.targets.masks import Masks
 
-_TARGET_ARRAYS: dict[type, Callable[[SampleTable, PreparedImages, np.ndarray], Any]] = {
-    Classes: lambda samples, images, rows: samples.labels,
-    Masks: prepare_masks,
-}
+# Any other kind of target is a label that the table holds.
+_TARGET_ARRAYS: dict[type, Callable[[SampleTable, PreparedImages, np.ndarray], Any]] = {Masks: prepare_masks}
 
 
 @settings
@@ -42,7 +39,7 @@ class PreparedData:
     Attributes:
         samples: The table, in which the copies of an image share a patient.
         images: `images[row]` is a sample's input.
-        targets: `targets[row]` is its class index or its mask.
+        targets: `targets[row]` is its encoded label or its mask.
         patients: Each sample's patient as an integer, which `take` does not renumber.
         features: The output of a frozen network under the images' keys, once a method has computed it.
     """
@@ -61,8 +58,9 @@ class PreparedData:
 
     def take(self, rows: np.ndarray) -> Self:
         """Return only these rows, numbered from 0."""
-        parts = {name: getattr(self, name).take(rows) for name in ("samples", "images", "targets", "patients")}
-        return replace(self, **parts)
+        targets = self.targets[rows] if isinstance(self.targets, np.ndarray) else self.targets.take(rows)
+        parts = {name: getattr(self, name).take(rows) for name in ("samples", "images", "patients")}
+        return replace(self, targets=targets, **parts)
 
     def profiles(self) -> dict[str, ImageProfile]:
         """Summarise what the samples' files look like, for each role that they have."""
@@ -82,5 +80,6 @@ def prepare(
     """
     images = prepare_images(samples, recipe, cache_dir, rows)
     samples = samples.join_patients(ImageStatsCache(samples, cache_dir).near_duplicates())
-    targets = _TARGET_ARRAYS[type(samples.target)](samples, images, rows)
+    load = _TARGET_ARRAYS.get(type(samples.target))
+    targets = load(samples, images, rows) if load else samples.labels
     return PreparedData(samples, images, targets, samples.patients, loader or LoaderConfig())

@@ -5,19 +5,22 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from retinalab.data.covariates import Covariates, sample_means
 from retinalab.imaging.recipe import Geometry
 from retinalab.imaging.source import ROLES, Point, Source
 from retinalab.notes import Note, NoteKind
 from retinalab.targets.base import Target
 from retinalab.targets.kinds import is_reserved
 from retinalab.targets.label_scheme import LabelScheme
+
+Unit = Literal["image", "patient"]
 
 IMAGE_COLUMNS = [role.name for role in ROLES]
 MASK_COLUMNS = ["mask", "disc_mask"]
@@ -55,6 +58,8 @@ class DatasetInfo:
         id_namespace: Datasets with the same one share their patient ids.
         is_own: Whether it is a user's own. Its split is then followed by default, as its test set may be locked.
         standard_columns: The headings of its own columns that gave the images, labels, patients, eyes and so on.
+        unit: What one sample is: an image, or all the images of a patient.
+        covariates: The columns that a model sees beside the images.
     """
 
     title: str = ""
@@ -64,15 +69,17 @@ class DatasetInfo:
     id_namespace: str = ""
     is_own: bool = False
     standard_columns: tuple[str, ...] = ()
+    unit: Unit = "image"
+    covariates: Covariates = field(default_factory=Covariates)
 
 
 @dataclass(frozen=True)
 class SampleTable:
-    """A dataset's samples.
+    """A dataset's images. Each is a sample, unless `info.unit` makes one sample of all the images of a patient.
 
     Attributes:
-        table: A row per sample, sorted by id, with `TEXT_COLUMNS` and `POINT_COLUMNS`. `with_digests` adds `digest`
-            and `given_patient`, and fills `patient`.
+        table: A row per image, sorted by id, with `TEXT_COLUMNS` and `POINT_COLUMNS`. `with_digests` adds `digest`
+            and `given_patient`, and fills `patient`. All the rows of a sample have its label and covariates.
         target: What is predicted.
         root: The folder that the files are relative to.
         given: The dataset's own columns under their own headings, indexed by id.
@@ -119,8 +126,37 @@ class SampleTable:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """Each sample's class index."""
+        """Each row's label, as the target encodes it."""
         return self.target.encode(self.table.label)
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        """Each row's stratum, from 0."""
+        return self.target.strata(self.labels)
+
+    @cached_property
+    def covariates(self) -> np.ndarray:
+        """Each row's encoded covariates, (rows, k) float32 with NaN where one is unknown."""
+        return self.table[_covariate_columns(self.info.covariates)].to_numpy(np.float32)
+
+    @cached_property
+    def sample_ids(self) -> pd.Series:
+        """The id of each row's sample: its own, or its patient's as the dataset gives it."""
+        given = self.table.get("given_patient", self.table.patient)
+        return given.where(given != "", self.table.id) if self.info.unit == "patient" else self.table.id
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """Each row's sample as an integer, from 0."""
+        return pd.factorize(self.sample_ids)[0]
+
+    def first_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Return the first of `rows` of each sample. Whatever is listed for each sample is in this order."""
+        return np.asarray(rows)[np.unique(self.sample_index(rows), return_index=True)[1]]
+
+    def sample_index(self, rows: np.ndarray) -> np.ndarray:
+        """Return for each of `rows` the place of its sample in `first_rows(rows)`."""
+        return pd.factorize(self.units[rows])[0] if self.info.unit == "patient" else np.arange(len(rows))
 
     @cached_property
     def patients(self) -> np.ndarray:
@@ -143,22 +179,37 @@ class SampleTable:
 
     @property
     def fingerprint(self) -> str:
-        """A digest that changes with any image, label, mask or disc centre, but not with where the data lies."""
+        """A digest that changes with any image, label, mask, disc centre, covariate or unit, but not with the root."""
         table = self.table.drop(columns=[*IMAGE_COLUMNS, *MASK_COLUMNS, "likely_patient"])
+        table = table.assign(sample=self.sample_ids) if self.info.unit == "patient" else table
         return hashlib.sha256(table.to_csv(index=False, lineterminator="\n").encode()).hexdigest()
 
     def given_columns(self) -> pd.DataFrame:
         """Return the dataset's own columns, with a row for each row of `table`."""
         return self.given.reindex(self.table.id).reset_index(drop=True)
 
+    def sample_columns(self) -> pd.DataFrame:
+        """Return `given_columns` for the first row of each sample. A cell is empty where a patient's rows differ."""
+        given = self.given_columns()
+        if self.info.unit == "image" or given.empty:
+            return given
+        known = given.mask(given == "").groupby(self.units)
+        agreed = known.first().where(known.nunique() == 1).astype(object).fillna("")
+        return agreed.set_axis(self.first_rows(np.arange(len(self))))
+
     def other_columns(self) -> pd.DataFrame:
         """Return `given_columns` without those that gave the images, labels, patients, eyes and so on."""
         return self.given_columns().drop(columns=list(self.info.standard_columns), errors="ignore")
 
     def identify(self, rows: np.ndarray, repeat: int = 0, fold: int = 0) -> pd.DataFrame:
-        """Return the columns that every predictions table starts with, for these rows."""
-        table = self.table.iloc[rows]
-        columns = {"id": table.id, "image": first_file(table), "patient": table.patient}
+        """Return the columns that every predictions table starts with, for each sample among these rows.
+
+        A patient's `id` is the patient's own, and `image` lists the files with semicolons between them.
+        """
+        table, images = self.table.iloc[first := self.first_rows(rows)], first_file(self.table.iloc[rows])
+        if len(first) < len(rows):
+            images = images.groupby(self.sample_index(rows)).agg(";".join).set_axis(table.index)
+        columns = {"id": self.sample_ids.iloc[first], "image": images, "patient": table.patient}
         return pd.DataFrame(columns | {"repeat": repeat, "fold": fold, "label": table.label})
 
     def with_given_columns(self, predictions: pd.DataFrame) -> pd.DataFrame:
@@ -167,13 +218,13 @@ class SampleTable:
         A heading that a predictions table uses itself gets the prefix `data_`, unless the column repeats ours.
         """
         ours, columns = self.identify(np.arange(len(self))), dict[str, pd.Series]()
-        for heading, column in self.given_columns().items():
+        for heading, column in self.sample_columns().items():
             if heading in ours and (ours[heading] == column).all():
                 continue
             while is_reserved(heading) or heading in columns:
                 heading = f"data_{heading}"
             columns[heading] = column
-        return predictions.join(pd.DataFrame(columns, self.table.index).set_axis(self.table.id), on="id")
+        return predictions.join(pd.DataFrame(columns, ours.index).set_axis(ours.id), on="id")
 
     def take(self, rows: np.ndarray | pd.Series) -> Self:
         """Return the samples at these positions."""
@@ -182,6 +233,12 @@ class SampleTable:
     def with_columns(self, **columns: object) -> Self:
         """Return the samples with these columns of `table` added or replaced."""
         return replace(self, table=self.table.assign(**columns))
+
+    def with_covariates(self, covariates: Covariates) -> Self:
+        """Return the samples with these of the dataset's own columns encoded. A patient has the mean of their rows."""
+        encoded = sample_means(covariates.encode(self.given.reindex(self.table.id), self.info.title), self.units)
+        columns = dict(zip(_covariate_columns(covariates), encoded.T, strict=True))
+        return replace(self.with_columns(**columns), info=replace(self.info, covariates=covariates))
 
     def with_note(self, text: str, ids: Iterable[str] = (), kind: NoteKind = "data") -> Self:
         """Return the samples with one more note."""
@@ -266,6 +323,10 @@ def components(pairs: np.ndarray, count: int) -> np.ndarray:
     """Return the connected component of each of `count` nodes, given the edges (pairs, 2)."""
     links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
     return connected_components(links, directed=False)[1]
+
+
+def _covariate_columns(covariates: Covariates) -> list[str]:
+    return [f"covariate {name}" for name in covariates.names]
 
 
 def _point(x: float, y: float) -> Point | None:
