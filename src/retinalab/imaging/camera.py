@@ -25,7 +25,9 @@ def other_camera(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     curves = (1 - haze) * gain * _LEVELS[:, None] ** gamma + haze * gain * random.uniform(0.3, 0.8, channels)
     changed = cv2.LUT(image, (255 * curves[None]).astype(np.float32)).reshape(image.shape)
 
-    light = cv2.resize(random.uniform(0.85, 1.15, (3, 3)).astype(np.float32), (width, height), None, 0, 0, cv2.INTER_CUBIC)
+    light = cv2.resize(
+        random.uniform(0.85, 1.15, (3, 3)).astype(np.float32), (width, height), None, 0, 0, cv2.INTER_CUBIC
+    )
     blurred = cv2.GaussianBlur(changed, (0, 0), random.uniform(0.5, 1.8)).reshape(image.shape)
     changed += np.float32(random.uniform(-0.5, 1)) * (blurred - changed)  # below 0, this sharpens
     changed *= light[..., None]

@@ -27,7 +27,10 @@ def resize_cup(image: np.ndarray, masks: np.ndarray, random: np.random.Generator
     cup, disc = ((masks[..., place] > 0).astype(np.float32) for place in (areas.argmin(), areas.argmax()))
     moments = cv2.moments(cup)
     centre, reach = (moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]), max(cup.shape)
-    inner, outer = (cv2.warpPolar(each, (reach, _RAYS), centre, reach, cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS).sum(axis=1) for each in (cup, disc))
+    inner, outer = (
+        cv2.warpPolar(each, (reach, _RAYS), centre, reach, cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS).sum(axis=1)
+        for each in (cup, disc)
+    )
     outer = np.maximum(outer, inner + 1)
 
     # The rim is lost unevenly, as in notching.

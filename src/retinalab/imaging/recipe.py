@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat
 
 from retinalab.errors import InputError
 from retinalab.imaging.bands import STEPS_PER_LEVEL, ImfFilter, Side
+from retinalab.imaging.bscan import bscan_view
 from retinalab.imaging.capture import Opener, Photograph, View
 from retinalab.imaging.contrast import clahe, even_light, grey, stretch
 from retinalab.imaging.source import MAIN, ROLES, Role, Source
@@ -113,6 +114,8 @@ class Recipe:
         if source.image is None:
             raise InputError(f"{source.files[0]} is an autofluorescence image; this model takes colour photographs.")
         photograph = opened(source.image)
+        if self.geometry.modality == "oct":
+            return bscan_view(photograph, size, self.transforms.crop != "none")
         if self.geometry.disc_crops or self.geometry.modality != "fundus":
             return View(Window().read(photograph, size), np.ones((size, size), bool), Window())
         window = Window() if self.transforms.crop == "none" else Window.around(photograph, photograph.inside)
