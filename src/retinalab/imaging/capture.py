@@ -35,6 +35,11 @@ class Photograph(ImageFile):
         """The field of view, at a reduced size."""
         return field_of_view(self.overview(OUTLINE_SIDE))
 
+    @property
+    def is_crop(self) -> bool:
+        """Whether the retina reaches the corners. A crop at the field's edge may lose two of them."""
+        return bool(self.inside[[0, 0, -1, -1], [0, -1, 0, -1]].sum() >= 2)
+
     def disc(self, given: Point | None, *, widefield: bool = False, grey: bool = False) -> Point:
         """Return the given disc centre after checking it, or else locate the disc."""
         if given is not None:

@@ -15,7 +15,7 @@ def resize_cup(image: np.ndarray, masks: np.ndarray, random: np.random.Generator
 
     Args:
         image: (height, width, channels).
-        masks: (height, width, structures) uint8. The largest is taken for the disc, and the smallest for the cup.
+        masks: (height, width, structures) from 0 to 255. The largest is taken for the disc, and the smallest for the cup.
         random: The source of every choice.
 
     Returns:
@@ -24,7 +24,7 @@ def resize_cup(image: np.ndarray, masks: np.ndarray, random: np.random.Generator
     areas = np.count_nonzero(masks, axis=(0, 1))
     if not 0 < areas.min() < areas.max():
         return image, masks
-    cup, disc = ((masks[..., place] > 0).astype(np.float32) for place in (areas.argmin(), areas.argmax()))
+    cup, disc = (masks[..., place] / np.float32(255) for place in (areas.argmin(), areas.argmax()))
     moments = cv2.moments(cup)
     centre, reach = (moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]), max(cup.shape)
     inner, outer = (

@@ -12,6 +12,9 @@ import numpy as np
 SEARCH_SIDE = 350
 """The least short side, in pixels, at which to decode an image for `locate_disc`."""
 
+DISC_FRACTION = 0.55
+"""The disc's diameter over the side of the view in which it is segmented."""
+
 # A disc's radius as a fraction of the field's width: in a 45 degree photograph, and in an Optos frame.
 _RADIUS_FRACTION = 0.075
 _RADIUS_FRACTION_WIDEFIELD = 0.021

@@ -1,5 +1,6 @@
 """The one way from a file to a model's input: the dataset's geometry, the transforms, then the IMF band."""
 
+from functools import cache
 from typing import Annotated, Literal
 
 import cv2
@@ -46,6 +47,8 @@ class Transforms:
     input_size: Side | None = None  # where the model takes another size than is cached and augmented
     crop: Literal["field", "disc", "none"] = "field"
     disc_share: Annotated[float, Field(gt=0, le=1)] = 0.35  # a disc crop's side, over the field's width
+    detect_crops: bool = False  # with crop=disc, an image that shows no aperture is a ready crop, and stays whole
+    mark_disc: bool = False  # add a channel that marks the disc, for a model that cuts its own disc crop
     colour: Literal["rgb", "grey", "green"] = "rgb"
     even_light: bool = False
     stretch: bool = False
@@ -69,7 +72,7 @@ class Recipe:
 
     @property
     def channels(self) -> int:
-        return 3 if self.transforms.colour == "rgb" else 1
+        return (3 if self.transforms.colour == "rgb" else 1) + self.transforms.mark_disc
 
     @property
     def input_size(self) -> int:
@@ -87,6 +90,7 @@ class Recipe:
 
     def view(self, source: Source, opened: Opener = Photograph) -> View:
         """Apply the steps before the band, at the working size. Only pixels outside the field of view are 0."""
+        opened = cache(opened)
         view = self._frame(source, opened)
         transforms, pixels = self.transforms, view.pixels
         if transforms.even_light:
@@ -99,6 +103,8 @@ class Recipe:
         pixels = _masked(pixels, view.inside)
         if transforms.clahe:
             pixels = _masked(clahe(pixels, transforms.clahe), view.inside)
+        if transforms.mark_disc:
+            pixels = np.dstack([pixels, self._disc_mark(source, opened, view.window)])
         return View(pixels, view.inside, view.window)
 
     def finish(self, pixels: np.ndarray) -> np.ndarray:
@@ -119,10 +125,26 @@ class Recipe:
         if self.geometry.disc_crops or self.geometry.modality != "fundus":
             return View(Window().read(photograph, size), np.ones((size, size), bool), Window())
         window = Window() if self.transforms.crop == "none" else Window.around(photograph, photograph.inside)
-        if self.transforms.crop == "disc":
+        if self.transforms.crop == "disc" and not (self.transforms.detect_crops and photograph.is_crop):
             side = self.transforms.disc_share * window.width * photograph.width
             window = Window.square(photograph, photograph.disc(source.disc), side)
         return photograph.view(window, size)
+
+    def _disc_mark(self, source: Source, opened: Opener, window: Window) -> np.ndarray:
+        """Return a channel that is 255 in the middle half of the disc crop, and 0 elsewhere."""
+        size, x, y, share = self.working_size, 0.5, 0.5, 1.0
+        if not self.geometry.disc_crops:
+            photograph, share = opened(source.files[0]), self.transforms.disc_share
+            x, y = photograph.disc(source.disc)
+            x, y = (
+                (x / photograph.width - window.left) / window.width,
+                (y / photograph.height - window.top) / window.height,
+            )
+        side = max(round(share * size / 2), 1)
+        left, top = round(x * size - side / 2), round(y * size - side / 2)
+        mark = np.zeros((size, size), np.uint8)
+        mark[max(top, 0) : max(top + side, 0), max(left, 0) : max(left + side, 0)] = 255
+        return mark
 
 
 def grey_levels(prepared: np.ndarray) -> np.ndarray:
