@@ -27,7 +27,8 @@ from retinalab.inference.cpu_kernels import attention
 from retinalab.inference.devices import sweep_slot
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.inputs import Item
-from retinalab.inference.preprocessed_image import PreprocessedImage
+from retinalab.inference.preprocessed_image import PreprocessedImage, PreprocessedSample
+from retinalab.inference.samples import by_image
 from retinalab.methods.modules import ClassificationModule
 from retinalab.methods.segmentation import SegmentationModule
 from retinalab.models import network as networks
@@ -121,10 +122,10 @@ def test_running_out_of_gpu_memory_in_prediction_gives_advice(tmp_path, monkeypa
 
 def test_a_gpu_beside_many_cores_still_gets_whole_batches(tmp_path, monkeypatch):
     sizes, item = [], Item(Source(saved(tmp_path / "eye.png")))
-    image, gpu = PreprocessedImage.of(item.source, RECIPE), Backend(torch.device("cuda"))
+    image, gpu = PreprocessedSample((PreprocessedImage.of(item.source, RECIPE),)), Backend(torch.device("cuda"))
     monkeypatch.setattr(batching, "cpu_count", lambda: 128)
-    monkeypatch.setattr(Backend, "run", lambda _, module, batch: sizes.append(len(batch)) or batch)
-    batching.in_batches([item] * 128, lambda _: image, None, lambda *_: None, gpu, random_model().network, "")
+    monkeypatch.setattr(Backend, "run", lambda _, module, batch, *rest: sizes.append(len(batch)) or batch)
+    batching.in_batches(by_image([item] * 128), lambda _: image, None, lambda *_: None, gpu, random_model().network, "")
     assert sizes == [8] * 16
 
 

@@ -104,7 +104,7 @@ def test_a_method_without_meaning_is_named_and_draws_nothing(tmp_path, capsys):
     run, image = run_of(tmp_path / "run", random_model(NETWORKS["pixels"])), saved(tmp_path / "a.png")
     command = ("explain", run, image, "--out", tmp_path / "maps", "--steps", 2)
     assert "Grad-CAM has no meaning" in refusal(*command, "--method", "gradient,gradcam")
-    assert "no class 'sick'" in refusal(*command, "--class", "sick")
+    assert "no class or label 'sick'" in refusal(*command, "--class", "sick")
     assert not (tmp_path / "maps").exists()
     retinalab(*command, "--method", "all")
     drawn = {path.suffixes[0][1:] for path in (tmp_path / "maps").glob("*.png")}

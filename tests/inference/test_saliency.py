@@ -167,7 +167,7 @@ def test_a_deterministic_run_draws_maps_through_an_operation_that_has_no_determi
         torch.zeros(2).put_(torch.tensor([0]), torch.ones(1))
 
     ensemble = ensemble_of("lightcnn")
-    ensemble.models[0].register_forward_pre_hook(as_adaptive_pooling_on_a_gpu)
+    ensemble.networks[0].register_forward_pre_hook(as_adaptive_pooling_on_a_gpu)
     request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
     torch.use_deterministic_algorithms(True)
     assert saliency_map(ensemble, sight, "gradient", "ill").values.any()

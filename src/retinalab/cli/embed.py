@@ -29,6 +29,7 @@ def main(arguments: list[str]) -> None:
     from retinalab.configuration.embedding import embedding_network
     from retinalab.inference.destinations import check_name
     from retinalab.inference.embedding import SUFFIXES, embed_items, write_features
+    from retinalab.inference.inputs import InputForm
     from retinalab.outputs import Outputs
 
     quiet_libraries()
@@ -36,7 +37,7 @@ def main(arguments: list[str]) -> None:
     outputs = Outputs()
     outputs.check([options.out], options.images)
     network, profiles = embedding_network(options.source, options.fold, overrides)
-    items = gather_items(options, network.recipe.geometry, None)
+    items = gather_items(options, InputForm(network.recipe.geometry))
     table = embed_items(network, items, None if options.no_check else profiles, options.device, options.precision)
     with outputs.replacing(options.out) as scratch:
         write_features(scratch, table)

@@ -3,11 +3,19 @@
 import argparse
 import logging
 import sys
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from retinalab.cli.predict import add_image_options, add_predictor_options, gather_items, load_predictor, run_parser
-from retinalab.errors import InputError
+from retinalab.cli.predict import (
+    add_image_options,
+    add_predictor_options,
+    add_sample_options,
+    gather_samples,
+    load_predictor,
+    run_parser,
+)
+from retinalab.errors import InputError, listing
 from retinalab.inference.saliency.names import METHODS
 
 if TYPE_CHECKING:
@@ -23,13 +31,14 @@ def main(arguments: list[str]) -> None:
     parser = run_parser("explain", "Draw what a model's prediction rests on: a PNG for each image and method.")
     add_predictor_options(parser)
     add_image_options(parser)
+    add_sample_options(parser)
     parser.add_argument(
         "--method",
         type=_methods,
         action="extend",
-        help=f"all, or some of these with commas between: {', '.join(METHODS)} (gradcam, or else gradient)",
+        help=f"all, or some of these with commas between: {', '.join(METHODS)} (one that suits the model)",
     )
-    parser.add_argument("--class", dest="label", help="the class to explain (the predicted one)")
+    parser.add_argument("--label", "--class", help="the class or label to explain (the predicted or likeliest)")
     parser.add_argument("--steps", type=int, help="gradients to take for integrated_gradients, guided_ig, smoothgrad")
     parser.add_argument("--out", type=Path, default=Path("maps"), help="the folder for the pictures (maps)")
     options = parser.parse_intermixed_args(arguments)
@@ -42,19 +51,18 @@ def main(arguments: list[str]) -> None:
     predictor, threshold = load_predictor(options)
     check_request(predictor.classes, options.label, options.steps)
     methods = _possible(predictor, options.method)
-    items = gather_items(options, predictor.recipe.geometry, options.out)
-    outputs, failed = Outputs(), 0
-    destinations = picture_paths([item.source for item in items], options.out, methods, outputs)
-    for item, paths in zip(items, destinations, strict=True):
+    samples, outputs, failed = gather_samples(options, predictor, options.out), Outputs(), 0
+    sources = [source for sample in samples for source in sample.sources]
+    destinations = iter(picture_paths(sources, options.out, methods, outputs))
+    for sample in samples:
+        paths = list(islice(destinations, len(sample.items)))
         try:
-            if item.problem:
-                raise InputError(item.problem)
-            _draw(predictor, predictor.predict_one(item.source, threshold), paths, outputs, options)
+            _draw(predictor, predictor.predict_sample(sample, threshold), paths, outputs, options)
         except InputError as error:
             log.warning("%s", error)
             failed += not isinstance(error, NotARetina)
     if failed:
-        sys.exit(f"Error: {failed} of {len(items)} could not be explained.")
+        sys.exit(f"Error: {failed} of {len(samples)} could not be explained.")
 
 
 def _methods(text: str) -> list[str]:
@@ -66,12 +74,12 @@ def _methods(text: str) -> list[str]:
 
 def _possible(predictor: Predictor, asked: list[str] | None) -> list[str]:
     """Return the methods to run. One that does not apply is skipped under `all`, and is an error if named."""
-    from retinalab.inference.saliency.maps import why_not
+    from retinalab.inference.saliency.maps import usual_method, why_not
 
     reasons = {method: why_not(predictor.ensemble, method) for method in METHODS}
     if all(reasons.values()):
         raise InputError(f"No method can explain this model. {reasons['gradient']}")
-    asked = asked or ["gradient" if reasons["gradcam"] else "gradcam"]
+    asked = asked or [usual_method(predictor.ensemble)]
     for method in METHODS:
         if reasons[method] and method in asked:
             raise InputError(reasons[method])
@@ -83,23 +91,24 @@ def _possible(predictor: Predictor, asked: list[str] | None) -> list[str]:
 def _draw(
     predictor: Predictor,
     prediction: Prediction,
-    paths: dict[str, Path],
+    destinations: list[dict[str, Path]],
     outputs: Outputs,
     options: argparse.Namespace,
 ) -> None:
     from retinalab.inference.pictures import write_png
     from retinalab.inference.saliency.score import NoMeaning
 
-    label = options.label or prediction.label
-    print(f"{prediction.sight.photograph.path}: maps for {label}, at probability {prediction.probabilities[label]:.3f}")
-    refusals = []
-    for method, path in paths.items():
-        try:
-            found = predictor.explain(prediction, method, label, options.steps)
-        except NoMeaning as error:
-            refusals.append(str(error))
-            continue
-        write_png(path, found.overlay(), outputs)
-        print(f"  {path}  {found.note}".rstrip(), flush=True)
+    label, refusals = options.label or predictor.rule.explained(prediction), []
+    files = listing(sight.photograph.path for sight in prediction.sights)
+    print(f"{files}: maps for {predictor.rule.in_words(prediction, label)}", *prediction.notes, sep="\n  ")
+    for which, paths in enumerate(destinations):
+        for method, path in paths.items():
+            try:
+                found = predictor.explain(prediction, method, label, options.steps, which)
+            except NoMeaning as error:
+                refusals.append(str(error))
+                continue
+            write_png(path, found.overlay(), outputs)
+            print(f"  {path}  {found.note}".rstrip(), flush=True)
     if refusals:
-        raise InputError(" ".join(refusals))
+        raise InputError(" ".join(dict.fromkeys(refusals)))

@@ -35,7 +35,9 @@ def with_direction(arguments: list[str]) -> list[str]:
 def check_direction(state: Any) -> None:
     """Refuse a sweeper that would look for the lowest validation score."""
     if str(state.sweeper.get("direction", "")).endswith("minimize"):
-        raise InputError("A job returns its validation AUROC or AUPR. Set hydra.sweeper.direction=maximize.")
+        raise InputError(
+            "A job returns its validation score, or minus its error for a number. Set hydra.sweeper.direction=maximize."
+        )
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """`retinalab train`, which is also `python train.py`."""
 
+import math
 import os
 import sys
 
@@ -50,11 +51,14 @@ def _train(job: Job) -> float:
         raise
 
     from retinalab.run_files import read_metrics
+    from retinalab.targets.base import higher_is_better
     from retinalab.targets.kinds import TARGETS
 
     metrics = read_metrics(folder)
-    score = metrics["validation"][TARGETS[metrics["target"]].main_metric]
-    return 0.0 if score is None else score  # an undefined score must not end the search
+    name = TARGETS[metrics["target"]].main_metric
+    if (score := metrics["validation"][name]) is None:  # an undefined score must not end the search
+        return 0.0 if higher_is_better(name) else -math.inf
+    return score if higher_is_better(name) else -score  # sweepers maximise
 
 
 def _may_fit_folds_in_parallel(job: Job) -> bool:

@@ -32,7 +32,7 @@ def embedding_network(
             raise InputError(f"A run has its own settings, so {overrides[0]} cannot be used with it. Leave it out.")
         numbers = fold_numbers(run)
         ensemble = Ensemble.load(run, numbers[0] if fold is None else fold)
-        if fold is None and len(numbers) > 1 and not ensemble.frozen:
+        if fold is None and len(numbers) > 1 and not isinstance(ensemble.networks[0], FrozenNetwork):
             log.info("Each fold has features of its own. These are fold %d's; --fold picks another.", numbers[0])
         return ensemble.models[0].network, ensemble.profiles
     if fold is not None:

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from itertools import starmap
+from itertools import compress, starmap
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.arithmetic import full_precision
 from retinalab.inference.backend import Backend
-from retinalab.inference.inputs import Item, with_dicom_eye
-from retinalab.inference.preprocessed_image import PreprocessedImage
+from retinalab.inference.inputs import InputForm, with_dicom_eye
+from retinalab.inference.preprocessed_image import PreprocessedImage, PreprocessedSample, collate
+from retinalab.inference.samples import Sample
 from retinalab.models.kinds import is_built_in
 from retinalab.models.network import Network
 
@@ -27,48 +28,49 @@ _GPU_THREADS = 16  # with more, each one's share of those would be too small a b
 
 
 def in_batches[Row](
-    items: Sequence[Item],
-    prepare: Callable[[Item], PreprocessedImage],
-    module: Callable[[torch.Tensor], torch.Tensor],
-    finish: Callable[[int, PreprocessedImage, np.ndarray], Row],
+    samples: Sequence[Sample],
+    prepare: Callable[[Sample], PreprocessedSample],
+    module: Callable[..., torch.Tensor],
+    finish: Callable[[int, PreprocessedSample, np.ndarray], Row],
     backend: Backend,
     network: Network,
     title: str,
 ) -> list[Row | InputError]:
-    """Take images from their files to rows of results.
+    """Take samples from their files to rows of results.
 
     Each thread decodes a batch, runs it and finishes its rows, so one thread's decoding overlaps another's network,
     and only rows pile up.
 
     Args:
-        items: The images.
+        samples: The images or patients.
         prepare: Reads one of them.
-        module: What is applied to a batch, on the backend's device.
-        finish: Makes a row from an item's place in `items`, its image, and the network's output for it.
+        module: What is applied to the arguments from `collate`, on the backend's device.
+        finish: Makes a row from a sample's place in `samples`, its prepared form, and the module's output for it.
         backend: Where and how the network runs.
         network: The network within `module`, or one of those of an ensemble.
         title: What the progress bar says.
 
     Returns:
-        For each image in order, its row, or the error that `prepare` or `finish` raised for it.
+        For each sample in order, its row, or the error that `prepare` or `finish` raised for it.
     """
-    # Items that are known to fail take no room in a batch.
-    results: dict[int, Any] = {place: InputError(item.problem) for place, item in enumerate(items) if item.problem}
-    todo, on_cpu = [place for place in range(len(items)) if place not in results], backend.device.type == "cpu"
+    # Samples that are known to fail take no room in a batch.
+    results: dict[int, Any] = {place: InputError(one.problem) for place, one in enumerate(samples) if one.problem}
+    todo, on_cpu = [place for place in range(len(samples)) if place not in results], backend.device.type == "cpu"
     cores = cpu_count() if on_cpu else min(cpu_count(), _GPU_THREADS)
     best = backend.batch_size(network.recipe.transforms.size)
-    size = max(min(best, math.ceil(len(todo) / cores), _IN_FLIGHT // cores), 1)
+    each = math.ceil(sum(len(samples[place].items) for place in todo) / max(len(todo), 1)) or 1  # images in a sample
+    size = max(min(best // each, math.ceil(len(todo) / cores), _IN_FLIGHT // cores // each), 1)
     is_shared = on_cpu and _is_thread_safe(network)  # a GPU holds one batch's memory at a time
     turn: Any = nullcontext() if is_shared else threading.Lock()
 
     def work(places: Sequence[int]) -> dict[int, Any]:
-        found: dict[int, Any] = {place: _attempt(prepare, items[place]) for place in places}
-        if images := {place: image for place, image in found.items() if isinstance(image, PreprocessedImage)}:
-            batch = torch.from_numpy(np.stack([image.levels for image in images.values()])).permute(0, 3, 1, 2).float()
+        found: dict[int, Any] = {place: _attempt(prepare, samples[place]) for place in places}
+        if ready := {place: sample for place, sample in found.items() if isinstance(sample, PreprocessedSample)}:
+            batch = collate(list(ready.values()))
             with turn:
-                outputs = backend.run(module, batch).numpy()
-            for (place, image), output in zip(images.items(), outputs, strict=True):
-                found[place] = _attempt(finish, place, image, output)
+                outputs = backend.run(module, *batch).numpy()
+            for (place, sample), output in zip(ready.items(), outputs, strict=True):
+                found[place] = _attempt(finish, place, sample, output)
         return found
 
     batches, threads = [(todo[start : start + size],) for start in range(0, len(todo), size)], torch.get_num_threads()
@@ -80,20 +82,31 @@ def in_batches[Row](
                 results |= found
     finally:
         torch.set_num_threads(threads)
-    return [results[place] for place in range(len(items))]
+    return [results[place] for place in range(len(samples))]
 
 
-def preprocess(item: Item, recipe: Recipe, profiles: Mapping[str, ImageProfile] | None) -> PreprocessedImage:
-    """Prepare an item's files as `PreprocessedImage.of` does, with the eye that DICOM files name."""
-    return PreprocessedImage.of(with_dicom_eye(item.source), recipe, profiles)
+def preprocess(
+    sample: Sample, recipe: Recipe, form: InputForm, profiles: Mapping[str, ImageProfile] | None
+) -> PreprocessedSample:
+    """Prepare each of a sample's eyes as `PreprocessedImage.of` does, with the eye that DICOM files name."""
+    if sample.problem:
+        raise InputError(sample.problem)
+    sources = sample.sources if form.uses_images else []
+    images = tuple(PreprocessedImage.of(with_dicom_eye(source), recipe, profiles) for source in sources)
+    if (values := sample.covariates) is None:
+        return PreprocessedSample(images)
+    headings = (column.name for column in form.covariates.columns for _ in column.names)
+    return PreprocessedSample(images, values, tuple(dict.fromkeys(compress(headings, np.isnan(values)))))
 
 
 def _is_thread_safe(network: Network) -> bool:
     """Return whether threads can run the network at once without mixing up their images.
 
-    A user's `forward` may keep its activations in attributes. So does timm's wrapper for some of a U-Net's encoders.
+    A user's `forward` may keep its activations in attributes. So does any layer with a hook, such as those with which
+    timm collects the maps of some of a U-Net's encoders.
     """
-    return is_built_in(network.spec) and all(type(each).__name__ != "FeatureHookNet" for each in network.modules())
+    has_hooks = any(layer._forward_hooks or layer._forward_pre_hooks for layer in network.modules())
+    return is_built_in(network.spec) and not has_hooks
 
 
 def _attempt[Row](work: Callable[..., Row], *arguments: Any) -> Row | InputError:

@@ -43,7 +43,7 @@ class _ChosenClass(DecisionRule[Prediction]):
         self.thresholds(threshold)
 
     def thresholds(self, given: Thresholds | None = None) -> dict[str, float]:
-        positive = self.ensemble.classes[1:]
+        positive = self.ensemble.classes[1:] if len(self.ensemble.classes) == 2 else []
         return _by_name(self.ensemble.threshold, positive) | _by_name(given, positive)
 
     def describe(self) -> tuple[str, dict[str, Any]]:

@@ -13,9 +13,10 @@ from retinalab.errors import InputError
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.inference.backend import AUTO, Backend
 from retinalab.inference.batching import in_batches, preprocess
-from retinalab.inference.inputs import Item
+from retinalab.inference.inputs import InputForm, Item
 from retinalab.inference.predictor import OK, failure, file_columns
-from retinalab.inference.preprocessed_image import PreprocessedImage
+from retinalab.inference.preprocessed_image import PreprocessedSample
+from retinalab.inference.samples import by_image
 from retinalab.models.network import Network
 
 SUFFIXES = (".parquet", ".csv", ".npz")
@@ -41,19 +42,23 @@ def embed_items(
         A row for each item, in order: its files, `status`, `reason` and `feature_0` onwards, as float32. The features
         of an image that cannot be used are NaN.
     """
+    if not network.spec.uses_images:
+        raise InputError("This model sees covariates alone, so it has no features of images.")
     recipe, backend = network.recipe, Backend.named(device, precision).suited_to(network)
     network.to(backend.device).eval()
     width = backend.run(network.embed, network.example(1)).shape[1]
     features = np.full((len(items), width), np.nan, np.float32)
 
-    def finish(place: int, image: PreprocessedImage, output: np.ndarray) -> dict[str, Any]:
+    def finish(place: int, sample: PreprocessedSample, output: np.ndarray) -> dict[str, Any]:
         features[place] = output
         return {"status": OK, "reason": ""}
 
-    prepare = partial(preprocess, recipe=recipe, profiles=profiles)
-    results = in_batches(items, prepare, network.embed, finish, backend, network, "Embedding")
+    prepare = partial(preprocess, recipe=recipe, form=InputForm(recipe.geometry), profiles=profiles)
+    results = in_batches(
+        by_image(items), prepare, lambda images, *_: network.embed(images), finish, backend, network, "Embedding"
+    )
     rows = [
-        file_columns(item.source, recipe.geometry) | (failure(row) if isinstance(row, InputError) else row)
+        file_columns([item.source], recipe.geometry) | (failure(row) if isinstance(row, InputError) else row)
         for item, row in zip(items, results, strict=True)
     ]
     columns = [*(role.name for role in recipe.geometry.roles), "status", "reason"]

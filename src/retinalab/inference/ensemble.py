@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from retinalab.data.covariates import Covariates
 from retinalab.errors import InputError, listing
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.inference.backend import AUTO, EXACT, Backend
+from retinalab.inference.inputs import InputForm
 from retinalab.inference.saved import SavedThreshold, load_model, load_threshold
-from retinalab.models.network import FrozenNetwork, Model
+from retinalab.models.network import Model
 from retinalab.run_files import FOLD_FOLDER, read_record
 from retinalab.targets.base import Target
 
@@ -18,11 +20,13 @@ BUNDLE = "bundle.json"  # marks a folder that holds a run's models and nothing o
 
 
 class Ensemble(nn.Module):
-    """From prepared images, (batch, channels, size, size) in grey levels, to the folds' mean probabilities.
+    """From prepared images, and any covariates, to the mean of the folds' probabilities or numbers.
 
-    A classifier gives (batch, classes). A segmenter gives (batch, 1, size, size), where above 0.5 is lesion.
+    The output is (samples, outputs). A segmenter's is (images, structures, size, size), where above 0.5 is marked.
 
     Attributes:
+        form: What it takes.
+        networks: The distinct networks of its folds. Folds share a frozen one.
         operating_point: What the run saved about its threshold, if it has one.
         threshold: The probability from which the second of two classes is predicted, or that of each of several
             labels by name. None means the likeliest class.
@@ -39,8 +43,10 @@ class Ensemble(nn.Module):
             saved = operating_point.together if len(members) > 1 else operating_point.alone
             self.threshold = dict(zip(self.classes, saved, strict=True)) if isinstance(saved, list) else saved
         self.members, self.models = nn.ModuleList(members.values()), list[Any](members.values())
-        self.recipe = self.models[0].network.recipe
-        self.frozen = isinstance(self.models[0].network, FrozenNetwork)  # then all folds share one network
+        self.networks: list[Any] = list(dict.fromkeys(model.network for model in self.models))
+        first, self.recipe = self.models[0], self.networks[0].recipe
+        covariates = first.covariates or Covariates()
+        self.form = InputForm(self.recipe.geometry, first.unit, covariates, first.network.spec.uses_images)
         self.profiles = {
             role: ImageProfile.together([model.profiles[role] for model in self.models if role in model.profiles])
             for role in {role for model in self.models for role in model.profiles}
@@ -55,10 +61,9 @@ class Ensemble(nn.Module):
             _check_whole(run, numbers)
         if fold is not None and fold not in numbers:
             raise InputError(f"{run} has no fold {fold}. Its folds are {listing(numbers, 12)}.")
-        members, shared = {}, None
+        members: dict[int, Model] = {}
         for number in numbers if fold is None else [fold]:
-            members[number], target = load_model(run / f"fold_{number}", shared)
-            shared = members[number].network
+            members[number], target = load_model(run / f"fold_{number}", [each.network for each in members.values()])
         return cls(members, target, load_threshold(run / f"fold_{number}"))
 
     def backend(self, device: str = AUTO, precision: str = AUTO) -> Backend:
@@ -66,19 +71,31 @@ class Ensemble(nn.Module):
         is_exact = precision == AUTO and any(model.exact for model in self.models)
         return Backend.named(device, EXACT if is_exact else precision).suited_to(self.models[0].network)
 
-    def logits(self, images: Tensor) -> Tensor:
-        """Return each fold's logits, stacked on a first axis."""
-        if self.frozen:
-            features = self.models[0].network(images)
-            return torch.stack([model.steps(features) for model in self.models])
-        return torch.stack([model(images) for model in self.models])
+    def logits(self, images: Tensor | None, sample: Tensor | None = None, covariates: Tensor | None = None) -> Tensor:
+        """Return each fold's logits, stacked on a first axis. The arguments are those of `forward`."""
+        if images is None:
+            assert covariates is not None
+            images = self.networks[0].example(1).to(covariates.device).expand(covariates.shape[0], -1, -1, -1)
+        return self.finish([network(images) for network in self.networks], sample, covariates)
+
+    def finish(self, outputs: list[Tensor], sample: Tensor | None = None, covariates: Tensor | None = None) -> Tensor:
+        """Return the same from the outputs of the `networks`."""
+        each = (model.finish(outputs[self.networks.index(model.network)], sample, covariates) for model in self.models)
+        return torch.stack(list(each))
 
     def mean_logits(self) -> nn.Module:
         """Return a module that gives the folds' mean logits."""
         return _MeanLogits(self)
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.target.activation(self.logits(images))
+    def forward(self, images: Tensor | None, sample: Tensor | None = None, covariates: Tensor | None = None) -> Tensor:
+        """Return the folds' mean output for each sample.
+
+        Args:
+            images: (images, channels, size, size) in grey levels. A model of covariates alone also takes None.
+            sample: Each image's sample, (images,) from 0. None makes each image a sample.
+            covariates: (samples, k) as `form.covariates` encodes them, if the model takes any.
+        """
+        return self.target.activation(self.logits(images, sample, covariates))
 
 
 def fold_numbers(run: Path) -> list[int]:

@@ -1,28 +1,76 @@
-"""A table that lists images, perhaps with their eye, disc centre and autofluorescence partner."""
+"""A table that lists images, perhaps with their patient, covariates, eye, disc centre and autofluorescence partner."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
+
+import pandas as pd
 
 from retinalab.data import label_parsing
 from retinalab.data.file_lookup import FileLookup
 from retinalab.data.folders import FileTree
+from retinalab.data.patient_clues import without_eye
+from retinalab.data.patients import patient_ids
 from retinalab.data.sample_table import IMAGE_COLUMNS, POINT_COLUMNS, Sources, first_file
-from retinalab.data.tables import read_table, unguard
-from retinalab.errors import listing
-from retinalab.imaging.recipe import Geometry
-from retinalab.imaging.source import Source
+from retinalab.data.tables import MissingColumn, find_column, read_sheet, sheet_of, unguard
+from retinalab.errors import InputError, listing
+from retinalab.inference.inputs import InputForm, Item
 
-_COLUMNS = (*IMAGE_COLUMNS, "eye", *POINT_COLUMNS)
+_COLUMNS = (*IMAGE_COLUMNS, "eye", "patient", *POINT_COLUMNS)
 _EXAMPLES = 4
+_DATAFRAME = Path("The DataFrame")
 
 
-def listed_sources(path: Path, root: Path, geometry: Geometry) -> Iterator[tuple[Source, str]]:
-    """Yield each row's source, and what is wrong with the row, if anything."""
-    usual = label_parsing.WIDEFIELD_HEADINGS if geometry.widefield else label_parsing.HEADINGS
+def listed_items(
+    given: Path | pd.DataFrame, root: Path | None, form: InputForm, shared: Mapping[str, object], number: int
+) -> list[Item]:
+    """Return an item for each row of a table.
+
+    Args:
+        given: A table's file, or a DataFrame.
+        root: The folder of its images; by default the table's own, or the working directory for a DataFrame.
+        form: What the model takes.
+        shared: The covariates that hold for every row, by heading.
+        number: The table's place among the inputs.
+    """
+    usual = label_parsing.WIDEFIELD_HEADINGS if form.geometry.widefield else label_parsing.HEADINGS
     wanted = {name: usual[name].split(", ") if name in usual else [] for name in _COLUMNS}
-    table = read_table(path, {"file": [heading for name in IMAGE_COLUMNS for heading in wanted[name]]}, wanted)
+    files = [heading for name in IMAGE_COLUMNS for heading in wanted[name]]
+    if isinstance(given, pd.DataFrame):
+        path, sheet = _DATAFRAME, sheet_of(given)
+    else:
+        path, sheet = given, read_sheet(given, {"file": files} | {name: [name] for name in form.covariates.headings})
+    if form.uses_images and find_column(sheet, files, path) is None:
+        raise MissingColumn(path, "file", files, [heading for heading in sheet if heading])
+    if form.unit != "patient" and form.uses_images:
+        wanted["patient"] = []
+    found = {name: find_column(sheet, headings, path) for name, headings in wanted.items()}
+    table = pd.DataFrame({name: "" if column is None else column for name, column in found.items()}, sheet.index)
+    if form.uses_images:  # a remark below the list is no row of it
+        table = table[(table != "").any(axis=1)]
+    if table.empty:
+        raise InputError(f"{path} has a header but no rows.")
+    covariates = _covariates(sheet.loc[table.index], path, form, shared)
     table = table.assign(eye=label_parsing.eyes(table.eye, path), **label_parsing.points(table, path))
+    patients = without_eye(patient_ids(unguard(table.patient), path)) if wanted["patient"] else table.patient
+    root = (root or path.parent) if form.uses_images else Path()
+    problems = _locate_files(table, root) if form.uses_images else {}
+    return [
+        Item(source, f"{path}, row {row}: {problems[row]}." if row in problems else "", patient, values, number, row)
+        for source, row, patient, values in zip(Sources(table, root), table.index, patients, covariates, strict=True)
+    ]
+
+
+def _covariates(sheet: pd.DataFrame, path: Path, form: InputForm, shared: Mapping[str, object]) -> list:
+    if not form.covariates:
+        return [None] * len(sheet)
+    if twice := [name for name in shared if find_column(sheet, [name], path) is not None]:
+        raise InputError(f"{path} has a column '{twice[0]}', and --covariate gives it too. Keep one.")
+    return list(form.covariates.encode(sheet.assign(**shared), path))
+
+
+def _locate_files(table: pd.DataFrame, root: Path) -> dict[int, str]:
+    """Replace the table's names of images with their paths below the root. Return what is wrong with each row."""
     lookup = FileLookup(FileTree(root))
     problems = dict.fromkeys(table.index[first_file(table) == ""], "it names no image")
     for column in IMAGE_COLUMNS:
@@ -32,8 +80,7 @@ def listed_sources(path: Path, root: Path, geometry: Geometry) -> Iterator[tuple
         table[column] = [found[name][0] if len(found[name]) == 1 else name for name in names]
         rows = zip(table.index, names, strict=True)
         problems |= {row: _problem(name, found[name], lookup) for row, name in rows if len(found[name]) != 1}
-    for source, row in zip(Sources(table, root), table.index, strict=True):
-        yield source, f"{path}, row {row}: {problems[row]}." if row in problems else ""
+    return problems
 
 
 def _find(names: set[str], lookup: FileLookup) -> dict[str, list[str]]:

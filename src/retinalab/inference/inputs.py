@@ -1,16 +1,20 @@
 """From what a user names, which is files, folders and tables, to the eyes to look at."""
 
 import logging
+import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from retinalab.data.covariates import Covariates
 from retinalab.data.folders import FileTree
-from retinalab.data.tables import python_strings
+from retinalab.data.tables import plain_heading, python_strings
 from retinalab.errors import InputError, listing
 from retinalab.imaging.reading import FORMAT_NAMES, dicom_tags, is_image_file
 from retinalab.imaging.recipe import Geometry
@@ -22,34 +26,87 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xls", ".xlsx")
 _NAMED = 20  # files that are passed over, in a message
 
 Named = str | Path | Source
+Input = Named | pd.DataFrame | Iterable[Named]
+
+
+@dataclass(frozen=True)
+class InputForm:
+    """What a model takes.
+
+    Attributes:
+        geometry: Which files an eye has, and what they show.
+        unit: Whether a sample is an `image` or a `patient`.
+        covariates: The clinical columns that it sees.
+        uses_images: Whether it sees anything else.
+    """
+
+    geometry: Geometry
+    unit: str = "image"
+    covariates: Covariates = field(default_factory=Covariates)
+    uses_images: bool = True
 
 
 @dataclass(frozen=True)
 class Item:
-    """One eye to look at, which becomes one row of output."""
+    """One eye to look at.
+
+    Attributes:
+        source: Its files and annotations.
+        problem: What is known to be wrong before any file is opened.
+        patient: The patient's id in its table.
+        covariates: The encoded covariates, (k,) with NaN where unknown, if the model takes any.
+        table: Which of the inputs is its table, if it has one.
+        row: Its row there.
+    """
 
     source: Source
-    problem: str = ""  # what is known to be wrong before any file is opened
+    problem: str = ""
+    patient: str = ""
+    covariates: np.ndarray | None = None
+    table: int | None = None
+    row: int | None = None
+
+    @property
+    def name(self) -> str:
+        """What messages call it."""
+        return str(self.source.files[0]) if self.source.files else f"Row {self.row}"
 
 
 def gather(
-    inputs: Iterable[Named | Iterable[Named]], geometry: Geometry, root: Path | None = None, skip: Path | None = None
+    inputs: Iterable[Input],
+    form: InputForm | Geometry,
+    root: Path | None = None,
+    skip: Path | None = None,
+    covariates: Mapping[str, object] | None = None,
 ) -> list[Item]:
-    """List the eyes that these files, folders, tables and `Source`s name, in the order given.
+    """List the eyes that these files, folders, tables, DataFrames and `Source`s name, in the order given.
 
     A warning counts and names the files of a folder that are passed over.
 
     Args:
         inputs: What the user named.
-        geometry: The model's, which says which files it takes.
+        form: What the model takes; or only its geometry, if it takes single images and nothing else.
         root: The folder of a table's images, by default the table's own.
         skip: The folder for this command's pictures, which is not searched if it lies below an input.
+        covariates: The values that hold for every eye, by heading.
     """
-    inputs = list(inputs)
-    if any(isinstance(given, pd.DataFrame) for given in inputs):
-        raise InputError('Give a DataFrame\'s column of files, as in table["image"], or save the table as CSV.')
-    flat = [named for given in inputs for named in ([given] if isinstance(given, Named) else given)]
-    return [item for named in flat for item in _items(named, geometry, root, skip)]
+    form = form if isinstance(form, InputForm) else InputForm(form)
+    flat = [named for given in inputs for named in ([given] if isinstance(given, Named | pd.DataFrame) else given)]
+    shared, items = _known_covariates(covariates or {}, form.covariates), list[Item]()
+    encoded = cache(lambda: _encoded(shared, form.covariates))
+    for number, named in enumerate(flat if flat or form.uses_images else [Source(None)]):
+        given = Path(named).expanduser() if isinstance(named, str | Path) else named
+        if isinstance(given, Path) and given.is_dir():
+            images = _images_below(given, skip)
+            items += [Item(as_source(image, form.geometry), covariates=encoded()) for image in images]
+        elif isinstance(given, pd.DataFrame) or (isinstance(given, Path) and given.suffix.lower() in TABLE_SUFFIXES):
+            from retinalab.inference.input_table import listed_items  # brings in scipy
+
+            with python_strings():
+                items += listed_items(given, root, form, shared, number)
+        else:
+            items.append(Item(as_source(given, form.geometry), covariates=encoded()))
+    return items
 
 
 def as_source(named: Named, geometry: Geometry) -> Source:
@@ -73,18 +130,23 @@ def with_dicom_eye(source: Source) -> Source:
     return replace(source, eye=eyes.pop()) if eyes else source
 
 
-def _items(named: Named, geometry: Geometry, root: Path | None, skip: Path | None) -> Iterator[Item]:
-    path = None if isinstance(named, Source) else Path(named).expanduser()
-    if path and path.is_dir():
-        yield from (Item(as_source(image, geometry)) for image in _images_below(path, skip))
-    elif path and path.suffix.lower() in TABLE_SUFFIXES:
-        from retinalab.inference.input_table import listed_sources  # brings in scipy
+def _known_covariates(given: Mapping[str, object], covariates: Covariates) -> dict[str, object]:
+    """Return the given values under the model's own headings, and refuse any that it has no use for."""
+    headings = {plain_heading(heading): heading for heading in covariates.headings}
+    if unknown := [name for name in given if plain_heading(name) not in headings]:
+        known = f"It takes: {listing(covariates.headings, 20)}." if covariates else "It takes images alone."
+        raise InputError(f"This model has no covariate '{unknown[0]}'. {known}")
+    return {headings[plain_heading(name)]: value for name, value in given.items()}
 
-        with python_strings():
-            rows = list(listed_sources(path, root or path.parent, geometry))
-        yield from (Item(*row) for row in rows)
-    else:
-        yield Item(as_source(named, geometry))
+
+def _encoded(given: Mapping[str, object], covariates: Covariates) -> np.ndarray | None:
+    """Return the covariates of an image that is in no table."""
+    if missing := [heading for heading in covariates.headings if heading not in given]:
+        raise InputError(
+            f"This model also needs {listing(missing, 20)}. Give a table with those columns, or values as in "
+            f"--covariate {shlex.quote(f'{missing[0]}=VALUE')} (in Python, `covariates`). An empty value is imputed."
+        )
+    return covariates.encode(pd.DataFrame([given], [1], dtype=object), "The given covariates")[0] if given else None
 
 
 def _images_below(folder: Path, skip: Path | None) -> list[Path]:

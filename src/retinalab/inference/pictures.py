@@ -28,7 +28,7 @@ def heat_overlay(sight: PreprocessedImage, heat: np.ndarray, longest: int = LONG
 
 def model_input(sight: PreprocessedImage) -> np.ndarray:
     """Return the model's input as uint8 RGB. An IMF band is signed, so mid-grey stands for zero."""
-    levels = sight.levels
+    levels = sight.levels[..., :3]  # a fourth channel marks the disc
     if levels.dtype != np.uint8:
         reach = max(float(np.quantile(np.abs(levels), 0.995)), 1e-6)
         levels = (127.5 + 127.5 * levels / reach).clip(0, 255).astype(np.uint8)

@@ -41,7 +41,7 @@ class Prediction:
     @property
     def notes(self) -> tuple[str, ...]:
         """A sentence for each covariate that was imputed."""
-        return self.sample.notes
+        return tuple(f"{name} is unknown, so it was imputed as in training." for name in self.sample.imputed)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a model sees of one eye, and the way back from there to the photograph."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -82,12 +82,26 @@ class PreprocessedSample:
     Attributes:
         images: One image, or any number of a patient's. A model of covariates alone takes none.
         covariates: The encoded covariates, (k,) float32, if the model takes any.
-        notes: A sentence for each covariate that is imputed.
+        imputed: The headings of the covariates that are unknown, and which the model therefore imputes.
     """
 
     images: tuple[PreprocessedImage, ...]
     covariates: np.ndarray | None = None
-    notes: tuple[str, ...] = ()
+    imputed: tuple[str, ...] = ()
+
+
+def collate(
+    samples: Sequence[PreprocessedSample], device: torch.device | str = "cpu"
+) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+    """Return the arguments of `Ensemble` for these samples: the images, the sample of each, and the covariates."""
+    levels = [image.levels for sample in samples for image in sample.images]
+    owners = [place for place, sample in enumerate(samples) for _ in sample.images]
+    known = [sample.covariates for sample in samples if sample.covariates is not None]
+    return (
+        torch.from_numpy(np.stack(levels)).permute(0, 3, 1, 2).to(device, torch.float32) if levels else None,
+        torch.tensor(owners, device=device) if len(levels) > len(samples) else None,
+        torch.from_numpy(np.stack(known)).to(device) if known else None,
+    )
 
 
 def placed(values: np.ndarray, window: Window, shape: tuple[int, ...]) -> np.ndarray:

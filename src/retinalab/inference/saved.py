@@ -1,7 +1,7 @@
 """Saved models: safetensors and JSON. Loading one runs no pickled code and imports nothing that a file names."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from retinalab import format_1
+from retinalab.data.covariates import Covariates
 from retinalab.errors import InputError
 from retinalab.files import atomic, read_json, write_json
 from retinalab.imaging.image_profile import ImageProfile
@@ -90,14 +91,16 @@ def save_model(folder: Path, model: Model, target: Target) -> None:
             "probe": None if is_built_in(network.spec) else _probe(network),
         },
         "precision": EXACT if model.exact else AUTO,
+        "unit": model.unit,
+        "covariates": asdict(model.covariates or Covariates()),
         "steps": [kind_of(step) for step in model.steps],
         "training_images": {role: asdict(profile) for role, profile in model.profiles.items()},
     }
     write_json(folder / "model.json", description)
 
 
-def load_model(folder: Path, shared: Network | None = None) -> tuple[Model, Target]:
-    """Load a fold's model in evaluation mode. `shared` is another fold's network, which is reused if it is frozen."""
+def load_model(folder: Path, loaded: Iterable[Network] = ()) -> tuple[Model, Target]:
+    """Load a fold's model in evaluation mode. A frozen network is reused if it is among other folds' `loaded` ones."""
     try:
         description = read_json(folder / "model.json")
         if description["format"] > FORMAT:
@@ -105,11 +108,12 @@ def load_model(folder: Path, shared: Network | None = None) -> tuple[Model, Targ
         if description["format"] == 1:
             description = format_1.model_description(description)
         tensors = load_file(folder / "model.safetensors")
-        network = shared if isinstance(shared, FrozenNetwork) else _network(description, folder, tensors)
+        network = _network(description, folder, tensors, loaded)
         steps = [class_of(kind)(**_under(f"steps.{n}.", tensors)) for n, kind in enumerate(description["steps"])]
         model = Model(network, steps).eval()
         model.exact = description.get("precision", EXACT) == EXACT
         model.profiles = {role: ImageProfile(**each) for role, each in description["training_images"].items()}
+        model.unit, model.covariates = description.get("unit", "image"), Covariates(**description.get("covariates", {}))
         scheme = description["scale"]
         levels = {name: tuple(levels) for name, levels in scheme["levels"].items()}
         return model, TARGETS[description["target"]](LabelScheme(scheme["measure"], levels, scheme["ordered"]))
@@ -170,9 +174,14 @@ def _share_features(path: Path, tensors: dict[str, Tensor]) -> None:
         raise InputError(f"The frozen network's weights have changed since {path.parent} was started. Start a new run.")
 
 
-def _network(description: dict[str, Any], folder: Path, tensors: dict[str, Tensor]) -> Network:
+def _network(
+    description: dict[str, Any], folder: Path, tensors: dict[str, Tensor], loaded: Iterable[Network]
+) -> Network:
     spec, recipe = description["network"], Recipe(**description["recipe"])
     architecture = class_of(spec["kind"])(**spec["arguments"])
+    for other in loaded:
+        if isinstance(other, FrozenNetwork) and other.spec == architecture.spec():
+            return other
     with torch.random.fork_rng(devices=[]):
         network = (
             FrozenNetwork(architecture, recipe) if spec["frozen"] else Network(architecture, recipe, spec["outputs"])

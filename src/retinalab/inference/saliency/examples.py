@@ -1,35 +1,44 @@
 """Small saliency maps for the example images in a run's report."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 import numpy as np
 
 from retinalab.imaging.source import Source
 from retinalab.inference.backend import Backend
 from retinalab.inference.ensemble import Ensemble
-from retinalab.inference.preprocessed_image import PreprocessedImage
-from retinalab.inference.saliency.maps import meaningful_methods, saliency_map
+from retinalab.inference.preprocessed_image import PreprocessedImage, PreprocessedSample, collate
+from retinalab.inference.saliency.maps import USUAL_METHODS, saliency_map, why_not
 from retinalab.inference.saliency.names import METHODS
 from retinalab.inference.saliency.score import NoMeaning
 
-_CHEAPEST_FIRST = ("gradcam", "gradient")
 _LONGEST = 320
 
 
-def report_example(ensemble: Ensemble, source: Source, among: list[str]) -> tuple[str, np.ndarray] | None:
-    """Return a caption and a saliency overlay for the likeliest class in `among`, or None if no method applies."""
-    methods = [method for method in _CHEAPEST_FIRST if method in meaningful_methods(ensemble)]
-    if not methods:
+def report_example(
+    ensemble: Ensemble, sources: Source | Sequence[Source], among: list[str], covariates: np.ndarray | None = None
+) -> tuple[str, np.ndarray] | None:
+    """Return a caption and a saliency overlay, or None if no method applies.
+
+    Args:
+        ensemble: The model.
+        sources: A sample's images. The first is drawn.
+        among: The classes or labels, of which the likeliest is explained; or the number's name.
+        covariates: The sample's encoded covariates, (k,). They are ignored if the model takes none.
+    """
+    if not (methods := [method for method in USUAL_METHODS if why_not(ensemble, method) is None]):
         return None
-    sight = PreprocessedImage.of(source, ensemble.recipe)
+    sources = [sources] if isinstance(sources, Source) else sources
+    images = tuple(PreprocessedImage.of(source, ensemble.recipe) for source in sources)
+    sample = PreprocessedSample(images, covariates if ensemble.form.covariates else None)
     label, remark = among[0], ""
     if len(among) > 1:
-        probabilities = dict(
-            zip(ensemble.classes, Backend(next(ensemble.buffers()).device).run(ensemble, sight.batch())[0], strict=True)
-        )
-        label = max(among, key=probabilities.__getitem__)
+        output = Backend(next(ensemble.buffers()).device).run(ensemble, *collate([sample]))[0]
+        label = max(among, key=dict(zip(ensemble.classes, output, strict=True)).__getitem__)
         remark = f" for {label}"
     for method in methods:
-        try:
-            return METHODS[method] + remark, saliency_map(ensemble, sight, method, label).overlay(_LONGEST)
-        except NoMeaning:
-            continue
+        with suppress(NoMeaning):
+            found = saliency_map(ensemble, images[0], method, label, sample=sample)
+            return METHODS[method] + remark, found.overlay(_LONGEST)
     return None

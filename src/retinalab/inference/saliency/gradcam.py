@@ -35,11 +35,10 @@ def gradcam(score: Score, image: Tensor) -> Tensor:
     Each curvelet subband counts as a layer with a map of its own. Magnitudes are never negative, so one subband
     with evidence against the class would otherwise blank the whole image.
     """
-    members: list[Any] = list(score.ensemble.members)
-    traces = [_trace(member.network, image) for member in (members[:1] if score.ensemble.frozen else members)]
-    logits = torch.stack([member.steps(traces[n % len(traces)].output) for n, member in enumerate(members)])
+    traces = [_trace(network, image) for network in score.ensemble.networks]
+    value = score.of_outputs([trace.output for trace in traces])
     traced = [(trace, activation) for trace in traces for activation in trace.activations]
-    gradients = torch.autograd.grad(score.of_logits(logits).sum(), [activation for _, activation in traced])
+    gradients = torch.autograd.grad(value.sum(), [activation for _, activation in traced])
     maps = []
     for (trace, activation), gradient in zip(traced, gradients, strict=True):
         # The sum, not the mean, puts subbands of different sizes on one scale.

@@ -19,8 +19,9 @@ def baseline(image: Tensor) -> Tensor:
 
     The usual black image would credit each pixel by its brightness: much to the disc, and little to a haemorrhage.
     """
-    inside = (image != 0).any(dim=1, keepdim=True)
-    return inside * image.sum(dim=(2, 3), keepdim=True) / inside.sum().clamp(min=1)
+    colours, marks = image[:, :3], image[:, 3:]  # a fourth channel marks the disc, and is no part of the picture
+    inside = (colours != 0).any(dim=1, keepdim=True)
+    return torch.cat([inside * colours.sum(dim=(2, 3), keepdim=True) / inside.sum().clamp(min=1), marks], dim=1)
 
 
 def shortfall(score: Score, image: Tensor, values: Tensor) -> float:
@@ -47,15 +48,19 @@ def smoothgrad(score: Score, image: Tensor, steps: int | None = None) -> Tensor:
     """Average the gradient over `steps` noisy copies. The noise is seeded, so the map is reproducible."""
     from captum.attr import NoiseTunnel, Saliency
 
+    def of_colours(colours: Tensor) -> Tensor:
+        return score(torch.cat([colours, image[:, 3:].expand(len(colours), -1, -1, -1)], dim=1))
+
     with torch.random.fork_rng(devices=[image.device] if image.is_cuda else []):
         torch.manual_seed(0)
-        return NoiseTunnel(Saliency(score)).attribute(
-            image.detach().requires_grad_(),
+        values = NoiseTunnel(Saliency(of_colours)).attribute(
+            image[:, :3].detach().requires_grad_(),
             nt_samples=steps or 32,
             nt_samples_batch_size=score.batch_size,
             stdevs=_NOISE * float(image.max() - image.min()),
             abs=False,
         )
+    return torch.cat([values, torch.zeros_like(image[:, 3:])], dim=1)
 
 
 def guided_ig(
