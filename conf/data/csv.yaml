@@ -9,6 +9,7 @@ classes: null  # the classes in order, such as [normal,mild,severe]; of two, the
 patient_pattern: null  # a regular expression whose first group is the patient in a file's name, such as ^([^_]+)_
 missing_patients: null  # where only some images have a patient id, the others are: separate, above or skip
 mask_values: null  # the values that mark each structure, such as {disc:[0,128],cup:[0]}; masks of two values need none
+mask_columns: null  # where each structure has files of its own, their columns, such as {disc:disc_file,cup:cup_file}
 modality: null  # fundus, oct or other; null is fundus, unless the images look like OCT
 disc_crops: false  # true if the images are already cropped to the optic disc
 columns:  # headings, where they are not the usual ones; none ignores a column

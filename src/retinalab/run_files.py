@@ -17,7 +17,9 @@ from retinalab.files import read_json
 from retinalab.targets.classes import Classes, classes_of
 from retinalab.targets.continuous import Continuous
 from retinalab.targets.kinds import NUMBER_COLUMN, TEXT_COLUMNS, is_reserved
+from retinalab.targets.masks import HISTOGRAM_COLUMN, SCORE_COLUMN
 from retinalab.targets.multilabel import MultiLabel
+from retinalab.targets.pixel_metrics import BINS
 
 FOLD_FOLDER = re.compile(r"fold_(0|[1-9][0-9]*)")
 _SAMPLE_COLUMNS = ("id", "patient", "repeat", "fold")
@@ -117,12 +119,12 @@ def _numbers_or_text(column: pd.Series) -> pd.Series:
 
 
 def _with_numbers(table: pd.DataFrame) -> pd.DataFrame:
-    """Convert the columns that must be numbers. Only one of several labels may be empty, where it is unknown."""
+    """Convert the columns that must be numbers. Only an unknown label or an undefined score may be empty."""
     names = [*filter(NUMBER_COLUMN.fullmatch, table), *(["label", "prediction"] * Continuous.describes(table))]
     numbers = {}
     for name in filter(table.__contains__, names):
         numbers[name] = pd.to_numeric(table[name], errors="coerce")
-        is_wrong = numbers[name].isna()
+        is_wrong = numbers[name].isna() & ((table[name] != "") | (not re.fullmatch(SCORE_COLUMN, name)))
         if name.startswith(("label_", "prediction_")):
             is_wrong = ~numbers[name].isin([0, 1]) & ((table[name] != "") | name.startswith("prediction_"))
             numbers[name] = numbers[name].mask(is_wrong).astype("Int8")
@@ -137,7 +139,7 @@ def _check_predictions(table: pd.DataFrame) -> None:
     classes = classes_of(table)
     if Classes.describes(table) and len(unknown := table.label[~table.label.isin(classes)]):
         raise ValueError(f"its label '{unknown.iloc[0]}' is none of the classes")
-    if "background" in table and (table.background.str.count(" ") != table.lesion.str.count(" ")).any():
+    if any((table[name].str.count(" ") != BINS - 1).any() for name in table if re.fullmatch(HISTOGRAM_COLUMN, name)):
         raise ValueError("a row is incomplete")
 
 

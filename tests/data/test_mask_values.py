@@ -7,6 +7,7 @@ from PIL import Image
 
 import layouts
 from own_data import asked, load
+from retinalab.data.masks import mask_files
 from retinalab.errors import InputError
 
 
@@ -64,8 +65,9 @@ def dataset(root, suffix, write, draw=truth):
     return root
 
 
-def marks(samples, row):
-    return samples.mask_rule.marks(samples.root / samples.table["mask"][row])
+def marks(samples, row, layer=0):
+    path, rule = mask_files(samples, row)[layer]
+    return rule.marks(path)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -114,8 +116,29 @@ def test_a_mask_of_more_values_is_asked_about(tmp_path, suffix, write, offered, 
     for task, least in (("disc", 1), ("cup", 2)):
         assert (marks(found[task], 1) != (disc_and_cup(1) >= least)).sum() <= 8
     assert found["disc"].fingerprint != found["cup"].fingerprint
-    with pytest.raises(InputError, match=r"data\.task=disc or data\.task=cup"):
-        load(root, masks=True, mask_values=values)
+    both = load(root, masks=True, mask_values={"Cup": values["cup"], "optic_disc": values["disc"]})
+    assert both.target.structures == ("disc", "cup")
+    assert all(np.array_equal(marks(both, 1, layer), marks(found[task], 1)) for layer, task in enumerate(values))
+
+
+def test_each_structure_may_have_files_of_its_own(tmp_path):
+    root = dataset(tmp_path / "d", "png", levels(0, 255, 255), disc_and_cup)
+    for n in range(4):
+        levels(255, 255, 0)(root / f"c{n}.png", disc_and_cup(n))
+    layouts.text(root / "labels.csv", "image,a,b", *(f"z{n}.png,m{n}.png,{f'c{n}.png' * bool(n)}" for n in range(4)))
+    anatomy, lesions = (load(root, masks=True, mask_columns={x: "a", y: "b"}) for x, y in (("disc", "cup"), ("x", "y")))
+    # An empty cell means that there is no such lesion, but not that the eye has no cup.
+    assert (list(anatomy.table.id), len(lesions)) == (["z1", "z2", "z3"], 4)
+    assert all(np.array_equal(marks(lesions, 2, layer), disc_and_cup(2) > layer) for layer in (0, 1))
+    assert np.array_equal(
+        marks(load(root, masks=True, task="y", mask_columns={"x": "a", "y": "b"}), 2), disc_and_cup(2) > 1
+    )
+    for headings, message in (
+        ({"x": "a", "y": "a"}, "shares its files"),
+        ({"../x": "a", "y": "b"}, "cannot be called"),
+    ):
+        with pytest.raises(InputError, match=message):
+            load(root, masks=True, mask_columns=headings)
 
 
 def test_files_that_mark_with_different_values_are_not_merged(tmp_path):

@@ -15,7 +15,7 @@ from retinalab.inference.prediction import Prediction
 from retinalab.inference.predictor import Predictor
 from retinalab.inference.saliency.names import METHODS
 from retinalab.inference.saliency.score import NoMeaning
-from retinalab.inference.segments import Segmentation, lesion_overlay
+from retinalab.inference.segments import Segmentation, overlay
 
 _LONGEST = 800
 _PARTS = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True).get_template(
@@ -45,7 +45,7 @@ def first_figures(prediction: Prediction) -> list[Figure]:
         Figure("What the model saw", _address(model_input(sight)), "Mirrored." * sight.view.window.mirrored),
     ]
     if isinstance(prediction, Segmentation):
-        figures.append(Figure("Lesions", _address(lesion_overlay(sight, prediction.lesions, _LONGEST)), "In cyan."))
+        figures.append(Figure("Lesions", _address(overlay(prediction, _LONGEST, key=False)), "In cyan."))
     return figures
 
 

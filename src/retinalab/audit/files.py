@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from retinalab.audit.finding import Finding, shown
-from retinalab.data.masks import marks_on
+from retinalab.data.masks import marks_on, mask_files
 from retinalab.data.parallel import on_all_cores
-from retinalab.data.sample_table import POINT_COLUMNS, SampleTable
+from retinalab.data.sample_table import POINT_COLUMNS, SampleTable, mask_columns
 from retinalab.errors import InputError
 from retinalab.imaging.capture import Photograph
 from retinalab.imaging.reading import ImageFile
@@ -43,7 +43,7 @@ def no_retina(samples: SampleTable, image_stats: np.ndarray) -> Iterator[Finding
 def misfit_annotations(samples: SampleTable) -> Iterator[Finding]:
     """Yield a finding for disc centres and masks that do not fit their images."""
     table = samples.table
-    rows = np.flatnonzero(table[POINT_COLUMNS].notna().any(axis=1) | (table["mask"] != ""))
+    rows = np.flatnonzero(table[POINT_COLUMNS].notna().any(axis=1) | (table[mask_columns(table)] != "").any(axis=1))
     reasons = list(on_all_cores(_misfit, [(samples, row) for row in rows], "Checking annotations"))
     if problems := {row: reason for row, reason in zip(rows.tolist(), reasons, strict=True) if reason}:
         text = f"Disc centres or masks that do not fit their images: {len(problems)}. A run that uses them is refused."
@@ -51,13 +51,14 @@ def misfit_annotations(samples: SampleTable) -> Iterator[Finding]:
 
 
 def _misfit(samples: SampleTable, row: int) -> str | None:
-    source, mask = samples.sources[row], samples.table["mask"][row]
+    source = samples.sources[row]
     try:
         for role in ROLES:
             if centre := getattr(source, role.disc):
                 Photograph(source.by_role.get(role, source.files[0])).disc(centre)
-        if mask:
-            marks_on(ImageFile(source.files[0]), samples.root / mask, samples.mask_rule)
+        for path, rule in mask_files(samples, row):
+            if path:
+                marks_on(ImageFile(source.files[0]), path, rule)
     except InputError as error:
         return str(error).removeprefix(f"{samples.root}/")
     return None

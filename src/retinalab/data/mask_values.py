@@ -1,7 +1,8 @@
 """Which of the values in a user's masks mark the structure: `data.mask_values`, or what all the files show."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,6 +14,7 @@ from retinalab.data.masks import each_mask
 from retinalab.errors import InputError, listing
 from retinalab.imaging.mask_levels import TRANSPARENT, Level, MaskFile, MaskLevels, are_class_numbers
 from retinalab.questions import Answer, Question
+from retinalab.targets.structures import ANATOMY, ANY_LESION, LESIONS, standard_name, structures_of, task_of
 
 # A grey level or palette index, a colour, or all that is not the background.
 MaskValue = float | tuple[int, int, int] | Literal["any"]
@@ -21,6 +23,59 @@ _EXACTLY = 1e-3
 _LARGE = 0.45  # of the frame; a camera's field of view fills 50% to 80% of it
 _THIN = 0.6
 _OFFERED = 6
+_FILE_NAME_PART = re.compile(r"(?!(?:overlay|digest|image|status|reason|vcdr)$)\w[\w-]*", re.IGNORECASE)
+
+
+class OwnStructures:
+    """The structures that a user's masks hold.
+
+    Args:
+        values: The values that mark each structure, from `data.mask_values`.
+        headings: The heading of the column with each structure's files, from `data.mask_columns`.
+
+    Attributes:
+        names: The structures that the user named.
+        tasks: The tasks to choose from. The first marks all the named structures.
+    """
+
+    def __init__(self, values: Mapping[str, list[MaskValue] | MaskValue], headings: Mapping[str, str]) -> None:
+        self.values = {standard_name(k): tuple(v) if isinstance(v, list) else (v,) for k, v in values.items()}
+        self.headings = {standard_name(name): heading for name, heading in headings.items()}
+        self.names = tuple(self.headings | self.values)
+        if len({name.casefold() for name in self.names}) < max(len(values), len(headings), len(self.names)):
+            raise InputError(f"Two of these names mean the same structure: {listing({**headings, **values})}.")
+        if len(self.names) > 1 and (odd := [name for name in self.names if not _FILE_NAME_PART.fullmatch(name)]):
+            raise InputError(f"A structure cannot be called '{odd[0]}'. Use another name, of letters, digits and _.")
+        if len(self.names) > 1 and (unclear := [name for name in self.names if self._is_unclear(name)]):
+            raise InputError(f"{unclear[0]} shares its files with another structure. Add it to data.mask_values.")
+        self.tasks = tuple(dict.fromkeys([task_of(self.names), *self.names]))
+        if self.names in ((), (ANY_LESION,)):
+            self.tasks = (ANY_LESION, *LESIONS, *ANATOMY)
+
+    def of(self, task: str) -> tuple[str, ...]:
+        """Return the structures that one of the `tasks` marks."""
+        return (task,) if task in self.names else structures_of(task)
+
+    def heading(self, structure: str) -> str | None:
+        """Return the heading of a structure's own column of files, if it has one."""
+        return self.headings.get(structure) or self.headings.get(ANY_LESION if len(self.names) == 1 else "")
+
+    def columns(self, structures: Sequence[str]) -> dict[str, str | None]:
+        """Return the columns of files that these structures need, by our names, with any heading that was given."""
+        headings = {name: self.heading(name) for name in structures}
+        return {f"mask_{name}" if text and len(headings) > 1 else "mask": text for name, text in headings.items()}
+
+    def inventory(self, structure: str, names: pd.Series, root: Path, cache_dir: Path) -> MaskInventory:
+        """Return the levels in a structure's files, given the values of all the structures that share them."""
+        sharing = [values for name, values in self.values.items() if self.heading(name) == self.heading(structure)]
+        return MaskInventory(names, root, [value for values in sharing for value in values], cache_dir)
+
+    def values_of(self, structure: str) -> tuple[MaskValue, ...]:
+        """Return the values that mark a structure, if the user gave any."""
+        return self.values.get(structure) or self.values.get(ANY_LESION if len(self.names) == 1 else "", ())
+
+    def _is_unclear(self, name: str) -> bool:
+        return name not in self.values and list(self.headings.values()).count(self.headings[name]) > 1
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
-"""Lesion masks, cut like their images and cached beside them."""
+"""Masks, cut like their images and cached beside them."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,17 @@ from retinalab.data.cache import PreparedImages
 from retinalab.data.cache_folders import cache_folder
 from retinalab.data.digests import file_digests, text_digest
 from retinalab.data.parallel import on_all_cores, refuse_unusable
-from retinalab.data.sample_table import MaskRule, SampleTable
+from retinalab.data.sample_table import MaskRule, SampleTable, mask_columns
 from retinalab.data.store import Store, reserve
 from retinalab.errors import InputError
 from retinalab.files import plain, read_json, write_json
 from retinalab.imaging.reading import ImageFile, read_mask
+from retinalab.imaging.window import Window
+from retinalab.targets.masks import Masks
+from retinalab.targets.structures import ANATOMY
+from retinalab.targets.structures import LESIONS as LESIONS
 
-MASK_CODES = {"exudates": "EX", "haemorrhages": "HE", "microaneurysms": "MA", "soft_exudates": "SE"}
-LESIONS = tuple(MASK_CODES)
-_LESION, _DISC = 1, 2  # bits of a cached mask
+MASK_CODES = dict(zip(LESIONS, ("EX", "HE", "MA", "SE"), strict=True))
 _NEARLY_ALL = 0.9
 
 
@@ -49,6 +51,40 @@ def marks_on(image: ImageFile, path: Path, rule: MaskRule | None) -> np.ndarray:
             f"({image.width} x {image.height})."
         )
     return mask
+
+
+def mask_column(table: pd.DataFrame, structure: str) -> pd.Series:
+    """Return the names of a structure's files: those of its own column, or else those that all structures share."""
+    return table[own if (own := f"mask_{structure}") in table else "mask"].fillna("")
+
+
+def mask_files(samples: SampleTable, row: int) -> list[tuple[Path | None, MaskRule]]:
+    """Return a sample's file for each structure, or None if it has none, with the rule that reads it."""
+    names = [mask_column(samples.table.iloc[[row]], structure).item() for structure in samples.mask_rules]
+    paths = [samples.root / name if name else None for name in names]
+    return list(zip(paths, samples.mask_rules.values(), strict=True))
+
+
+def with_own_masks(rows: pd.DataFrame, structures: tuple[str, ...]) -> pd.DataFrame:
+    """Return a reader's rows with the mask columns of these structures only. That of a single one is `mask`."""
+    wanted = {f"mask_{name}": "mask" if len(structures) == 1 else f"mask_{name}" for name in structures}
+    own = {wanted[column]: rows[column] for column in rows if column in wanted}
+    return rows.drop(columns=[name for name in mask_columns(rows) if name.startswith("mask_")]).assign(**own)
+
+
+def mask_labels(
+    rows: pd.DataFrame, target: Masks, rules: dict[str, MaskRule], root: Path, cache_dir: Path
+) -> np.ndarray:
+    """Return each row's class, which says whether its masks mark anything.
+
+    No file means none of a lesion. But every eye has its anatomy, so a row without a file for that gets no label.
+    """
+    marked, unknown = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
+    for structure, rule in rules.items():
+        names = mask_column(rows, structure)
+        marked |= has_marks(names, root, rule, cache_dir)
+        unknown |= (names == "").to_numpy() & (structure in ANATOMY)
+    return np.where(unknown, "", np.take(target.scheme.classes, marked))
 
 
 def has_marks(names: pd.Series, root: Path, rule: MaskRule, cache_dir: Path) -> list[bool]:
@@ -86,46 +122,74 @@ def paired(images: dict[str, str], masks: dict[str, str]) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class PreparedMasks:
-    """The cached masks of a table's samples, indexed by row."""
+    """The cached masks of a table's samples, indexed by row.
+
+    Attributes:
+        store: A layer for each structure, then one for `disc` if any sample has that.
+        crops: For each sample, what `beyond` returns, followed by the fields of its `window`.
+        structures: Their number.
+    """
 
     store: Store
+    crops: Store
     keys: list[str]
+    structures: int
     has_disc: np.ndarray
 
     def __getitem__(self, row: int) -> np.ndarray:
-        """Return the lesion's pixels, (size, size) bool."""
-        return (self.store.read(self.keys[row]) & _LESION).view(bool)
+        """Return the structures' pixels, (structures, size, size) bool."""
+        if self.structures == 1:  # until Patches and SegmentationModule take layers
+            return self.layers(row)[0]
+        return self.layers(row)
+
+    def layers(self, row: int) -> np.ndarray:
+        """Return the structures' pixels, (structures, size, size) bool."""
+        return self.store.read(self.keys[row])[: self.structures]
 
     def disc(self, row: int) -> np.ndarray | None:
-        """Return the optic disc's pixels, if the dataset has a mask of it."""
-        return self.store.read(self.keys[row]) >= _DISC if self.has_disc[row] else None
+        """Return the optic disc's pixels, if a dataset of lesions has a mask of it."""
+        return self.store.read(self.keys[row])[-1] if self.has_disc[row] else None
+
+    def beyond(self, row: int) -> np.ndarray:
+        """Return the area of each structure that lies outside the crop, in the cached mask's pixels."""
+        return self.crops.read(self.keys[row])[: self.structures]
+
+    def window(self, row: int) -> Window:
+        """Return the part of the photograph that was cut out."""
+        return Window(*self.crops.read(self.keys[row])[self.structures :].tolist())
 
     def take(self, rows: np.ndarray) -> PreparedMasks:
         """Return only these rows, numbered from 0."""
-        return PreparedMasks(self.store, [self.keys[row] for row in rows], self.has_disc[rows])
+        return replace(self, keys=[self.keys[row] for row in rows], has_disc=self.has_disc[rows])
 
 
 def prepare_masks(samples: SampleTable, images: PreparedImages, rows: np.ndarray) -> PreparedMasks:
     """Fill the cache with the masks of these rows, cut like their images."""
-    table, size = samples.table, images.recipe.transforms.size
+    table, size, count = samples.table, images.recipe.transforms.size, len(samples.mask_rules)
+    has_disc = (table.disc_mask != "").to_numpy()
+    shape = (count + int(has_disc.any()), size, size)
     digests = zip(images.keys, table.mask_digest, strict=True)
-    keys = [text_digest(f"{key}:{digest}:{samples.mask_rule}") for key, digest in digests]
-    store = Store(cache_folder(images.cache_dir, "masks", images.store.folder.name), (size, size), "uint8")
+    keys = [text_digest(f"{key}:{digest}:{samples.mask_rules}:{shape}") for key, digest in digests]
+    folder = cache_folder(images.cache_dir, "masks", images.store.folder.name)
+    store, crops = Store(folder, shape, "bool"), Store(folder / "crops", (count + len(astuple(Window())),), "float64")
 
     def prepare(row: int) -> str | None:
-        source = samples.sources[row]
+        source, disc = samples.sources[row], [(samples.root / table.disc_mask[row], None)] * int(has_disc[row])
         image, window = ImageFile(source.files[0]), images.recipe.view(source).window
-        cached = np.zeros(store.shape, np.uint8)
-        for bit, name, rule in ((_LESION, table["mask"][row], samples.mask_rule), (_DISC, table.disc_mask[row], None)):
+        layers, beyond = np.zeros(shape, bool), np.zeros(shape[0])
+        for place, (path, rule) in enumerate([*mask_files(samples, row), *disc]):
             try:
-                if name:
-                    cached[window.cut_mask(marks_on(image, samples.root / name, rule), size)] |= bit
+                if path:
+                    part = window.crop(whole := marks_on(image, path, rule))
+                    layers[place] = window.cut_mask(whole, size)
+                    beyond[place] = (np.count_nonzero(whole) - np.count_nonzero(part)) * size**2 / part.size
             except InputError as error:
                 return str(error)
-        store.write(keys[row], cached)
+        crops.write(keys[row], np.r_[beyond[:count], astuple(window)])
+        store.write(keys[row], layers)
         return None
 
-    todo = [(row,) for row in rows if not store.has(keys[row])]
+    todo = [(row,) for row in rows if not (store.has(keys[row]) and crops.has(keys[row]))]
     reserve({store: len(todo)})
     refuse_unusable(on_all_cores(prepare, todo, "Preparing masks"), len(rows), "masks")
-    return PreparedMasks(store, keys, (table.disc_mask != "").to_numpy())
+    return PreparedMasks(store, crops, keys, count, has_disc)

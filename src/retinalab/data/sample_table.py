@@ -1,7 +1,7 @@
 """The sample table, which is all that the rest of the package knows of a dataset."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -40,7 +40,7 @@ _LIKELY_PAIRS = (
 
 
 class MaskRule(Protocol):
-    """How a dataset's mask files mark the lesion. Its `repr` is a cache key."""
+    """How a dataset's mask files mark a structure. Its `repr` is a cache key."""
 
     def marks(self, path: Path) -> np.ndarray:
         """Return the marked pixels of a mask file, (height, width) bool."""
@@ -85,7 +85,8 @@ class SampleTable:
         given: The dataset's own columns under their own headings, indexed by id.
         left_out: The files that are not used, each with the reason.
         excluded: How many of the dataset's rows were dropped for each reason, in order.
-        mask_rule: How the mask files mark the lesion, if there are any.
+        mask_rules: How the mask files mark each structure, if there are any. A structure may have a column of files
+            of its own in `table`, `mask_<structure>`.
     """
 
     table: pd.DataFrame
@@ -96,13 +97,14 @@ class SampleTable:
     notes: tuple[Note, ...] = ()
     left_out: tuple[tuple[str, str], ...] = ()
     excluded: tuple[tuple[str, int], ...] = ()
-    mask_rule: MaskRule | None = None
+    mask_rules: Mapping[str, MaskRule] = field(default_factory=dict)
 
     @classmethod
     def of(cls, rows: pd.DataFrame, target: Target, root: Path) -> Self:
         """Make a table from rows that have some of its columns."""
-        table = rows.reindex(columns=[*TEXT_COLUMNS, *POINT_COLUMNS])
-        for name in TEXT_COLUMNS:
+        texts = list(dict.fromkeys([*TEXT_COLUMNS, *mask_columns(rows)]))
+        table = rows.reindex(columns=[*texts, *POINT_COLUMNS])
+        for name in texts:
             table[name] = table[name].astype(object).fillna("").astype(str)
         return cls(table.astype(dict.fromkeys(POINT_COLUMNS, float)).sort_values("id", ignore_index=True), target, root)
 
@@ -180,7 +182,7 @@ class SampleTable:
     @property
     def fingerprint(self) -> str:
         """A digest that changes with any image, label, mask, disc centre, covariate or unit, but not with the root."""
-        table = self.table.drop(columns=[*IMAGE_COLUMNS, *MASK_COLUMNS, "likely_patient"])
+        table = self.table.drop(columns=[*IMAGE_COLUMNS, *mask_columns(self.table), "likely_patient"])
         table = table.assign(sample=self.sample_ids) if self.info.unit == "patient" else table
         return hashlib.sha256(table.to_csv(index=False, lineterminator="\n").encode()).hexdigest()
 
@@ -309,6 +311,11 @@ class Sources(Sequence):
         for role, name, point in zip(ROLES, self.names[row], self.points[row].tolist(), strict=True):
             fields |= {role.name: self.root / name if name else None, role.disc: _point(*point)}
         return Source(**fields)
+
+
+def mask_columns(table: pd.DataFrame) -> list[str]:
+    """Return the columns of a sample table, or of a reader's rows, that can name mask files."""
+    return MASK_COLUMNS + [name for name in table if name.startswith("mask_") and name != "mask_digest"]
 
 
 def first_file(table: pd.DataFrame) -> pd.Series:

@@ -8,7 +8,7 @@ import pandas as pd
 from retinalab.data.digests import file_digests
 from retinalab.data.folders import FileTree
 from retinalab.data.patient_clues import likely_fellow_eyes
-from retinalab.data.sample_table import IMAGE_COLUMNS, MASK_COLUMNS, SampleTable, first_file
+from retinalab.data.sample_table import IMAGE_COLUMNS, SampleTable, first_file, mask_columns
 from retinalab.errors import InputError, listing
 from retinalab.imaging.reading import is_image_file
 from retinalab.stratify import assign_parts, random_ranks
@@ -66,9 +66,10 @@ def subsample(samples: SampleTable, limit: int | None) -> SampleTable:
 def add_digests(samples: SampleTable, cache_dir: Path) -> SampleTable:
     """Add the digests of each sample's files."""
     table, root = samples.table, samples.root
-    images, masks = table[IMAGE_COLUMNS].to_numpy().tolist(), table[MASK_COLUMNS].to_numpy().tolist()
+    images, masks = table[IMAGE_COLUMNS].to_numpy().tolist(), table[mask_columns(table)].to_numpy().tolist()
     digest = file_digests(root, [name for row in images + masks for name in row if name], cache_dir)
-    chosen = " ".join(map(str, getattr(samples.mask_rule, "values", ())))  # other values make another mask
+    # Other values make another mask.
+    chosen = "|".join(" ".join(map(str, getattr(rule, "values", ()))) for rule in samples.mask_rules.values())
     mask_digests = ["+".join(digest.get(name, "") for name in row) + chosen for row in masks]
     samples = samples.with_columns(mask_digest=mask_digests)
     return samples.with_digests([[digest[name] for name in row if name] for row in images])
@@ -107,7 +108,7 @@ def index_by_id(columns: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
 
 def _unlisted(rows: pd.DataFrame, files: FileTree) -> list[str]:
     """Return the images that lie beside the listed ones."""
-    named = rows.reindex(columns=IMAGE_COLUMNS + MASK_COLUMNS).astype(object).fillna("")
+    named = rows.reindex(columns=IMAGE_COLUMNS + mask_columns(rows)).astype(object).fillna("")
     listed, folders = set(named.to_numpy().ravel().tolist()), {path.rpartition("/")[0] for path in named.image if path}
     others = (path for path in files.paths if path not in listed and path.rpartition("/")[0] in folders)
     return [path for path in others if is_image_file(files.root / path)]

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, PositiveInt
 
@@ -15,10 +14,10 @@ from retinalab.data.folders import FileTree
 from retinalab.data.label_parsing import one_spelling
 from retinalab.data.labels import relabelled, relabelled_scheme
 from retinalab.data.loaders import FoldDataModule
-from retinalab.data.masks import ValueRange, has_marks
+from retinalab.data.masks import ValueRange, mask_column, mask_labels, with_own_masks
 from retinalab.data.plan import Fold
 from retinalab.data.prepared import LoaderConfig, PreparedData
-from retinalab.data.sample_table import POINT_COLUMNS, TEXT_COLUMNS, DatasetInfo, MaskRule, SampleTable
+from retinalab.data.sample_table import POINT_COLUMNS, TEXT_COLUMNS, DatasetInfo, MaskRule, SampleTable, mask_columns
 from retinalab.data.selection import rows_where
 from retinalab.data.tables import python_strings
 from retinalab.datasets.standalone import Standalone
@@ -29,8 +28,9 @@ from retinalab.questions import Question, Unclear
 from retinalab.settings import checked
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
-from retinalab.targets.label_scheme import LabelScheme, presence
+from retinalab.targets.label_scheme import LabelScheme
 from retinalab.targets.masks import Masks
+from retinalab.targets.structures import structures_of
 
 # The command line gives pairs, since the keys of Hydra's mappings cannot hold all that a class name can.
 _Relabel = Annotated[dict[str, str | None], BeforeValidator(lambda v: dict(v) if isinstance(v, list) else v)]
@@ -57,7 +57,7 @@ class RetinaData(FoldDataModule):
         expected: The files that `read` looks for, for the message when they are not found.
         download: A sentence that says where to get them.
         tasks: The classes of each task. The first is the default.
-        mask_tasks: The lesions that it has masks of.
+        mask_tasks: The structures that it has masks of, and the tasks that mark several, such as `disc_cup`.
         id_namespace: Datasets with the same one share their patient ids. By default each has its own.
     """
 
@@ -111,8 +111,20 @@ class RetinaData(FoldDataModule):
         raise InputError(f"This model needs image labels, and {self.title} has no `read` method that lists them.")
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
-        """List the samples as `read` does, with `mask` in place of `label`. A healthy image needs no mask."""
+        """List the samples as `read` does, with `mask` in place of `label`. A healthy image needs no mask.
+
+        Where each of `self.structures` has a file of its own, give a column `mask_<structure>` for each instead.
+        """
         return self.read(files)
+
+    def structures_in(self, task: str) -> tuple[str, ...]:
+        """Return the structures that one of the `mask_tasks` marks."""
+        return structures_of(task)
+
+    @property
+    def structures(self) -> tuple[str, ...]:
+        """The structures that the chosen task marks."""
+        return self.structures_in(self.task)
 
     def sample_table(
         self,
@@ -208,7 +220,9 @@ class RetinaData(FoldDataModule):
 
     def given_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the dataset's own columns for these rows."""
-        return rows.drop(columns=[*TEXT_COLUMNS, *POINT_COLUMNS, "absent", "left_out"], errors="ignore")
+        return rows.drop(
+            columns=[*TEXT_COLUMNS, *mask_columns(rows), *POINT_COLUMNS, "absent", "left_out"], errors="ignore"
+        )
 
     def known_classes(self, rows: pd.DataFrame) -> list[str]:
         """Return the classes that `data.relabel` can name."""
@@ -222,8 +236,8 @@ class RetinaData(FoldDataModule):
         """Return the rows' labels as they are spelt in the results, and the classes."""
         return rows.label, relabelled_scheme(self.tasks[self.task], self.relabel)
 
-    def mask_rule(self, names: pd.Series, cache_dir: Path) -> MaskRule:
-        """Return how these mask files mark the lesion."""
+    def mask_rule(self, structure: str, names: pd.Series, cache_dir: Path) -> MaskRule:
+        """Return how these mask files mark a structure."""
         return ValueRange()
 
     def _labelled_samples(self, files: FileTree, cache_dir: Path) -> SampleTable:
@@ -237,12 +251,13 @@ class RetinaData(FoldDataModule):
             raise InputError("data.relabel is for image labels. For masks, use data.mask_values.")
         if self.shuffle_labels:
             raise InputError("data.shuffle_labels is for image labels, not masks. Leave it false.")
-        rows, dropped = self._select(self.read_masks(files))
-        names, target = rows["mask"].fillna(""), Masks(presence(self.task))
-        rule = self.mask_rule(names, cache_dir)
-        marked = [False] * len(rows) if self.questions else has_marks(names, files.root, rule, cache_dir)
-        rows = rows.assign(label=np.take(target.scheme.classes, marked))
-        return replace(self._samples(rows, dropped, target, f"{self.title}, task {self.task}", files), mask_rule=rule)
+        target = Masks.of(self.structures)
+        rows, dropped = self._select(with_own_masks(self.read_masks(files), target.structures))
+        rules = {name: self.mask_rule(name, mask_column(rows, name), cache_dir) for name in target.structures}
+        # Files cannot be read until the questions about their values are answered.
+        labels = mask_labels(rows, target, {} if self.questions else rules, files.root, cache_dir)
+        samples = self._samples(rows.assign(label=labels), dropped, target, f"{self.title}, task {self.task}", files)
+        return replace(samples, mask_rules=rules)
 
     def _select(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Apply `data.where` and `data.relabel`. Return the rows kept, and the others with a reason in `left_out`."""

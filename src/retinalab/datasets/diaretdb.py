@@ -64,7 +64,7 @@ class Diaretdb(RetinaData):
             split=rows.id.map(_official_split(files) if version else {}),
         )
 
-    def mask_rule(self, names: pd.Series, cache_dir: Path) -> ValueRange:
+    def mask_rule(self, structure: str, names: pd.Series, cache_dir: Path) -> ValueRange:
         return ValueRange(CONFIDENT, 255)
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:

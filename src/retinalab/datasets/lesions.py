@@ -47,8 +47,8 @@ class Tjdr(RetinaData):
     download = "Download it by the link at https://github.com/NekoPii/TJDR."
     mask_tasks = LESIONS
 
-    def mask_rule(self, names: pd.Series, cache_dir: Path) -> ValueRange:
-        index = LESIONS.index(self.task) + 1  # one palette image holds all four, in this order
+    def mask_rule(self, structure: str, names: pd.Series, cache_dir: Path) -> ValueRange:
+        index = LESIONS.index(structure) + 1  # one palette image holds all four, in this order
         return ValueRange(index, index)
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 import logging
 import posixpath
-from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,9 +12,8 @@ from retinalab.data.columns import NONE, ColumnFinder
 from retinalab.data.file_lookup import FileLookup
 from retinalab.data.folders import FileTree, refuse_garbled, relative_ids, without_suffix
 from retinalab.data.labels import class_names, relabelled
-from retinalab.data.mask_values import MaskInventory, MaskValue, OwnMasks
-from retinalab.data.masks import LESIONS
-from retinalab.data.sample_table import MASK_COLUMNS, first_file
+from retinalab.data.mask_values import MaskValue, OwnMasks, OwnStructures
+from retinalab.data.sample_table import first_file
 from retinalab.data.tables import Columns, read_sheet, sheet_of, unguard
 from retinalab.datasets.base import RetinaData
 from retinalab.datasets.own_data import OwnData, split_by_folders
@@ -26,9 +24,9 @@ from retinalab.shell import command_line
 from retinalab.targets.base import Target
 from retinalab.targets.label_scheme import LabelScheme
 from retinalab.targets.masks import Masks
+from retinalab.targets.structures import standard_name
 
 log = logging.getLogger(__name__)
-_ANY_LESION = "lesion"
 
 
 class OwnTable(OwnData):
@@ -39,13 +37,13 @@ class OwnTable(OwnData):
         encoding: That of a text table; by default it is detected.
         columns: Headings by our names, where they are not the usual ones. `none` ignores a column.
         mask_values: For each structure, the values that mark it in the masks. Masks of two values need none.
+        mask_columns: For each structure that has files of its own, the heading of the column that names them.
     """
 
     title = "your table"
     expected = "a CSV or Excel file"
     download = "Name the table with data.labels=FILE."
     headings: ClassVar = label_parsing.HEADINGS
-    mask_tasks: tuple[str, ...] = (_ANY_LESION, *LESIONS)
 
     @checked
     def __init__(
@@ -55,6 +53,7 @@ class OwnTable(OwnData):
         encoding: str | None = None,
         columns: dict[str, str | None] | None = None,
         mask_values: dict[str, list[MaskValue] | MaskValue] | None = None,
+        mask_columns: dict[str, str] | None = None,
         **common: Any,
     ) -> None:
         super().__init__(**common)
@@ -64,26 +63,20 @@ class OwnTable(OwnData):
             if self.patient_pattern:
                 raise InputError("data.columns.patient and data.patient_pattern both give the patient. Keep one.")
             self.names_may_pair = False
-        self.mask_values = {
-            name: tuple(values) if isinstance(values, list) else (values,)
-            for name, values in (mask_values or {}).items()
-        }
-        if self.mask_values and list(self.mask_values) != [_ANY_LESION]:
-            self.mask_tasks = tuple(self.mask_values)
+        self.own_masks = OwnStructures(mask_values or {}, mask_columns or {})
+        self.mask_tasks = self.own_masks.tasks
+        self.task = name if (name := standard_name(self.task)) in self.mask_tasks else self.task
 
     def default_kind(self) -> type[Target]:
-        return Masks if self.mask_values else super().default_kind()
+        return Masks if self.own_masks.names else super().default_kind()
 
-    def choose_task(self, kind: type[Target], preferred: str | None = None) -> str:
-        task = super().choose_task(kind, preferred)
-        if len(self.mask_values) > 1 and task in self.mask_values and not (self.task or preferred):
-            choices = listing((f"data.task={name}" for name in self.mask_values), separator=" or ")
-            raise InputError(f"data.mask_values has several structures, and a model marks one. Add {choices}.")
-        return task
+    def structures_in(self, task: str) -> tuple[str, ...]:
+        return self.own_masks.of(task)
 
     def read(self, files: FileTree) -> pd.DataFrame:
-        if self.mask_values:
-            raise InputError("data.mask_values is for a segmenter, and this model needs image labels. Leave it out.")
+        if self.own_masks.names:
+            setting = "data.mask_columns" if self.own_masks.headings else "data.mask_values"
+            raise InputError(f"{setting} is for a segmenter, and this model needs image labels. Leave it out.")
         return self._read(files, "label")
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
@@ -118,17 +111,18 @@ class OwnTable(OwnData):
         )
         return super().clean(rows)
 
-    def mask_rule(self, names: pd.Series, cache_dir: Path) -> OwnMasks:
-        inventory = MaskInventory(names, self.root, chain(*self.mask_values.values()), cache_dir)
-        rule = inventory.rule(self.mask_values.get(self.task) or self.mask_values.get(_ANY_LESION, ()))
+    def mask_rule(self, structure: str, names: pd.Series, cache_dir: Path) -> OwnMasks:
+        inventory = self.own_masks.inventory(structure, names, self.root, cache_dir)
+        rule = inventory.rule(self.own_masks.values_of(structure))
         if not rule.values:
-            self.questions += filter(None, [inventory.doubt(self.task)])
-            self.notes += inventory.notes(self.task)
+            self.questions += filter(None, [inventory.doubt(structure)])
+            self.notes += inventory.notes(structure)
         return rule
 
     def _read(self, files: FileTree, answer: str) -> pd.DataFrame:
         """Return the rows with their files found. `answer` is the column that holds what is predicted."""
-        self._named_files = [role.name for role in self.geometry.roles] + [answer] * (answer in MASK_COLUMNS)
+        self._mask_headings = self.own_masks.columns(self.structures) if answer == "mask" else {}
+        self._named_files = [*(role.name for role in self.geometry.roles), *self._mask_headings]
         self.lookup = FileLookup(files)
         self.written = self._read_columns(files, answer)
         self.candidates = {name: self.lookup.find(self.written[name]) for name in self._named_files}
@@ -160,18 +154,20 @@ class OwnTable(OwnData):
     def _read_columns(self, files: FileTree, answer: str) -> pd.DataFrame:
         """Return the table's columns under our names. Those that it lacks are empty."""
         usual = {name: headings.split(", ") for name, headings in self.headings.items()}
-        expected = usual | {name: [heading] for name, heading in self.columns.items()}
+        usual |= {name: [heading] for name, heading in self._mask_headings.items() if heading}
+        named = self.columns | {name: heading for name, heading in self._mask_headings.items() if heading}
+        expected = usual | {name: [heading] for name, heading in named.items()}
         self.sheet = self._open(files, expected, answer)
         if self.sheet.empty:
             raise InputError(f"{self.source} has a header but no rows.")
-        named = self.columns | ({"patient": NONE} if self.patient_pattern else {})
+        named |= {"patient": NONE} if self.patient_pattern else {}
         finder = ColumnFinder(self.sheet, self.source, usual, named, questions=self.questions)
         finder.by_headings()
-        for name in ("image", *(name for name in self._named_files if name in MASK_COLUMNS)):
+        for name in ("image", *self._mask_headings):
             finder.files(name, self.lookup)
         finder.split()
         finder.eye()
-        if answer not in self._named_files:
+        if not self._mask_headings:
             finder.label(" To use its masks, choose a segmenter or, in an audit, add data.task=lesion.")
         finder.patient()
         self.used_headings = {name: str(column.name) for name, column in finder.found.items()}
@@ -212,7 +208,7 @@ class OwnTable(OwnData):
         if len(again := main[(main != "") & main.duplicated()]):
             same = main.index[main == again.iloc[0]]
             raise InputError(f"{self.source}, rows {listing(same)} all name {again.iloc[0]}. Keep one of them.")
-        if (itself := (rows["mask"] == main) & (main != "")).any():
+        if (itself := rows[list(self._mask_headings)].eq(main, axis=0).any(axis=1) & (main != "")).any():
             raise InputError(
                 f"{self.source}, row {itself.idxmax()}: the mask is the image itself. Give its folder too."
             )

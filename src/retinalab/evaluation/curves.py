@@ -7,7 +7,7 @@ import pandas as pd
 
 from retinalab.targets.class_metrics import proportion
 from retinalab.targets.classes import arrays_of, classes_of
-from retinalab.targets.masks import counts_of
+from retinalab.targets.masks import Masks
 from retinalab.targets.pixel_metrics import precision_recall
 from retinalab.targets.ranking import Ranking
 
@@ -53,14 +53,19 @@ def mean_roc(table: pd.DataFrame) -> Curve:
     return _mean_of_lines(curves) if curves else (np.empty(0), np.empty(0))
 
 
-def pixel_curve(table: pd.DataFrame) -> Curve:
-    """Return a segmenter's recall and precision: the mean of the folds' curves, weighted by their lesion pixels."""
-    counts, curves, weights = counts_of(table), [], []
-    for rows in table.groupby(["repeat", "fold"]).indices.values():
-        if (pooled := counts[rows].sum(axis=0))[0].any():
-            precision, recall = (values[::-1] for values in precision_recall(pooled))
-            curves.append((recall[recall > 0], precision[recall > 0]))
-            weights.append(pooled[0].sum())
+def pixel_curve(table: pd.DataFrame, structure: str | None = None) -> Curve:
+    """Return a segmenter's recall and precision: the mean of the folds' curves, weighted by their marked pixels.
+
+    Without a `structure`, it is the mean of all the structures' curves.
+    """
+    target, curves, weights = Masks.of_table(table, True), [], []
+    for name in [structure] if structure else target.structures:
+        counts = target.counts(table, name)
+        for rows in table.groupby(["repeat", "fold"]).indices.values():
+            if (pooled := counts[rows].sum(axis=0))[0].any():
+                precision, recall = (values[::-1] for values in precision_recall(pooled))
+                curves.append((recall[recall > 0], precision[recall > 0]))
+                weights.append(pooled[0].sum() / counts[:, 0].sum())
     return _mean_of_steps(curves, weights) if curves else (np.empty(0), np.empty(0))
 
 

@@ -39,16 +39,16 @@ class Affine(Fitted):
 
 
 class Decision(Fitted):
-    """Moves a segmenter's logits so that its threshold lies at 0.
+    """Moves a segmenter's logits so that each structure's `threshold` lies at 0.
 
-    An image counts as positive when more than `least_area` of its field of view is marked.
+    For a model of one lesion, an image counts as positive when more than `least_area` of its field of view is marked.
     """
 
     threshold: Tensor
     least_area: Tensor
 
     def forward(self, x: Tensor) -> Tensor:
-        return x - self.threshold
+        return x - self.threshold.reshape(-1, 1, 1)
 
 
 @dataclass(frozen=True)

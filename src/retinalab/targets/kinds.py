@@ -7,12 +7,12 @@ import pandas as pd
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
 from retinalab.targets.continuous import MEDIAN, Continuous
-from retinalab.targets.masks import Masks
+from retinalab.targets.masks import COUNT_COLUMN, MASK_TEXT_COLUMN, SCORE_COLUMN, Masks
 from retinalab.targets.multilabel import MultiLabel
 
 TARGETS: dict[str, type[Target]] = {target.kind: target for target in (Masks, Classes, MultiLabel, Continuous)}
-TEXT_COLUMNS = ("id", "image", "patient", "fold_name", "label", "prediction", "lesion", "background")
-NUMBER_COLUMN = re.compile(rf"repeat|fold|tp|fp|fn|tn|{MEDIAN}|(p|label|prediction)_.*", re.DOTALL)
+TEXT_COLUMNS = ("id", "image", "patient", "fold_name", "label", "prediction")
+NUMBER_COLUMN = re.compile(rf"repeat|fold|{COUNT_COLUMN}|{SCORE_COLUMN}|{MEDIAN}|(p|label|prediction)_.*", re.DOTALL)
 
 
 def target_of(table: pd.DataFrame, ordered: bool = True) -> Target:
@@ -22,4 +22,4 @@ def target_of(table: pd.DataFrame, ordered: bool = True) -> Target:
 
 def is_reserved(heading: str) -> bool:
     """Return whether a predictions table of any kind uses this heading for a column of its own."""
-    return heading in TEXT_COLUMNS or bool(NUMBER_COLUMN.fullmatch(heading))
+    return heading in TEXT_COLUMNS or bool(NUMBER_COLUMN.fullmatch(heading) or MASK_TEXT_COLUMN.fullmatch(heading))

@@ -9,7 +9,17 @@ EDGES = np.linspace(-_REACH, _REACH, BINS + 1)
 
 
 def histograms(logits: np.ndarray, truth: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Count the logits of lesion pixels and of the others, (2, BINS). A bin includes its upper edge."""
+    """Count the logits of a structure's pixels and of the others. A bin includes its upper edge.
+
+    Args:
+        logits, truth: (..., height, width), such as a layer for each structure.
+        inside: The field of view, (height, width) bool.
+
+    Returns:
+        (..., 2, BINS) integers.
+    """
+    if logits.ndim > 2:
+        return np.stack([histograms(*layer, inside) for layer in zip(logits, truth, strict=True)])
     bins = (np.ceil(logits[inside] * (BINS / 2 / _REACH)) + (BINS // 2 - 1)).clip(0, BINS - 1).astype(np.int64)
     return np.bincount(bins + BINS * ~truth[inside], minlength=2 * BINS).reshape(2, BINS)
 
@@ -18,6 +28,22 @@ def confusion_counts(counts: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return the true and false positives and the false and true negatives of histograms, (n, 2, BINS)."""
     (fn, tp), (tn, fp) = counts.reshape(len(counts), 2, 2, -1).sum(axis=3).transpose(1, 2, 0)
     return tp, fp, fn, tn
+
+
+def image_dice(counts: np.ndarray) -> np.ndarray:
+    """Return the Dice of each image's histograms, (images, 2, BINS). It is NaN where the reference is empty.
+
+    That keeps the same images in every model's mean. False alarms on the others count in the pooled scores.
+    """
+    tp, fp, fn, _ = confusion_counts(counts)
+    return ratio(2 * tp, (2 * tp + fp + fn) * (tp + fn > 0))
+
+
+def image_mean(values: np.ndarray, patients: np.ndarray, count: int) -> Estimate:
+    """Return the mean of images' scores from 0 to 1, with its jackknife over `count` patients. NaN is left out."""
+    known = ~np.isnan(values)
+    sums = np.column_stack([np.bincount(patients[known], weights, count) for weights in (values[known], None)])
+    return _estimate(*leave_each_out(sums).T)
 
 
 def pixel_scores(counts: np.ndarray) -> dict[str, np.ndarray]:
@@ -40,7 +66,8 @@ def pixel_estimates(counts: np.ndarray, folds: np.ndarray, patients: np.ndarray,
         without[present + 1] = np.arange(len(present)) + 1
         for name, terms in _fractions(leave_each_out(sums)).items():
             totals[name] = totals.get(name, 0) + np.array(terms)[:, without]
-    return {name: _estimate(top, bottom) for name, (top, bottom) in totals.items()}
+    pooled = {name: _estimate(top, bottom) for name, (top, bottom) in totals.items()}
+    return {"dice": image_mean(image_dice(counts), patients, count)} | pooled
 
 
 def _estimate(top: np.ndarray, bottom: np.ndarray) -> Estimate:

@@ -1,38 +1,51 @@
 """The ways to score a segmenter on another dataset: on its masks, or on its labels."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from retinalab.data.prepared import PreparedData
 from retinalab.datasets.base import RetinaData
-from retinalab.errors import InputError
+from retinalab.errors import InputError, listing
 from retinalab.evaluation.operating_point import OperatingPoint, ThresholdConfig
 from retinalab.inference.backend import Backend
 from retinalab.inference.ensemble import Ensemble
-from retinalab.inference.scoring import lesion_logits
 from retinalab.inference.segments import least_area
+from retinalab.inference.structure_maps import StructureMaps, segment
 from retinalab.targets.base import Target
 from retinalab.targets.label_scheme import EDEMA, LabelScheme, presence
 from retinalab.targets.masks import Masks
 from retinalab.targets.matching import Match, match
-from retinalab.training.mask_scoring import marked_areas, pixel_counts
+from retinalab.targets.structures import ANY_LESION, in_common
+from retinalab.training.mask_comparison import compare_with_masks
 from retinalab.training.transfer import Transfer
 
 
 class _OfSegmenter(Transfer):
+    @property
+    def marked(self) -> Masks:
+        """What the model marks."""
+        return cast(Masks, self.model.target)
+
     def operating_point(self, matched: Match, run: Path, config: ThresholdConfig | None) -> OperatingPoint | None:
         if config:
             config.check(self.model.target)
         return None
 
+    def _segmented(self, data: PreparedData, backend: Backend) -> Iterator[StructureMaps]:
+        return segment(self.model.mean_logits(), self.marked, data.images, range(len(data.samples)), backend)
+
 
 class _OnMasks(_OfSegmenter):
+    def match(self, scheme: LabelScheme) -> Match:
+        return match(scheme, scheme)
+
     def predict(self, data: PreparedData, matched: Match, backend: Backend) -> tuple[pd.DataFrame, Target]:
-        rows, target = np.arange(len(data.samples)), data.samples.target
-        counts = pixel_counts(lesion_logits(self.model.mean_logits(), data.images, rows, backend), data)
-        return target.prediction_table(data.samples.identify(rows), counts), target
+        target = Masks.of(in_common(self.marked.structures, cast(Masks, data.samples.target).structures))
+        return compare_with_masks(self._segmented(data, backend), data, np.arange(len(data.samples)), target), target
 
 
 class _ByMarkedArea(_OfSegmenter):
@@ -50,21 +63,37 @@ class _ByMarkedArea(_OfSegmenter):
         ]
 
     def _probabilities(self, data: PreparedData, backend: Backend) -> np.ndarray:
-        areas = marked_areas(lesion_logits(self.model.mean_logits(), data.images, range(len(data.samples)), backend))
+        areas = np.array([maps.share(*self.marked.structures) for maps in self._segmented(data, backend)])
         positive = areas / (areas + max(least_area(self.model), 1e-9))
         return np.column_stack([1 - positive, positive])
 
 
 def for_segmenter(model: Ensemble, data: RetinaData, meanings: list[str] | None) -> Transfer:
-    """Return the way to score a segmenter on a dataset."""
-    lesion = model.target.scheme.measure
-    if data.task in ("", lesion) and lesion in data.mask_tasks and meanings is None:
-        return _OnMasks(model, None, lesion, Masks)
+    """Return the way to score a segmenter on a dataset: on its masks if it can be, and else on its labels."""
+    target = cast(Masks, model.target)
+    if meanings is None and (task := _mask_task(target, data)):
+        return _OnMasks(model, None, task, Masks)
+    marks = f"The model marks {listing(target.structures)}, and {data.title} has no masks of them"
+    where = f" in data.task={data.task}" if data.task else ""
+    if not target.is_one_lesion:
+        if meanings is not None:
+            raise InputError(f"A model of {listing(target.structures)} judges no whole images. Leave out meanings.")
+        advice = " Name a table's structures with data.task, data.mask_values or data.mask_columns." * data.is_own
+        raise InputError(f"{marks}{where}.{advice}")
+    (lesion,) = target.structures
     stand_ins = [task for task in (lesion, "edema", "referable") if task in data.tasks]
     if meanings is None and (lesion != "exudates" or not stand_ins or data.task not in ("", *stand_ins)):
         raise InputError(
-            f"The model marks {lesion}, and {data.title} has no masks of them or grades that imply them"
-            f"{f' in data.task={data.task}' if data.task else ''}. To score whole images against its classes, say "
-            f"what each means with meanings=[{','.join(model.classes)},...]."
+            f"{marks} or grades that imply them{where}. To score whole images against its classes, say what each "
+            f"means with meanings=[{','.join(model.classes)},...]."
         )
     return _ByMarkedArea(model, meanings, next(iter(stand_ins), None))
+
+
+def _mask_task(target: Masks, data: RetinaData) -> str | None:
+    """Return the dataset's task that scores the most of the model's structures, if any scores one."""
+    if not data.task and ANY_LESION in data.mask_tasks and target.outputs > 1:
+        return None  # a table does not say which of them its one column of masks holds
+    tasks = {task: data.structures_in(task) for task in data.mask_tasks if data.task in ("", task)}
+    ranks = {task: (len(in_common(target.structures, theirs)), -len(theirs)) for task, theirs in tasks.items()}
+    return max((task for task in ranks if ranks[task][0]), key=ranks.__getitem__, default=None)

@@ -1,0 +1,43 @@
+"""From a segmenter's maps of the optic disc and cup to one outline of each, and their vertical ratio.
+
+A map is (height, width) logits, and is above 0 on the structure.
+"""
+
+import cv2
+import numpy as np
+
+_LEAST = 1e-3  # keeps a logit whose sign is set on its side of 0
+
+
+def one_region(logits: np.ndarray) -> np.ndarray:
+    """Return a map of the largest connected region alone, with its holes filled. Its outline does not move."""
+    count, regions, stats, _ = cv2.connectedComponentsWithStats((logits > 0).view(np.uint8))
+    if count < 2:
+        return logits
+    largest = (regions == 1 + stats[1:, cv2.CC_STAT_AREA].argmax()).view(np.uint8)
+    outlines, _ = cv2.findContours(largest, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    filled = cv2.drawContours(largest, outlines, -1, (1,), cv2.FILLED).view(bool)
+    return np.where(filled == (logits > 0), logits, np.where(filled, np.maximum(-logits, _LEAST), -logits))
+
+
+def cup_within(cup: np.ndarray, disc: np.ndarray) -> np.ndarray:
+    """Return the map of one filled cup inside a disc that is itself `one_region`."""
+    return np.minimum(one_region(np.minimum(cup, disc)), disc)
+
+
+def vertical_diameter(values: np.ndarray) -> float:
+    """Return the longest vertical chord of a map or a bool mask, in pixels. That is the REFUGE challenge's measure.
+
+    A map's edge lies where it crosses 0 between two pixels, so the length is not a whole number.
+    """
+    if values.dtype == bool:
+        return float(values.sum(axis=0).max())
+    padded = np.vstack([-np.abs(values[:1]), values, -np.abs(values[-1:])])
+    above, size = np.maximum(padded, 0), np.abs(padded)
+    return float(((above[:-1] + above[1:]) / np.maximum(size[:-1] + size[1:], 1e-30)).sum(axis=0).max())
+
+
+def vertical_ratio(cup: np.ndarray, disc: np.ndarray) -> float | None:
+    """Return the vertical cup-to-disc ratio of two maps or masks of one photograph, or None if there is no disc."""
+    height = vertical_diameter(disc) / len(disc)
+    return min(vertical_diameter(cup) / len(cup) / height, 1.0) if height else None
