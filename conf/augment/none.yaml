@@ -9,5 +9,7 @@ brightness: 0
 contrast: 0
 gamma: 0
 jitter: 0  # contrast about the mean, saturation and a little hue
+camera: 0  # the probability of another camera's colours, focus and noise
+cupping: 0  # the probability that the cup changes its size, with masks of the disc and the cup
 shift_crop: 0  # pixels
 extra: []  # albumentations transforms, such as [{_target_:albumentations.GaussNoise,p:0.3}]

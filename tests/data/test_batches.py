@@ -56,7 +56,9 @@ def test_the_shift_crop_moves_by_at_most_its_margin():
 def test_a_mask_moves_with_its_image():
     mask = np.zeros((64, 64), bool)
     mask[10:30, 35:50] = True
-    image, moved = Augment(rotation=180, scale=0.2).with_mask(np.dstack([mask * np.uint8(255)] * 3), mask, 3)
+    levels = np.dstack([mask * np.uint8(255)] * 3)
+    image, masks = Augment(rotation=180, scale=0.2).with_masks(levels, levels[..., :1].copy(), 3)
+    moved = masks[..., 0] > 127
     assert (moved != (image[..., 0] > 127)).sum() < 10 < (moved != mask).sum()
 
 

@@ -231,7 +231,7 @@ def test_the_exudate_detector_keeps_all_its_tensors_where_they_move_with_it(trai
 @pytest.mark.parametrize("segments", [False, True])
 def test_no_training_step_leaves_a_tensor_on_the_cpu(segments):
     if segments:
-        module, targets = SegmentationModule(torch.nn.Conv2d(1, 1, 1)), torch.zeros(4, 32, 32, dtype=torch.bool)
+        module, targets = SegmentationModule(torch.nn.Conv2d(1, 1, 1)), torch.zeros(4, 1, 32, 32)
     else:
         options = {"class_weights": torch.ones(2), "mixup": 0.2, "label_smoothing": 0.1}
         module, targets = ClassificationModule(LightCnn().build(2, 1, 32), **options), torch.arange(4) % 2

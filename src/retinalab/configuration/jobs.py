@@ -17,6 +17,7 @@ from retinalab.configuration.building import (
     top_level,
 )
 from retinalab.configuration.composing import Job
+from retinalab.configuration.presets import with_presets
 from retinalab.errors import InputError
 from retinalab.training.logging import quiet_libraries
 
@@ -27,6 +28,7 @@ _GROUPS = (
     "imf",
     "augment",
     "model",
+    "preset",
     "trainer",
     "callbacks",
     "logger",
@@ -43,16 +45,18 @@ def configured_data(job: Job) -> Any:
 
 def train(job: Job, make_data: MakeData = configured_data, callbacks: Any = ()) -> Path:
     """Build a job's objects, train, and return the run folder. `callbacks` are added to those of the config."""
-    config = job.config
-    refuse_unknown_settings(config, "train", (*_GROUPS, *OPTIONAL_GROUPS))
-    _keep_earlier_defaults(job)
-    # What is quick to import comes first, so that most mistakes are refused at once.
-    parts = {group: build(config, group) for group in ("transforms", "imf", "augment", "split")} | _scoring(job)
+    refuse_unknown_settings(job.config, "train", (*_GROUPS, *OPTIONAL_GROUPS))
+    _light_parts(job)  # before the slow imports, so that most mistakes are refused at once
 
     from retinalab.training import run
 
     quiet_libraries()
-    parts |= {"data": _for_a_run(make_data(job)), "method": build(config, "model"), "tracker": _tracker(job)}
+    data = _for_a_run(make_data(job))
+    if (fitted := with_presets(job, data)) is not job:
+        job, data = fitted, _for_a_run(make_data(fitted))  # a preset has its own batch size
+    _keep_earlier_defaults(job)
+    config = job.config
+    parts = _light_parts(job) | {"data": data, "method": build(config, "model"), "tracker": _tracker(job)}
     trainers = build(config, "trainer").with_callbacks(build(config, "callbacks")).with_callbacks(callbacks)
     asked = invocation(job, "model", "data", also_chosen=["callbacks"] * bool(callbacks))
     return run.train(top_level(run.Experiment, config, **parts, trainers=trainers, invocation=asked), job.folder)
@@ -85,6 +89,10 @@ def _keep_earlier_defaults(job: Job) -> None:
         for key, value in format_1.implied_settings(read_config(job.folder)).items():
             if OmegaConf.select(job.config, key, default="absent") is None:
                 OmegaConf.update(job.config, key, value)
+
+
+def _light_parts(job: Job) -> dict[str, Any]:
+    return {group: build(job.config, group) for group in ("transforms", "imf", "augment", "split")} | _scoring(job)
 
 
 def _scoring(job: Job) -> dict[str, Any]:

@@ -9,6 +9,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeInt
 
 from retinalab.errors import InputError
+from retinalab.imaging.camera import other_camera
+from retinalab.imaging.cupping import resize_cup
 from retinalab.process import offline_imports
 from retinalab.settings import Dropout, Share, settings
 
@@ -29,6 +31,8 @@ class Augment:
     contrast: Share = 0
     gamma: Dropout = 0
     jitter: Dropout = 0  # contrast about the mean, saturation and a little hue, as between cameras
+    camera: Share = 0  # the probability of another camera's colours, focus and noise
+    cupping: Share = 0  # the probability that the cup changes its size, with masks of the disc and the cup
     shift_crop: NonNegativeInt = 0  # pixels: the image shifts this far, and loses as much on each side
     extra: Annotated[
         tuple[Any, ...], BeforeValidator(lambda v: tuple(v.values()) if isinstance(v, dict) else v or ())
@@ -61,11 +65,12 @@ class Augment:
             return image
         return _seeded(pipeline, seed)(image=image)["image"]
 
-    def with_mask(self, image: np.ndarray, mask: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return changed copies of an image and of its mask, which moves with it."""
-        pipeline = _seeded(_pipeline(self, len(image), False), seed)
-        changed = pipeline(image=np.ascontiguousarray(image), mask=mask.astype(np.uint8))
-        return changed["image"], changed["mask"] > 0
+    def with_masks(self, image: np.ndarray, masks: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return changed copies of an image and of its masks, (size, size, structures) from 0 to 255."""
+        if (choices := np.random.default_rng([seed, 1])).random() < self.cupping:
+            image, masks = resize_cup(image, masks, choices)
+        changed = _seeded(_pipeline(self, len(image), False), seed)(image=np.ascontiguousarray(image), mask=masks)
+        return changed["image"], changed["mask"]
 
 
 def _seeded(pipeline: Any, seed: int) -> Any:
@@ -85,6 +90,10 @@ def _pipeline(augment: Augment, size: int, signed: bool) -> Any:
         def apply(self, image: np.ndarray, **params: Any) -> np.ndarray:
             return image * np.float32(1 + self.py_random.uniform(-augment.contrast, augment.contrast))
 
+    class Camera(A.ImageOnlyTransform):
+        def apply(self, image: np.ndarray, **params: Any) -> np.ndarray:
+            return other_camera(image, self.random_generator)
+
     steps = []
     if augment.flip_horizontal:
         steps.append(A.HorizontalFlip(p=augment.flip_horizontal))
@@ -98,6 +107,7 @@ def _pipeline(augment: Augment, size: int, signed: bool) -> Any:
                 translate_percent=(-augment.shift, augment.shift),
                 keep_ratio=True,
                 border_mode=cv2.BORDER_CONSTANT,
+                mask_interpolation=cv2.INTER_LINEAR,
                 p=1,
             )
         )
@@ -109,6 +119,8 @@ def _pipeline(augment: Augment, size: int, signed: bool) -> Any:
         steps.append(A.RandomGamma((100 * (1 - augment.gamma), 100 * (1 + augment.gamma)), p=1))
     if not signed and augment.jitter:
         steps.append(A.ColorJitter(0, augment.jitter, augment.jitter, augment.jitter / 10, p=1))
+    if not signed and augment.camera:
+        steps.append(Camera(p=augment.camera))
     pipeline = [A.Sequential(steps, p=augment.probability)] if steps else []
     for step in augment.extra:
         if not isinstance(step, A.BasicTransform | A.BaseCompose):

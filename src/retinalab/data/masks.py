@@ -138,12 +138,6 @@ class PreparedMasks:
 
     def __getitem__(self, row: int) -> np.ndarray:
         """Return the structures' pixels, (structures, size, size) bool."""
-        if self.structures == 1:  # until Patches and SegmentationModule take layers
-            return self.layers(row)[0]
-        return self.layers(row)
-
-    def layers(self, row: int) -> np.ndarray:
-        """Return the structures' pixels, (structures, size, size) bool."""
         return self.store.read(self.keys[row])[: self.structures]
 
     def disc(self, row: int) -> np.ndarray | None:

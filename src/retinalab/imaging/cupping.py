@@ -15,7 +15,7 @@ def resize_cup(image: np.ndarray, masks: np.ndarray, random: np.random.Generator
 
     Args:
         image: (height, width, channels).
-        masks: (height, width, structures) from 0 to 255. The largest is taken for the disc, and the smallest for the cup.
+        masks: (height, width, structures) from 0 to 255. The largest is the disc, and the smallest the cup.
         random: The source of every choice.
 
     Returns:

@@ -69,7 +69,7 @@ class ExudateMethod(Method):
         network = Network(self.architecture, data.images.recipe, 1)
         assert isinstance(network.body, ExudateDetector)
         images, masks, discs = (
-            _Lazy(read, rows) for read in (data.images.__getitem__, data.targets.__getitem__, data.targets.disc)
+            _Lazy(read, rows) for read in (data.images.__getitem__, lambda row: data.targets[row][0], data.targets.disc)
         )
         details = fit_detector(network.body, images, masks, discs, data.patients[rows], fold.seed, log.info)
         return Fit(Model(network, []), details=details)

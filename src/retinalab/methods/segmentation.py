@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from retinalab.data.batches import Batch
-from retinalab.data.patches import Patches
+from retinalab.data.patches import DiscPatches, Patches
 from retinalab.data.sample_table import SampleTable
 from retinalab.imaging.recipe import Recipe
 from retinalab.methods.base import TrainingFold, Unused, check_whole_images
@@ -23,20 +23,29 @@ from retinalab.targets.pixel_metrics import BINS, histograms, pixel_scores
 
 
 class DiceCrossEntropyLoss(nn.Module):
-    """Binary cross-entropy plus the whole batch's Dice loss, which keeps rare lesions from being ignored."""
+    """Binary cross-entropy plus each structure's Dice loss over the batch, so that rare lesions are not ignored."""
+
+    pooled: tuple[int, ...] = (0, 2, 3)  # the axes that Dice sums over
 
     def forward(self, logits: Tensor, masks: Tensor) -> Tensor:
+        """Return the loss of logits against masks from 0 to 1, both (batch, structures, height, width)."""
         logits, truth = logits.float(), masks.float()
         found = logits.sigmoid()
-        dice = (2 * (found * truth).sum() + 1) / (found.sum() + truth.sum() + 1)
-        return F.binary_cross_entropy_with_logits(logits, truth) + 1 - dice
+        dice = (2 * (found * truth).sum(self.pooled) + 1) / ((found + truth).sum(self.pooled) + 1)
+        return F.binary_cross_entropy_with_logits(logits, truth) + 1 - dice.mean()
+
+
+class ImageDiceCrossEntropyLoss(DiceCrossEntropyLoss):
+    """The same with Dice for each image, which suits structures that every image has."""
+
+    pooled = (2, 3)
 
 
 class SegmentationModule(NetworkModule):
-    """Trains a network that returns (batch, 1, height, width) on patches, and validates it on whole images.
+    """Trains a network that returns (batch, structures, height, width) on patches, and validates on whole images.
 
     Args:
-        loss: Takes logits and a float mask, both (batch, height, width). By default Dice plus cross-entropy. The
+        loss: Takes logits and a float mask, both of that shape. By default Dice plus cross-entropy. The
             validation loss is its mean over the images.
         common: The arguments of `NetworkModule`.
     """
@@ -49,19 +58,19 @@ class SegmentationModule(NetworkModule):
     def training_loss(self, batch: Batch) -> Tensor:
         # Patches keep their own size, so they skip the resizing that whole images go through.
         logits = self._forward(self.network.body, self.network.normalise.standardise(batch.images))
-        return self.loss(logits[:, 0].float(), batch.targets.float())
+        return self.loss(logits.float(), batch.targets.float())
 
     def sample_values(self, batch: Batch) -> Tensor:
         values = []
         for image, mask in zip(batch.images, batch.targets, strict=True):  # one at a time, as they are large
-            logits = self(image[None])[:, 0].float()
+            logits = self(image[None]).float()
             counts = histograms(*(each.cpu().numpy() for each in (logits[0].nan_to_num(), mask, image[0] > 0)))
             values.append(np.r_[float(self.loss(logits, mask[None].float())), counts.ravel()])
         return torch.tensor(np.array(values), dtype=torch.float32, device=self.device)
 
     def epoch_scores(self, values: Tensor) -> dict[str, Any]:
-        scores = pixel_scores(values[:, 1:].double().sum(dim=0).view(1, 2, BINS).numpy())
-        return {name: each[0] for name, each in scores.items()} | {"loss": values[:, 0].mean()}
+        scores = pixel_scores(values[:, 1:].double().sum(dim=0).view(-1, 2, BINS).numpy())
+        return {name: _mean_of_known(each) for name, each in scores.items()} | {"loss": values[:, 0].mean()}
 
 
 class FineTuneSegmenter(FineTune):
@@ -93,8 +102,10 @@ class FineTuneSegmenter(FineTune):
 
     def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
         yield from super().unused_settings(samples)
-        yield Unused(r"data\.(balanced_sampler|blended_pairs)", "this model draws patches, half of them on lesions")
+        yield Unused(r"data\.(balanced_sampler|blended_pairs)", "this model draws patches, half of them on a structure")
         yield Unused(r"model\.network\.encoder\.(dropout|drop_path)", "a U-Net's encoder is built without them")
+        if getattr(self.architecture, "plain", None):
+            yield Unused(r"model\.network\.(encoder|decoder)", "model.network.plain is set; set it to null to use them")
 
     def module(self, network: Network, labels: np.ndarray, **common: Any) -> SegmentationModule:
         return SegmentationModule(network, **common)
@@ -103,10 +114,17 @@ class FineTuneSegmenter(FineTune):
         return self.patches, self.patch
 
     def training_set(self, fold: TrainingFold) -> Patches:
-        return Patches(fold.data, fold.train, fold.augment, self.patch, self.patches)
+        patches = DiscPatches if getattr(self.architecture, "zoom", None) else Patches
+        return patches(fold.data, fold.train, fold.augment, self.patch, self.patches)
 
     def output_shape(self, network: Network) -> tuple[int, ...]:
         return (network.outputs, network.recipe.input_size, network.recipe.input_size)
 
     def loss_example(self, outputs: int) -> tuple[Tensor, Tensor]:
-        return torch.zeros(2, self.patch, self.patch), torch.zeros(2, self.patch, self.patch)
+        return torch.zeros(2, outputs, self.patch, self.patch), torch.zeros(2, outputs, self.patch, self.patch)
+
+
+def _mean_of_known(scores: np.ndarray) -> float:
+    """Average the structures' scores, leaving out those that are undefined as no image has the structure."""
+    known = scores[np.isfinite(scores)]
+    return float(known.mean()) if len(known) else np.nan

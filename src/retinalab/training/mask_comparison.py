@@ -54,7 +54,7 @@ def _counts(maps: StructureMaps, name: str, data: PreparedData, row: int, whole:
     """Return a structure's histograms, (2, BINS): against the `whole` mask, or else against the cached one."""
     if whole is None:
         layers = reference_layers(data, name)
-        counts = histograms(maps[name], data.targets.layers(row)[layers].any(axis=0), maps.inside)
+        counts = histograms(maps[name], data.targets[row][layers].any(axis=0), maps.inside)
         counts[0, 0] += round(data.targets.beyond(row)[layers].sum())
         return counts
     truth = data.targets.window(row).crop(whole)

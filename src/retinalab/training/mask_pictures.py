@@ -27,7 +27,7 @@ def mask_pictures(pictures: ReportPictures, table: pd.DataFrame) -> dict[str, li
         for place, example in enumerate(chosen.itertuples()):
             model, row = pictures.model_for(example), pictures.row(example.id)
             (maps,) = segment(model.mean_logits(), cast(Masks, model.target), data.images, [row], pictures.backend)
-            truth = data.targets.layers(row)[reference_layers(data, name)].any(axis=0)
+            truth = data.targets[row][reference_layers(data, name)].any(axis=0)
             photograph = pictures.photograph(example.id, len(truth))
             picture = marked(photograph, maps.marks(name), truth, see_through=name in (DISC, CUP))
             pixels = resize(picture, min(len(picture), 640))

@@ -1,4 +1,4 @@
-"""A U-Net on a pretrained timm encoder, which sees large images in tiles."""
+"""A U-Net on a pretrained timm encoder or without one, which sees large images in tiles."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +11,8 @@ from torch.nn import functional as F
 from retinalab.errors import InputError
 from retinalab.models.network import Architecture
 from retinalab.models.networks.backbones import Timm
+from retinalab.models.networks.plain_unet import PlainUnet
+from retinalab.models.networks.zoom import Zoomed
 from retinalab.settings import settings
 
 _STRIDE = 32  # every encoder's coarsest stride divides this
@@ -19,17 +21,41 @@ _MARGIN = 32  # context round a tile, which is computed and then dropped
 
 @settings
 class Unet(Architecture):
-    """A U-Net. `decoder` has a width for each halving in the encoder, and `tile` is the side seen at a time."""
+    """A U-Net.
+
+    Attributes:
+        encoder: A convolutional network.
+        decoder: A width for each halving in the encoder.
+        tile: The side that is seen at a time.
+        zoom: For the optic disc, the side at which it is first found and then segmented, in place of tiles.
+        plain: The widths of a small U-Net without pretraining, which then replaces `encoder` and `decoder`.
+    """
 
     encoder: Timm
     decoder: Annotated[tuple[PositiveInt, ...], Field(min_length=3, max_length=5)] = (96, 48, 24, 16)
     tile: Annotated[int, Field(ge=_STRIDE, multiple_of=_STRIDE)] = 512
+    zoom: Annotated[int, Field(ge=_STRIDE, multiple_of=_STRIDE)] | None = None
+    plain: Annotated[tuple[PositiveInt, ...], Field(min_length=2, max_length=6)] | None = None
 
     def build(self, outputs: int, channels: int, size: int) -> nn.Module:
+        outputs = max(outputs, 1)
+        unet = PlainUnet(self.plain, outputs) if self.plain else self._on_encoder(outputs, channels, size)
+        if self.zoom:
+            mean, std = map(torch.tensor, self.normalisation())
+            return Zoomed(unet, self.zoom, -mean / std)
+        return Tiled(unet, self.tile)
+
+    def _on_encoder(self, outputs: int, channels: int, size: int) -> nn.Module:
         import segmentation_models_pytorch as smp
 
         try:
-            unet = smp.Unet(f"tu-{self.encoder.name}", len(self.decoder), None, decoder_channels=self.decoder)
+            unet = smp.Unet(
+                f"tu-{self.encoder.name}",
+                len(self.decoder),
+                None,
+                decoder_channels=self.decoder,
+                classes=outputs,
+            )
         except (RuntimeError, ValueError, TypeError, AssertionError) as error:
             raise InputError(f"{self.encoder.name} cannot be a U-Net's encoder ({error}). Choose a CNN.") from error
         if self.encoder.pretrained:
@@ -44,17 +70,17 @@ class Unet(Architecture):
             if len(weights) < len(names):
                 raise InputError(f"{self.encoder.name}'s weights do not fill a U-Net's encoder. Choose another CNN.")
             encoder.load_state_dict({names[key.replace("_", ".")]: tensor for key, tensor in weights.items()})
-        return Tiled(unet, self.tile)
+        return unet
 
     def spec(self) -> Unet:
-        return Unet(self.encoder.spec(), self.decoder, self.tile)
+        return Unet(self.encoder.spec(), self.decoder, self.tile, self.zoom, self.plain)
 
     def embed(self, body: nn.Module, images: Tensor) -> Tensor:
         """Return the mean of the encoder's deepest feature maps."""
         return body.get_submodule("network.encoder")(images)[-1].mean(dim=(2, 3))
 
     def weight_files(self) -> list[Path]:
-        return self.encoder.weight_files()
+        return [] if self.plain else self.encoder.weight_files()
 
     def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         return self.encoder.normalisation()

@@ -1,0 +1,6 @@
+defaults:
+  - colour
+  - _self_
+
+size: 768
+even_light: true
