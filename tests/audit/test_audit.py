@@ -1,5 +1,6 @@
 import base64
 import io
+import json
 import re
 import shutil
 
@@ -87,6 +88,10 @@ def test_planted_faults_are_each_found_and_shown(clinic, eyes, audited, tmp_path
     assert sorted(map(sorted, found["Conflicting labels"])) == [["again", "img8"], ["copy", "img0"]]
     assert (found["No retina"], found["Unreadable images"]) == ([{"form"}], [{"cut"}])
     assert len(pictures(page)) == 2 + 4 + 4 + 1 and "it is blank" in page and "cut.jpg cannot be read" in page
+    listed = json.loads((tmp_path / "out/audit.json").read_text())["findings"]
+    order = ["Unreadable images", "Conflicting labels", "No retina", "Exact duplicates", "The same eye again"]
+    assert [each["title"] for each in listed] == order == re.findall(r"<h2>\d\. ([^<]+) <", page)
+    assert all(each["advice"] and each["advice"] in page for each in listed)
 
 
 def test_labels_that_differ_for_one_eye_of_a_patient_conflict_but_not_for_two(clinic, audited):
@@ -130,7 +135,7 @@ def test_supplied_folds_that_leak_are_listed_in_whichever_fold(clinic, audited, 
     assert found == {"On both sides of your folds": [{"img36", "img37"}], "Unreadable images": [{"img3"}]}
 
 
-@pytest.mark.parametrize(("patients", "words"), [(3, r"refused.*rare \(3\)"), (6, r"under 10 test.*rare \(6\)")])
+@pytest.mark.parametrize(("patients", "words"), [(3, r"(?s)refused.*rare \(3\)"), (6, r"under 10 test.*rare \(6\)")])
 def test_a_class_too_small_for_the_folds(clinic, audited, patients, words):
     clinic.loc[: 2 * patients - 1, "label"] = "rare"
     assert re.search(words, audited(clinic)[1])

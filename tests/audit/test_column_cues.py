@@ -33,10 +33,10 @@ def test_a_site_is_named_with_the_auroc_of_its_prevalence_and_no_site_in_the_tex
     strengths, findings = audited(rows)
     assert strengths["the column 'Site'"].auroc == pytest.approx(roc_auc_score(rows.label, prevalence), abs=0.02)
     (finding,) = findings.values()
-    assert "split=group split.column=Site" in finding.text and "Site 1" not in str(finding.note)
+    assert "split=group split.column=Site" in finding.advice and "Site 1" not in str(finding.note)
     assert set(finding.images.remark[finding.images.label == "1"]) == {"Site 1"}
     (finding,) = (each for _, each in column_shortcuts(samples_of(rows), "Site") if each)
-    assert "split=group" not in finding.text
+    assert "split=group" not in finding.note.text
 
 
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%d %b %Y"])
@@ -45,7 +45,7 @@ def test_a_period_in_the_middle_is_found_whatever_the_form_of_the_dates(form):
     rows["label"] = np.where(rows.Date.between("2021-06", "2022-09"), "1", "0")
     rows["Date"] = pd.to_datetime(rows.Date).dt.strftime(form).mask(rows.index < 4, "not recorded")
     (finding,) = audited(rows)[1].values()
-    assert "split=temporal split.column=Date" in finding.text
+    assert "split=temporal split.column=Date" in finding.advice
 
 
 def test_the_order_of_ids_is_by_number_and_falls_back_on_the_files():

@@ -11,8 +11,8 @@ import pandas as pd
 from retinalab.audit.column_cues import column_shortcuts
 from retinalab.audit.copies import repeated_eyes
 from retinalab.audit.files import no_retina
-from retinalab.audit.finding import Finding
-from retinalab.audit.folds import small_classes
+from retinalab.audit.finding import Finding, worst_first
+from retinalab.audit.folds import small_classes, small_labels
 from retinalab.audit.modalities import missing_modalities
 from retinalab.audit.shortcuts import Strength, cues, shortcuts
 from retinalab.data.image_stats_cache import ImageStatsCache
@@ -21,12 +21,14 @@ from retinalab.imaging.source import MAIN
 from retinalab.notes import Note
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
+from retinalab.targets.continuous import Continuous
 from retinalab.targets.masks import Masks
+from retinalab.targets.multilabel import MultiLabel
 
 
 @dataclass(frozen=True)
 class Audit:
-    """The findings, and how well each cue alone predicts the label."""
+    """The findings, the worst first, and how well each cue alone predicts the label."""
 
     findings: list[Finding]
     strengths: list[Strength]
@@ -55,15 +57,16 @@ def audit(
     stats = cache.image_stats()
     checks = _SHORTCUT_CHECKS[type(samples.target)]
     judged = [each for check in checks for each in check(samples, stats, split_column)]
-    findings = [finding for _, finding in judged if finding]
-    findings += repeated_eyes(samples, cache.near_duplicates(), gradings or {})
+    findings = list(repeated_eyes(samples, cache.near_duplicates(), gradings or {}))
+    strongest = sorted(judged, key=lambda each: -each[0].auroc if each[0] else 0)
+    findings += [finding for _, finding in strongest if finding]
     findings += no_retina(samples, stats)
-    return Audit(findings, [strength for strength, _ in judged if strength])
+    return Audit(worst_first(findings), [strength for strength, _ in judged if strength])
 
 
 def class_sizes(target: Target, tested: pd.DataFrame) -> list[Finding]:
     """Return a finding if some of the classes that are scored have few test patients."""
-    return [finding for check in _SIZE_CHECKS[type(target)] for finding in check(tested, target.scheme.classes)]
+    return [finding for check in _SIZE_CHECKS[type(target)] for finding in check(tested, target)]
 
 
 def _shortcuts(
@@ -81,5 +84,15 @@ def _shortcuts(
 
 
 # Image-level cues cannot locate a lesion, and masks are not scored class by class.
-_SHORTCUT_CHECKS: dict[type, list[Callable]] = {Classes: [_shortcuts], Masks: []}
-_SIZE_CHECKS: dict[type, list[Callable]] = {Classes: [small_classes], Masks: []}
+_SHORTCUT_CHECKS: dict[type, list[Callable]] = {
+    Classes: [_shortcuts],
+    MultiLabel: [_shortcuts],
+    Continuous: [_shortcuts],
+    Masks: [],
+}
+_SIZE_CHECKS: dict[type, list[Callable]] = {
+    Classes: [small_classes],
+    MultiLabel: [small_labels],
+    Continuous: [],
+    Masks: [],
+}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from retinalab.audit.column_kinds import is_time, kind_of
 from retinalab.audit.cue_models import nearest_ranks, same_group
-from retinalab.audit.finding import Finding
+from retinalab.audit.finding import Finding, Severity
 from retinalab.audit.shortcuts import ADVICE, Cue, CueKind, Strength, shortcuts
 from retinalab.data.column_values import as_groups, as_numbers, as_text, date_readings, natural_key
 from retinalab.data.demographics import find_age, find_sex
@@ -20,6 +20,7 @@ from retinalab.errors import InputError, listing
 from retinalab.shell import command_line
 
 _MOST_CODES = 12  # a column of numbers with more values than this is a measurement or a counter
+_GIVES_AWAY = 0.95  # the AUROC of a covariate; few clinical predictors reach it without defining the label
 _YES_NO = {"", "0", "1", "yes", "no", "y", "n", "true", "false", "x"}
 _SPLIT_BY_IT = "This run is split by it, so the model was tested on values of it that it had not learned from."
 _BY_ORDER = (
@@ -33,24 +34,57 @@ def column_shortcuts(samples: SampleTable, split_column: str = "") -> Iterator[t
 
     `split_column` is the heading of the column that a run's split follows, if any.
     """
-    given, cues, vague = samples.other_columns(), [*_order_of_ids(samples), *_eye(samples)], set()
+    given, cues, vague = samples.other_columns(), [*_order_of_ids(samples), *_eye(samples), *_count(samples)], set()
     known = {column.name: column for column in (find_age(given), find_sex(given)) if column is not None}
+    covariates = {}
     for heading, column in given.items():
         text, kind = as_text(known.get(heading, column)), "clinical" if heading in known else kind_of(str(heading))
         if cue := _of_column(text, kind, samples.patients.max() + 1):
             cues.append(replace(cue, advice=_SPLIT_BY_IT) if heading == split_column else cue)
-            vague |= {cue.name} if kind == "column" and _may_be_a_source(text, samples.scheme.classes) else set()
+            if heading in samples.info.covariates.headings:
+                covariates[cue.name] = str(heading)
+                cues += _gaps(text)
+            elif kind == "column" and _may_be_a_source(text, samples.scheme.classes):
+                vague.add(cue.name)
     unclear = []
     for strength, finding in shortcuts(samples, cues):
+        if strength.cue in covariates and (finding or (strength.predicts and strength.auroc >= _GIVES_AWAY)):
+            strength, finding = replace(strength, shortcut=True), _leak(covariates[strength.cue], strength)
         yield strength, finding
         if strength.predicts and strength.cue in vague:
             unclear.append(f"{strength.cue} (AUROC {strength.auroc:.2f})")
     if unclear:
-        text = (
-            f"The label can be told from {listing(unclear)}. That is expected of a clinical finding, but is a shortcut "
-            "if the column says where, when or how the images were taken."
-        )
-        yield None, Finding("Columns that predict the label", text)
+        text = f"The label can be told from {listing(unclear)}. That is expected of a clinical finding."
+        advice = "If the column says where, when or how the images were taken, it is a shortcut: test with split=group."
+        yield None, Finding("Columns that predict the label", text, advice, Severity.MISLEADS)
+
+
+def _leak(heading: str, strength: Strength) -> Finding:
+    text = (
+        f"The covariate '{heading}' alone tells {strength.label} from the rest with AUROC {strength.auroc:.2f}, so a "
+        "score says little about the images."
+    )
+    advice = (
+        "Take it out of data.covariates if it follows from the diagnosis, or from where the patient was seen. "
+        "Otherwise compare with model=covariates."
+    )
+    return Finding(f"A covariate gives the label away: {heading}", text, advice, Severity.MISLEADS)
+
+
+def _gaps(text: pd.Series) -> Iterator[Cue]:
+    """Yield whether a covariate was recorded. A measurement that is made only on suspicion gives the label away."""
+    if (blank := (text == "").to_numpy()).any():
+        advice = "A model may learn who was measured instead of the disease; take the column out of data.covariates."
+        name = f"whether '{text.name}' was recorded"
+        yield Cue(name, blank[:, None].astype(int), lambda row: text[row] or "empty", "acquisition", same_group, advice)
+
+
+def _count(samples: SampleTable) -> Iterator[Cue]:
+    """Yield the number of images in a sample, where that varies."""
+    if np.ptp(counts := np.bincount(samples.units)[samples.units]):
+        advice = "A model may learn that instead of the disease; check its scores for the patients with each number."
+        name = "the number of a patient's images"
+        yield Cue(name, counts[:, None], lambda row: f"images: {counts[row]}", "acquisition", same_group, advice)
 
 
 def _of_column(text: pd.Series, kind: CueKind, patients: int) -> Cue | None:
@@ -76,7 +110,7 @@ def _order_of_ids(samples: SampleTable) -> Iterator[Cue]:
     names, whose = samples.table.given_patient, "patient"
     if (names == "").all():
         names, whose = first_file(samples.table).str.replace(r".*/|\.\w+$", "", regex=True), "file"
-    keys, labels = names, pd.Series(samples.labels)
+    keys, labels = names, pd.Series(samples.strata)
     if (labels.groupby(names.str.replace(r"\d+", "", regex=True)).nunique() == 1).all():
         keys = names.str.replace(r"\D+", " ", regex=True).str.strip()  # the letters spell the class, as in `glaucoma_7`
     # Where each class is numbered from 1, a high number only shows which class is the larger.

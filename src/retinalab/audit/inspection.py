@@ -10,7 +10,7 @@ import pandas as pd
 
 from retinalab.audit.checks import Audit, audit, class_sizes
 from retinalab.audit.files import misfit_annotations, unreadable
-from retinalab.audit.finding import Finding
+from retinalab.audit.finding import Finding, Severity, worst_first
 from retinalab.audit.folds import on_both_sides
 from retinalab.audit.output import check_free, publish
 from retinalab.data.image_stats_cache import ImageStatsCache
@@ -19,6 +19,7 @@ from retinalab.data.sample_table import SampleTable
 from retinalab.data.splits import Split
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError
+from retinalab.notes import Note
 from retinalab.settings import settings
 
 
@@ -50,25 +51,42 @@ def inspect(inspection: Inspection, folder: Path) -> None:
     readable = joined.take(kept)
     findings += misfit_annotations(readable)
     found = audit(readable, cache_dir, dict(_other_gradings(data, samples)))
-    findings += [*found.findings, *map(Finding.of_note, samples.notes)]
-    publish(Audit(findings, found.strengths), readable, samples.info.title, inspection.report_images, folder)
+    findings += [*found.findings, *(_of_note(note, samples) for note in samples.notes)]
+    publish(
+        Audit(worst_first(findings), found.strengths), readable, samples.info.title, inspection.report_images, folder
+    )
 
 
 def _of_folds(samples: SampleTable, split: Split) -> Iterator[Finding]:
     outcome = "With split=official, only their images on the tested side are kept."
-    yield from on_both_sides(samples, [samples.table.split.to_numpy()], "the official split", outcome)
+    yield from on_both_sides(
+        samples, [samples.table.split.to_numpy()], "the official split", outcome, Severity.MISLEADS
+    )
     outcome = split.if_leaking or "A run refuses these folds."
-    yield from (leaks := list(on_both_sides(samples, split.given_roles(samples), "your folds", outcome)))
+    severity = Severity.MISLEADS if split.if_leaking else Severity.STOPS
+    yield from (leaks := list(on_both_sides(samples, split.given_roles(samples), "your folds", outcome, severity)))
     if leaks and not split.if_leaking:
         return
     try:
         plan = split.plan(samples)
     except InputError as error:
-        yield Finding("The folds cannot be made", f"A run would be refused. {error}")
+        yield Finding("The folds cannot be made", "A run would be refused.", str(error), Severity.STOPS)
         return
-    yield from map(Finding.of_note, plan.notes)
+    yield from (_of_note(note, samples) for note in plan.notes)
     tested = samples.table.iloc[np.concatenate([fold.test for fold in plan.folds])]
     yield from class_sizes(samples.target, tested)
+
+
+def _of_note(note: Note, samples: SampleTable) -> Finding:
+    """Return a remark of the dataset's reader or of the split as a finding."""
+    if note.ids and set(note.ids) <= {file for file, _ in samples.left_out}:
+        advice = "Check in audit.csv that none of them should be used."
+        return Finding("Left out", note.text, advice, Severity.MINOR, ids=note.ids)
+    if note.kind == "folds" and note in samples.notes:
+        advice = "Give the patients in a column or with data.patient_pattern, or report that the folds were by image."
+        return Finding("No patient ids", note.text, advice, Severity.MISLEADS, ids=note.ids)
+    title = "About the folds" if note.kind == "folds" else "About the data"
+    return Finding(title, note.text, "Check that this is what you intend.", Severity.MINOR, ids=note.ids)
 
 
 def _other_gradings(data: RetinaData, samples: SampleTable) -> Iterator[tuple[str, pd.Series]]:

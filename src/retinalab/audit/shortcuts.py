@@ -13,8 +13,10 @@ import pandas as pd
 from scipy.stats import norm, rankdata
 
 from retinalab.audit.cue_models import extra_trees
-from retinalab.audit.finding import Finding, shown
+from retinalab.audit.finding import Finding, Severity, shown
+from retinalab.audit.labels import Contrast, labels_of
 from retinalab.data.sample_table import SampleTable
+from retinalab.errors import listing
 from retinalab.stratify import assign_parts, random_ranks
 
 FALSE_ALARMS = 0.002  # Bonferroni-corrected over cues and classes; dependent folds raise the true rate a few times
@@ -80,39 +82,83 @@ def cues(image_stats: np.ndarray, modality: str) -> list[Cue]:
 
 
 def shortcuts(samples: SampleTable, all_cues: list[Cue]) -> Iterator[tuple[Strength, Finding | None]]:
-    """Yield each cue's cross-validated AUROC, with a finding if the cue is a shortcut."""
-    rows = _capped(samples)
-    present, labels = np.unique(samples.labels[rows], return_inverse=True)
-    patients = samples.patients[rows]
-    if len(present) < 2 or len(set(patients)) < _FOLDS:
+    """Yield each cue's cross-validated AUROC for the class that it predicts best, with a finding for a shortcut."""
+    order = np.argsort(random_ranks(samples.table.id, "audit"))
+    trials = [trial for each in labels_of(samples).contrasts if (trial := _Trial.of(each, order, samples.patients))]
+    if not trials:
         return
-    judged = range(len(present) == 2, len(present))  # of two classes, each is the other's complement
-    errors = {k: _null_error(patients, labels == k) for k in judged}
     tests = Counter(cue.kind for cue in all_cues)  # by kind, so that many clinical columns cannot hide the site
-    folds = assign_parts(random_ranks(patients, "audit"), labels, [1.0] * _FOLDS)
+    classes = sum(len(trial.errors) for trial in trials)
     for cue in all_cues:
-        if ((values := cue.values[rows]) == values[0]).all():
+        critical = norm.isf(FALSE_ALARMS / (tests[cue.kind] * classes))
+        results = [result for trial in trials if (result := trial.best(cue, critical))]
+        if not results:
             yield Strength(cue.name, 0.5, kind=cue.kind), None
             continue
-        critical = norm.isf(FALSE_ALARMS / (tests[cue.kind] * len(judged)))
-        thresholds = {k: max(float(0.5 + critical * errors[k]), LEAST_AUROC) for k in judged}
-        probabilities = cue.model(values, labels, folds)
-        aurocs = _aurocs(probabilities, labels)
-        best = max(judged, key=lambda k: aurocs[k] - thresholds[k])
-        name, auroc, threshold = samples.scheme.classes[present[best]], float(aurocs[best]), thresholds[best]
-        predicts, finding = auroc >= threshold, None
-        if predicts and cue.kind in _SPURIOUS:
-            text = f"Shortcut: {cue.name} alone tells {name} from the rest with AUROC {auroc:.2f}. {cue.advice}"
-            typical = _most_typical(probabilities[:, best], labels == best)
-            images = shown(samples, rows[typical], labels[typical] == best, map(cue.describe, rows[typical]))
-            finding = Finding(f"Shortcut: {cue.name}", text, images, ids=())
-        doubtful = not predicts and (auroc >= LEAST_AUROC or threshold > 1)
-        yield Strength(cue.name, auroc, name, threshold, bool(finding), doubtful, cue.kind, predicts), finding
+        # A rare label has a high threshold, so among those that pass, the AUROC decides.
+        best, *others = sorted(results, key=lambda r: r.auroc - (0 if r.predicts else r.threshold + 1), reverse=True)
+        finding = _finding(samples, cue, best, others) if best.predicts and cue.kind in _SPURIOUS else None
+        doubtful = not best.predicts and (best.auroc >= LEAST_AUROC or best.threshold > 1)
+        verdict = bool(finding), doubtful, cue.kind, best.predicts
+        yield Strength(cue.name, best.auroc, best.name, best.threshold, *verdict), finding
 
 
-def _capped(samples: SampleTable) -> np.ndarray:
-    rows = np.argsort(random_ranks(samples.table.id, "audit"))
-    return rows[pd.Series(rows).groupby(samples.labels[rows]).cumcount() < _MOST_PER_CLASS]
+@dataclass(frozen=True)
+class _Result:
+    """How well a cue tells one class from the rest, with the rows on either side that it is surest of."""
+
+    name: str
+    auroc: float
+    threshold: float
+    typical: np.ndarray
+    in_class: np.ndarray
+
+    @property
+    def predicts(self) -> bool:
+        return self.auroc >= self.threshold
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The rows and folds on which cues are tried for one contrast, and each judged class's standard error."""
+
+    names: list[str]
+    rows: np.ndarray
+    labels: np.ndarray
+    folds: np.ndarray
+    errors: dict[int, float]
+
+    @classmethod
+    def of(cls, contrast: Contrast, order: np.ndarray, patients: np.ndarray) -> _Trial | None:
+        """Return the trial on the first rows of each class in `order`, or None if there is too little to try."""
+        rows = order[contrast.labels[order] >= 0]
+        rows = rows[pd.Series(rows).groupby(contrast.labels[rows]).cumcount() < _MOST_PER_CLASS]
+        present, labels = np.unique(contrast.labels[rows], return_inverse=True)
+        if len(present) < 2 or len(set(patients[rows])) < _FOLDS:
+            return None
+        judged = range(len(present) == 2, len(present))  # of two classes, each is the other's complement
+        errors = {k: _null_error(patients[rows], labels == k) for k in judged}
+        folds = assign_parts(random_ranks(patients[rows], "audit"), labels, [1.0] * _FOLDS)
+        return cls([contrast.names[k] for k in present], rows, labels, folds, errors)
+
+    def best(self, cue: Cue, critical: float) -> _Result | None:
+        """Return the result of the class that is furthest above its threshold, or None if the cue does not vary."""
+        if ((values := cue.values[self.rows]) == values[0]).all():
+            return None
+        thresholds = {k: max(float(0.5 + critical * error), LEAST_AUROC) for k, error in self.errors.items()}
+        probabilities = cue.model(values, self.labels, self.folds)
+        aurocs = _aurocs(probabilities, self.labels)
+        k = max(thresholds, key=lambda k: aurocs[k] - thresholds[k])
+        typical = _most_typical(probabilities[:, k], self.labels == k)
+        return _Result(self.names[k], float(aurocs[k]), thresholds[k], self.rows[typical], self.labels[typical] == k)
+
+
+def _finding(samples: SampleTable, cue: Cue, best: _Result, others: list[_Result]) -> Finding:
+    text = f"Shortcut: {cue.name} alone tells {best.name} from the rest with AUROC {best.auroc:.2f}."
+    if also := [f"{other.name} ({other.auroc:.2f})" for other in others if other.predicts]:
+        text += f" It also tells {listing(also)}."
+    images = shown(samples, best.typical, best.in_class, map(cue.describe, best.typical))
+    return Finding(f"Shortcut: {cue.name}", text, cue.advice, Severity.MISLEADS, images, ids=())
 
 
 def _null_error(patients: np.ndarray, in_class: np.ndarray) -> float:
