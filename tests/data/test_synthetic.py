@@ -31,7 +31,7 @@ def test_fundus_is_a_round_field_on_black_with_every_mask(size):
     drawn = fundus(0, "left", grade=4, size=size)
     assert drawn.image.shape == (size, round(1.25 * size), 3)
     assert drawn.image.dtype == np.uint8
-    assert set(drawn.masks) == {"fov", "disc", "cup", "vessels", *LESIONS}
+    assert set(drawn.masks) == {"fov", "disc", "cup", "vessels", "artery", "vein", *LESIONS}
     fov = drawn.masks["fov"]
     assert not drawn.image[~fov].any()
     assert fov.sum() == pytest.approx(np.pi * size**2 / 4, rel=0.06)

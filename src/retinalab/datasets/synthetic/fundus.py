@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from retinalab.datasets.synthetic.canvas import FOVEA, Canvas, Eye, spawn_generators
-from retinalab.datasets.synthetic.retinopathy import LESION_COUNTS, add_retinopathy
+from retinalab.datasets.synthetic.retinopathy import LESION_COUNTS, add_drusen, add_retinopathy
 from retinalab.datasets.synthetic.texture import (
     blur,
     draw_choroid,
@@ -19,21 +19,42 @@ from retinalab.datasets.synthetic.texture import (
 from retinalab.datasets.synthetic.vessels import grow_tree, vessel_outlines
 
 MIN_SIZE = 96
+_MIDDLE_AGE, _AGE_RANGE = 60, 35
 _COARSE_SHAPE = (128, 160)  # enough pixels for smooth fields
+# The lowest cup-to-disc ratio, by glaucoma and subtlety. Each range is 0.25 wide, so those of hard cases overlap.
+_SMALLEST_CUP = {(False, False): 0.25, (False, True): 0.38, (True, True): 0.48, (True, False): 0.6}
 
 
 @dataclass(frozen=True)
 class Fundus:
     image: np.ndarray  # uint8 RGB, (size, round(1.25 * size), 3)
-    # Boolean: fov, disc, cup, vessels, exudates, soft_exudates, haemorrhages, microaneurysms.
+    # Boolean: fov, disc, cup, vessels, artery, vein, exudates, soft_exudates, haemorrhages, microaneurysms.
     masks: dict[str, np.ndarray]
     disc: tuple[float, float, float]  # x, y and radius in pixels
 
 
-def draw_fundus(seed: int, eye: Eye, *, grade: int = 0, glaucoma: bool = False, size: int = 512) -> Fundus:
-    """Draw one eye of patient `seed`, `size` pixels high, with diabetic retinopathy of `grade` 0 to 4.
+def draw_fundus(
+    seed: int,
+    eye: Eye,
+    *,
+    grade: int = 0,
+    glaucoma: bool = False,
+    drusen: bool = False,
+    age: float = _MIDDLE_AGE,
+    subtle: bool = False,
+    size: int = 512,
+) -> Fundus:
+    """Draw one eye of patient `seed`. A disease changes only its own signs, so a model can find no shortcut to it.
 
-    `grade` changes only the lesions and `glaucoma` only the cup, so a model can find no shortcut to either.
+    Args:
+        seed: The patient.
+        eye: `left` or `right`.
+        grade: Diabetic retinopathy, from 0 to 4.
+        glaucoma: Whether the cup is large.
+        drusen: Whether there is macular degeneration.
+        age: In years. With age the sheen of the nerve fibres fades, the choroid shows through and the vessels narrow.
+        subtle: Whether it is a hard case, with few and faint lesions and a cup of doubtful size.
+        size: The height in pixels.
     """
     if grade not in range(len(LESION_COUNTS)):
         raise ValueError(f"grade must be from 0 to {len(LESION_COUNTS) - 1}, not {grade!r}")
@@ -47,21 +68,24 @@ def draw_fundus(seed: int, eye: Eye, *, grade: int = 0, glaucoma: bool = False, 
         tilt=anatomy.uniform(0.03, 0.17),
         eye=eye,
     )
-    planes = _background(patient, anatomy, canvas)
-    masks = _add_disc(patient, anatomy, canvas, planes, glaucoma)
-    vessels = _add_vessels(patient, anatomy, canvas, planes)
-    masks |= add_retinopathy(disease, canvas, planes, grade)
-    masks["vessels"] |= vessels
+    youth = float(np.clip((_MIDDLE_AGE - age) / _AGE_RANGE, -1, 1))
+    planes = _background(patient, anatomy, canvas, youth)
+    if drusen:
+        add_drusen(disease.spawn(1)[0], canvas, planes, subtle)
+    masks = _add_disc(patient, anatomy, canvas, planes, _SMALLEST_CUP[glaucoma, subtle])
+    masks |= _add_vessels(patient, anatomy, canvas, planes, youth)
+    masks |= add_retinopathy(disease, canvas, planes, grade, subtle)
+    masks["vessels"] |= masks["artery"] | masks["vein"]
     image, fov = _simulate_camera(camera, planes)
     return Fundus(image, {"fov": fov} | {name: mask & fov for name, mask in masks.items()}, canvas.disc)
 
 
-def _background(patient: np.random.Generator, rng: np.random.Generator, canvas: Canvas) -> np.ndarray:
-    """Return the pigment, macula and choroid as (3, height, width) RGB from 0 to 1."""
+def _background(patient: np.random.Generator, rng: np.random.Generator, canvas: Canvas, youth: float) -> np.ndarray:
+    """Return the pigment, macula and choroid as (3, height, width) RGB from 0 to 1. `youth` is from -1 to 1."""
     red = patient.uniform(0.7, 0.88)
     green = red * patient.uniform(0.42, 0.52)
     colour = (red, green, green * patient.uniform(0.2, 0.6))
-    tessellation = patient.uniform(0.08, 0.24)
+    tessellation = patient.uniform(0.08, 0.24) * (1 - 0.6 * youth)
 
     z = canvas.resized(*_COARSE_SHAPE).grid()
     to_fovea = abs(z - FOVEA)
@@ -70,6 +94,7 @@ def _background(patient: np.random.Generator, rng: np.random.Generator, canvas: 
     fibres = gaussian(to_fovea - 4.3, 1.5) * gaussian(abs(z), 5) * smoothstep(abs(z.imag), -1, 2) + 0.5 * gaussian(
         abs(z), 2.2
     )
+    fibres *= 1 + 1.5 * youth
     patches = 0.02 * smooth_noise(rng, _COARSE_SHAPE, 6) + 0.012 * smooth_noise(rng, _COARSE_SHAPE, 22)
     choroid = resize_to(draw_choroid(rng, canvas.resized(192, 240), 9.5, 800, 2.2), canvas.shape)
     choroid = (choroid - 0.4) * resize_to(tessellation * smoothstep(to_fovea, 0.5, 6.5), canvas.shape)
@@ -87,10 +112,10 @@ def _background(patient: np.random.Generator, rng: np.random.Generator, canvas: 
 
 
 def _add_disc(
-    patient: np.random.Generator, rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, glaucoma: bool
+    patient: np.random.Generator, rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, smallest_cup: float
 ) -> dict[str, np.ndarray]:
     rank = 0.8 * patient.random() + 0.2 * rng.random()
-    ratio = (0.6 if glaucoma else 0.25) + 0.25 * rank
+    ratio = smallest_cup + 0.25 * rank
     oval, crescent = patient.uniform(1.0, 1.06), patient.uniform(0, 0.5)
 
     window = canvas.window(0, 1.7)
@@ -108,20 +133,20 @@ def _add_disc(
 
 
 def _add_vessels(
-    patient: np.random.Generator, rng: np.random.Generator, canvas: Canvas, planes: np.ndarray
-) -> np.ndarray:
-    mask = np.zeros(canvas.shape, bool)
-    calibre = patient.uniform(0.16, 0.19)
+    patient: np.random.Generator, rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, youth: float
+) -> dict[str, np.ndarray]:
+    masks = {}
+    calibre = patient.uniform(0.16, 0.19) * (1 + 0.15 * youth)
     for artery, width, absorbed in ((False, 1.0, (0.22, 0.54, 0.46)), (True, 0.76, (0.12, 0.44, 0.42))):
         tree = grow_tree(patient, rng, artery=artery, reach=9, branches=54)
         coverage = canvas.rasterise(vessel_outlines(tree, calibre * width)).astype(np.float32) / 255
-        mask |= coverage > 0.45
+        masks["artery" if artery else "vein"] = coverage > 0.45
         # The blur leaves thin vessels fainter than thick ones, as their shorter light path does.
         depth = blur(coverage, 0.024 * canvas.scale)
         depth -= (0.35 if artery else 0.12) * smoothstep(depth, 0.85, 1)  # the light reflex along the crest
         for plane, fraction in zip(planes, absorbed, strict=True):
             plane *= 1 - fraction * depth
-    return mask
+    return masks
 
 
 def _simulate_camera(rng: np.random.Generator, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

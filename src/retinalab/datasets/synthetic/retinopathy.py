@@ -1,4 +1,4 @@
-"""The lesions of diabetic retinopathy."""
+"""The lesions of diabetic retinopathy, and the drusen that mimic its exudates."""
 
 import cv2
 import numpy as np
@@ -19,13 +19,19 @@ from retinalab.datasets.synthetic.vessels import ribbon
 LESION_COUNTS = ((0, 0, 0, 0, 0), (6, 0, 0, 0, 0), (14, 12, 5, 0, 0), (30, 30, 8, 4, 0), (36, 36, 9, 5, 3))
 
 
-def add_retinopathy(rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, grade: int) -> dict[str, np.ndarray]:
-    """Paint lesions on RGB `planes` in place and return their masks; new vessels are under "vessels"."""
-    dots, bleeds, clusters, spots, tufts = (round(n * rng.uniform(0.85, 1.25)) for n in LESION_COUNTS[grade])
+def add_retinopathy(
+    rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, grade: int, subtle: bool = False
+) -> dict[str, np.ndarray]:
+    """Paint lesions on RGB `planes` in place and return their masks; new vessels are under "vessels".
+
+    With `subtle` the lesions are few and faint.
+    """
+    share, contrast = (0.2, 0.5) if subtle else (1.0, 1.0)
+    dots, bleeds, clusters, spots, tufts = (round(share * n * rng.uniform(0.85, 1.25)) for n in LESION_COUNTS[grade])
     # Name, outlines, blur in disc radii, colour, opacity. Later layers lie nearer the camera.
     layers: list[tuple[str, np.ndarray, float, tuple[float, ...], float]] = [
         ("microaneurysms", _microaneurysms(rng, dots), 0.016, (0.5, 0.08, 0.04), 0.85),
-        ("haemorrhages", _haemorrhages(rng, bleeds, large=grade == 4), 0.042, (0.47, 0.08, 0.04), 0.85),
+        ("haemorrhages", _haemorrhages(rng, bleeds, large=grade == 4 and not subtle), 0.042, (0.47, 0.08, 0.04), 0.85),
         ("soft_exudates", _soft_exudates(rng, spots), 0.07, (1.0, 0.76, 0.5), 0.8),
         ("exudates", _exudates(rng, clusters), 0.02, (1.08, 0.86, 0.36), 1.0),
         ("vessels", _new_vessels(rng, tufts), 0.01, (0.58, 0.1, 0.06), 0.9),
@@ -39,10 +45,18 @@ def add_retinopathy(rng: np.random.Generator, canvas: Canvas, planes: np.ndarray
             alpha = blur(canvas.rasterise(polygons), softness * canvas.scale)
             x, y, width, height = cv2.boundingRect(alpha)
             box = np.s_[..., y : y + height, x : x + width]
-            paint(planes[box], opacity / 255 * mottle[box] * alpha[box], colour)
+            paint(planes[box], contrast * opacity / 255 * mottle[box] * alpha[box], colour)
             # In a small image a lesion may cover only a fraction of its pixel.
             masks[name] = alpha > int(0.3 * alpha.max())
     return masks
+
+
+def add_drusen(rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, subtle: bool = False) -> None:
+    """Paint the soft yellow deposits of macular degeneration round the fovea, in place."""
+    count = round((14 if subtle else 60) * rng.uniform(0.7, 1.3))
+    sites = FOVEA + rng.uniform(0.2, 2.6, count) * np.exp(2j * np.pi * rng.random(count))
+    outlines = blobs(rng, sites, rng.uniform(0.05, 0.15, count), ragged=0.12)
+    paint(planes, blur(canvas.rasterise(outlines), 0.04 * canvas.scale) * np.float32(0.7 / 255), (1.0, 0.76, 0.32))
 
 
 def _lesion_sites(rng: np.random.Generator, count: int, near: float, far: float) -> np.ndarray:
