@@ -83,6 +83,9 @@ def idrid(root):
         truth = root / "A. Segmentation/2. All Segmentation Groundtruths" / folder
         mask(truth / f"3. Hard Exudates/IDRiD_{n:02}_EX.tif", 1, "RGBA" if n == COUNT else "P")
         mask(truth / f"5. Optic Disc/IDRiD_{n:02}_OD.tif", 1, "P")
+        mask(truth / f"1. Microaneurysms/IDRiD_{n:02}_MA.tif", 1, "P")
+        if n > 1:
+            mask(truth / f"2. Haemorrhages/IDRiD_{n:02}_HE.tif", 1, "P")
         if n % 2:
             mask(truth / f"4. Soft Exudates/IDRiD_{n:02}_SE.tif", 1, "P")
 
@@ -99,19 +102,20 @@ def origa_kaggle(root):
     rows = [f"OD,{n:03}.jpg,0.5,A,{int(n % 3 == 0)}" for n in range(COUNT)]
     text(root / "ORIGA/OrigaList.csv", "Eye,Filename,ExpCDR,Set,Glaucoma", *rows)
     for n in range(COUNT):
-        mask(root / f"ORIGA/Masks/{n:03}.png", 2)
+        disc_and_cup(root / f"ORIGA/Masks/{n:03}.png", 0, 1, 2)
         for folder in ("Images", "Images_Cropped", "Images_Square"):
             picture(root / f"ORIGA/{folder}/{n:03}.jpg")
 
 
 def g1020(root):
-    """Image 0 has two discs and a box; image 1 has no outline at all."""
+    """Image 0 has two discs and a box, image 1 has no outline at all, and image 2 has no cup."""
     rows = [f"image_{n}.jpg,{n // 2 % 2},{n // 2},{'LR'[n % 2]}" for n in range(COUNT)]
     text(root / "G1020/G1020.csv", "imageID,binaryLabels,patientID,Left/Right", *rows)
-    disc = {"label": "disc", "points": [[20, 20], [30, 18], [26, 28]]}
+    disc = {"label": "disc", "points": [[20, 18], [30, 18], [30, 28], [20, 28]]}
+    cup = {"label": "cup", "points": [[23, 21], [26, 21], [26, 24], [23, 24]]}
     box = {"label": "discLoc", "points": [[30, 10], [50, 10], [50, 30], [30, 30]]}
     for n in range(COUNT):
-        shapes = {0: [disc, disc, box], 1: []}.get(n, [disc, box])
+        shapes = {0: [disc, disc, box], 1: [], 2: [disc, box]}.get(n, [disc, cup, box])
         text(root / f"G1020/Images/image_{n}.json", json.dumps({"shapes": shapes}))
         for folder in ("Images", "Images_Square", "Images_Cropped/img", "NerveRemoved_Images"):
             picture(root / f"G1020/{folder}/image_{n}.jpg")
@@ -163,7 +167,8 @@ def ddr(root):
         for n in range(4):
             picture(root / f"lesion_segmentation/{part}/image/{n}.jpg")
             labels = "segmentation label" if part == "valid" else "label"
-            mask(root / f"lesion_segmentation/{part}/{labels}/EX/{n}.tif", 255 * (n > 0))
+            for code in ("EX", "HE", "MA", "SE"):
+                mask(root / f"lesion_segmentation/{part}/{labels}/{code}/{n}.tif", 255 * (n > 0 or code == "HE"))
 
 
 def messidor(root):
@@ -263,3 +268,58 @@ def refuge_reduced(root):
     for name in names:
         picture(root / f"image/{name}_0.jpg")
         disc_and_cup(root / f"mask/{name}_0.bmp", 192, 191, 63)
+
+
+def drishti(root):
+    """The soft maps have a ring that only two of four experts marked. The table's header has two rows."""
+    top, rows = root / "Drishti-GS1_files", []
+    for n in range(1, COUNT + 1):
+        name, (part, truth) = f"drishtiGS_{n:03}", ("Training", "GT") if n <= 8 else ("Test", "Test_GT")
+        picture(top / f"{part}/Images/{name}.png")
+        disc_and_cup(top / f"{part}/{truth}/{name}/SoftMap/{name}_ODsegSoftmap.png", 0, 191, 255)
+        disc_and_cup(top / f"{part}/{truth}/{name}/SoftMap/{name}_cupsegSoftmap.png", 0, 128, 191)
+        rows.append([f"{name}'", 1000 + (n + 1) // 2, 1, ("Normal", "Glaucomatous")[n % 3 > 0]])
+    header = [["Diagnosis", "", "", ""], ["Drishti-GS File", "Patient ID", "Marking", "Total"], ["", "", "1", ""]]
+    pd.DataFrame(header + rows).to_excel(top / "Drishti-GS1_diagnosis.xlsx", index=False, header=False)
+
+
+def arteries_and_veins(path, colour=False):
+    """Bars of 64 pixels each: two of artery, three of vein and one uncertain. In colour, one more is a crossing."""
+    values = np.zeros((48, 64), int)
+    values[20:27] = np.array([1, 1, 2, 2, 2, 3, 4 * colour])[:, None]
+    save(path, np.array([[0, 0, 0], [255, 0, 0], [0, 0, 255], [255] * 3, [0, 255, 0]])[values] if colour else values)
+
+
+def drive(root, test_masks=True):
+    """The publisher's form, with RITE's arteries and veins beside it."""
+    for n in range(1, COUNT + 1):
+        part = "test" if n <= 4 else "training"
+        picture(root / f"DRIVE/{part}/images/{n:02}_{part}.tif")
+        save(root / f"DRIVE/{part}/mask/{n:02}_{part}_mask.gif", np.full((48, 64), 255))
+        if test_masks or part == "training":
+            mask(root / f"DRIVE/{part}/1st_manual/{n:02}_manual1.gif", 255)
+            mask(root / f"DRIVE/{part}/2nd_manual/{n:02}_manual2.gif", 0)
+            arteries_and_veins(root / f"DRIVE/{part}/av/{n:02}_{part}.png", colour=True)
+
+
+def hrf(root):
+    for name in (f"{n:02}_{kind}" for n in range(1, 5) for kind in ("h", "g", "dr")):
+        picture(root / f"images/{name}.{'JPG' if 'dr' in name else 'jpg'}")
+        mask(root / f"manual1/{name}.tif", 255)
+        save(root / f"mask/{name}_mask.tif", np.full((48, 64, 3), 255))
+
+
+def chase(root):
+    for name in (f"Image_{n:02}{eye}" for n in range(1, 7) for eye in "LR"):
+        picture(root / f"{name}.jpg")
+        mask(root / f"{name}_1stHO.png", 255)
+        mask(root / f"{name}_2ndHO.png", 0)
+
+
+def les(root):
+    """The form with grey masks. Another dataset has a folder of numbered images too."""
+    picture(root / "other/images/1.png")
+    for n in range(1, COUNT + 1):
+        part = "training" if n <= 8 else "test"
+        picture(root / f"{part}/images/{n}.png")
+        arteries_and_veins(root / f"{part}/1st_manual/{n}.png")

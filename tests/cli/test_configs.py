@@ -22,7 +22,9 @@ MODELS, DATASETS, EXPERIMENTS = (
     for group in ("model", "data", "experiment")
 )
 SEGMENTERS = {"unet", "exudate_svm"}
-WITH_MASKS = {"demo", "diaretdb", "idrid", "ddr", "eophtha", "tjdr", "csv"}
+ONLY_MASKS = {"eophtha", "tjdr", "drive", "hrf", "chase", "les"}
+WITH_MASKS = ONLY_MASKS | {"demo", "demo_oct", "diaretdb", "idrid", "ddr", "refuge", "drishti", "origa", "g1020", "csv"}
+ALIKE = {"hrf", "chase", "les", "drishti"}  # they differ from DRIVE and REFUGE only in their readers, tested elsewhere
 UNORDERED = {"odir", "demo_widefield"}  # with more than two classes
 WIDEFIELD = (
     "experiment=ird_retfound",
@@ -65,7 +67,7 @@ def sample_table(tmp_path_factory):
         if dataset.startswith("demo"):
             settings += ["data.patients=10", "data.size=256"]
         else:
-            getattr(layouts, dataset)(folder / dataset)
+            getattr(layouts, {"origa": "origa_kaggle"}.get(dataset, dataset))(folder / dataset)
         return build(composed(f"data={dataset}", *settings), "data").sample_table(folder / "cache", kind)
 
     return read
@@ -75,7 +77,7 @@ def refusal_for(model, dataset):
     """The start of the message for a pair that cannot work."""
     if model in SEGMENTERS:
         return None if dataset in WITH_MASKS else "This model needs masks"
-    if dataset in ("eophtha", "tjdr"):
+    if dataset in ONLY_MASKS:
         return "This model needs image labels"
     return "This model needs grades" if model == "ordinal" and dataset in UNORDERED else None
 
@@ -99,11 +101,11 @@ def test_a_models_own_check_takes_every_dataset_that_it_can_learn(model, sample_
     assert len(checked) > 0
 
 
-@pytest.mark.parametrize("dataset", [name for name in DATASETS if not name.startswith("demo")])
+@pytest.mark.parametrize("dataset", [name for name in DATASETS if not name.startswith("demo") and name not in ALIKE])
 def test_every_dataset_trains(tmp_path, dataset):
     getattr(layouts, dataset)(tmp_path / "data")
     unet = ["model=unet", "model.network.encoder.pretrained=false", "model.patch=32", "model.patches=4"]
-    model = unet if dataset in ("eophtha", "tjdr") else ["model=knn", "model.inner_folds=2"]
+    model = unet if dataset in ONLY_MASKS else ["model=knn", "model.inner_folds=2"]
     settings = (f"data={dataset}", f"data.root={tmp_path}/data", "report.images=false")
     settings += ("data.patient_pattern=^([^_]+)_",) * (dataset == "folder")
     retinalab("train", *tiny(*model, *settings), f"hydra.run.dir={tmp_path}/run")

@@ -1,18 +1,22 @@
 import shutil
+from functools import partial
 
 import pytest
 
 import layouts
+from retinalab.data.masks import mask_files
 from retinalab.data.prepared import prepare
 from retinalab.data.splits import CrossValidation, Official
-from retinalab.datasets.demo import Demo
+from retinalab.datasets.demo import Demo, DemoOct
 from retinalab.datasets.diaretdb import Diaretdb
+from retinalab.datasets.drishti import Drishti
 from retinalab.datasets.glaucoma import G1020, Acrima, Origa, RimOne
 from retinalab.datasets.idrid import Idrid
 from retinalab.datasets.lesions import EOphtha, Tjdr
 from retinalab.datasets.odir import Odir
 from retinalab.datasets.refuge import Refuge
 from retinalab.datasets.retinopathy import Aptos, Ddr, Messidor, Messidor2
+from retinalab.datasets.vessels import Chase, Drive, Hrf, Les
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.targets.classes import Classes
@@ -49,6 +53,7 @@ def counts(data, column="label"):
         (G1020, layouts.g1020, None, False, {"normal": 6, "glaucoma": 6}, 6),
         (Refuge, layouts.refuge, None, False, {"normal": 8, "glaucoma": 8}, 16),
         (Refuge, layouts.refuge_reduced, None, False, {"normal": 8, "glaucoma": 4}, 12),
+        (Drishti, layouts.drishti, None, False, {"normal": 4, "glaucoma": 8}, 6),
         (Acrima, layouts.acrima, None, False, {"normal": 7, "glaucoma": 5}, 12),
         (RimOne, layouts.rimone, None, False, {"normal": 6, "glaucoma": 6}, 12),
         (Odir, layouts.odir, None, False, {"normal": 6, "diabetes": 6}, 6),
@@ -67,6 +72,61 @@ def test_each_layout_is_read_from_its_folder_or_above(load, module, write, task,
     assert counts(data) == expected
     assert data.table.patient.nunique() == patients
     assert load(module, None, masks, "above", task=task).fingerprint == data.fingerprint
+
+
+def areas(samples, row=0):
+    return [int(rule.marks(path).sum()) if path else 0 for path, rule in mask_files(samples, row)]
+
+
+@pytest.mark.parametrize(
+    ("module", "write", "task", "expected", "parts", "patients"),
+    [
+        (Refuge, layouts.refuge, "disc_cup", [144, 36], {"train": 8, "val": 4, "test": 4}, 16),
+        (Refuge, layouts.refuge_reduced, "disc_cup", [144, 36], {"train": 6, "test": 6}, 12),
+        (Drishti, layouts.drishti, "disc_cup", [144, 36], {"train": 8, "test": 4}, 6),
+        (Origa, layouts.origa_kaggle, "disc_cup", [144, 36], {"train": 12}, 12),
+        (G1020, layouts.g1020, "disc_cup", [121, 16], {"": 9}, 5),
+        (Drive, layouts.drive, "vessels", [48], {"train": 8, "test": 4}, 12),
+        (Drive, partial(layouts.drive, test_masks=False), "vessels", [48], {"": 8}, 8),
+        (Drive, layouts.drive, "artery_vein", [3 * 64, 4 * 64], {"train": 8, "test": 4}, 12),
+        (Hrf, layouts.hrf, "vessels", [48], {"": 12}, 12),
+        (Chase, layouts.chase, "vessels", [48], {"": 12}, 6),
+        (Les, layouts.les, "vessels", [6 * 64], {"train": 8, "test": 4}, 12),
+        (Les, layouts.les, "artery_vein", [2 * 64, 3 * 64], {"train": 8, "test": 4}, 12),
+        (Idrid, layouts.idrid, "lesions", [48, 0, 48, 48], {"train": 8, "test": 4}, 12),
+        (Ddr, layouts.ddr, "lesions", [0, 48, 0, 0], {"train": 4, "val": 4, "test": 4}, 12),
+        (Tjdr, layouts.tjdr, "lesions", [48, 0, 0, 0], {"train": 8, "test": 4}, 12),
+    ],
+)
+def test_each_structure_is_read_from_its_own_values(load, module, write, task, expected, parts, patients):
+    data = load(module, write, True, "above", task=task)
+    assert (areas(data), counts(data, "split"), data.table.patient.nunique()) == (expected, parts, patients)
+    assert data.table.disc_x.isna().all()  # a centre from the reference mask would give the answer away
+
+
+@pytest.mark.parametrize(
+    ("module", "write", "task", "lost", "message"),
+    [
+        (Refuge, layouts.refuge_reduced, None, "image/T0002_0.jpg", "1 of the 12.*T0002"),
+        (Hrf, layouts.hrf, "artery_vein", "mask/01_h_mask.tif", "does not tell arteries from veins"),
+    ],
+)
+def test_a_lost_file_is_named(load, tmp_path, module, write, task, lost, message):
+    write(tmp_path / "above/data")
+    (tmp_path / "above/data" / lost).unlink()
+    with pytest.raises(InputError, match=message):
+        load(module, masks=True, task=task)
+
+
+def test_the_generated_cohorts_labels_agree_with_their_masks(shared_dir):
+    def read(module, task):
+        small = {"patients": 12, "size": 128, "root": shared_dir / "cache/generated"}
+        return module(task=task, **small).sample_table(shared_dir / "cache")
+
+    discs, scans = read(Demo, "disc_cup"), read(DemoOct, "fluid")
+    large = [cup > 0.55**2 * disc for disc, cup in (areas(discs, row) for row in range(len(discs)))]
+    assert large == list(read(Demo, "glaucoma").labels == 1)
+    assert list(scans.labels) == list(read(DemoOct, "edema").labels) == [0, 0, 1, 1] * 6
 
 
 def test_odir_stages_come_from_each_eyes_own_keywords(load):
@@ -95,7 +155,7 @@ def test_the_training_copy_of_an_official_test_image_goes(load):
 def test_disc_centres_come_from_the_annotations(load):
     assert load(Idrid, layouts.idrid).sources[0].disc == pytest.approx((32, 20))
     origa = load(Origa, layouts.origa_kaggle)
-    assert (origa.sources[0].disc, origa.table.image[0]) == ((32, 23), "ORIGA/Images/000.jpg")
+    assert (origa.sources[0].disc, origa.table.image[0]) == ((32, 24), "ORIGA/Images/000.jpg")
     assert [source.disc for source in load(G1020, layouts.g1020).sources][:3] == [(40, 20), None, (25, 23)]
 
 

@@ -1,6 +1,5 @@
 """Glaucoma sets: whole photographs (ORIGA, G1020) and optic disc crops (ACRIMA, RIM-ONE DL)."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -11,13 +10,17 @@ import pandas as pd
 
 from retinalab.data.folders import IMAGE, FileTree, below, name_key
 from retinalab.data.label_parsing import eyes, graded, translate
+from retinalab.data.masks import ValueRange
 from retinalab.data.patients import patient_ids
 from retinalab.data.tables import read_table
 from retinalab.datasets.base import RetinaData
+from retinalab.datasets.naming import absent_files
+from retinalab.datasets.outlines import Outlined, read_outlines
 from retinalab.errors import InputError
 from retinalab.imaging.reading import ImageFile, read_mask
 from retinalab.imaging.recipe import Geometry
 from retinalab.settings import checked
+from retinalab.targets.continuous import Continuous
 from retinalab.targets.label_scheme import GLAUCOMA
 
 _UNKNOWN = (np.nan, np.nan)
@@ -31,8 +34,34 @@ class Origa(RetinaData):
     expected = "glaucoma.csv or OrigaList.csv"
     download = f"Request ORIGA-light from the Singapore Eye Research Institute. {_KAGGLE_COPY}"
     tasks: ClassVar = {"glaucoma": GLAUCOMA}
+    targets: ClassVar = {"cup_ratio": Continuous.named("cup_ratio")}
+    label_columns: ClassVar = {"cup_ratio": ["cup_ratio"]}
+    mask_tasks = ("disc_cup",)
+
+    def mask_rule(self, structure: str, names: pd.Series, cache_dir: Path) -> ValueRange:
+        return ValueRange(2 if structure == "cup" else 1)  # the rim is 1
 
     def read(self, files: FileTree) -> pd.DataFrame:
+        rows = self._rows(files)
+
+        def centre(mask: object, image: object) -> tuple[float, float]:
+            if isinstance(mask, str) and isinstance(image, str):
+                return _mask_centre(files.root / mask, files.root / image)
+            return _UNKNOWN
+
+        with ThreadPoolExecutor() as pool:
+            disc_x, disc_y = zip(*pool.map(centre, rows.pop("mask"), rows.image), strict=True)
+        if self.task == "cup_ratio":
+            rows["glaucoma"], rows["label"] = rows.label, self.targets[self.task].decode(rows.cup_ratio.to_numpy())
+        return rows.assign(disc_x=disc_x, disc_y=disc_y)
+
+    def read_masks(self, files: FileTree) -> pd.DataFrame:
+        rows = self._rows(files).rename(columns={"label": "glaucoma"})
+        if rows["mask"].isna().all():
+            raise InputError(f"The copy of ORIGA in {files.root} has no folder Masks. {_KAGGLE_COPY}")
+        return rows.assign(absent=absent_files(rows, "mask"))
+
+    def _rows(self, files: FileTree) -> pd.DataFrame:
         if not (labels := files.one(r"OrigaList\.csv") or files.one(r"glaucoma\.csv")):
             raise self.not_found()
         path = files.root / labels
@@ -44,39 +73,48 @@ class Origa(RetinaData):
         images = files.by_name(f"{below(labels)}Images/[^/]+{IMAGE}") or files.by_name(
             f"Glaucoma_(Negative|Positive)/[^/]+{IMAGE}"
         )
-        masks = files.by_name(f"{below(labels)}Masks/[^/]+{IMAGE}")
         names = table.image.map(name_key)
-
-        def centre(name: str) -> tuple[float, float]:
-            known = name in masks and name in images
-            return _mask_centre(files.root / masks[name], files.root / images[name]) if known else _UNKNOWN
-
-        with ThreadPoolExecutor() as pool:
-            disc_x, disc_y = zip(*pool.map(centre, names), strict=True)
         return pd.DataFrame(
             {
                 "id": names,
                 "image": names.map(images),
+                "mask": names.map(files.by_name(f"{below(labels)}Masks/[^/]+{IMAGE}")),
                 "label": graded(table.label, GLAUCOMA, path),
                 "eye": eyes(table.eye, path),
                 "cup_ratio": pd.to_numeric(table.cup_ratio, errors="coerce"),
                 # The Train and Validation folders are a third party's split; this column is the official one.
                 "split": translate(table["set"], {"A": "train", "B": "test"}, path),
-                "disc_x": disc_x,
-                "disc_y": disc_y,
             }
         )
 
 
 class G1020(RetinaData):
-    """The G1020 glaucoma dataset (Bajwa et al. 2020), with disc centres from its outlines."""
+    """The G1020 glaucoma dataset (Bajwa et al. 2020), with outlines of the disc and cup."""
 
     title = "G1020"
     expected = "G1020.csv"
     download = f"Request it from DFKI (Bajwa et al. 2020). {_KAGGLE_COPY}"
     tasks: ClassVar = {"glaucoma": GLAUCOMA}
+    mask_tasks = ("disc_cup",)
+
+    def mask_rule(self, structure: str, names: pd.Series, cache_dir: Path) -> Outlined:
+        return Outlined(structure)
 
     def read(self, files: FileTree) -> pd.DataFrame:
+        rows = self._rows(files)
+        centres = [_outline_centre(files.root / name) if name else _UNKNOWN for name in rows.pop("mask")]
+        disc_x, disc_y = zip(*centres, strict=True)
+        return rows.assign(disc_x=disc_x, disc_y=disc_y)
+
+    def read_masks(self, files: FileTree) -> pd.DataFrame:
+        """List the images. One that lacks a single outline of the disc and of the cup has no mask."""
+        rows = self._rows(files).rename(columns={"label": "glaucoma"})
+        outlines = (read_outlines(files.root / name) if name else {} for name in rows["mask"])
+        whole = [len(each.get("disc", [])) == len(each.get("cup", [])) == 1 for each in outlines]
+        masks = rows["mask"].where(rows.image.notna() & np.array(whole), "")
+        return rows.assign(mask=masks, absent=absent_files(rows))
+
+    def _rows(self, files: FileTree) -> pd.DataFrame:
         if not (labels := files.one(r"G1020\.csv")):
             raise self.not_found()
         path = files.root / labels
@@ -86,8 +124,6 @@ class G1020(RetinaData):
         folder = f"{below(labels)}(Images/)?"
         images, outlines = files.by_name(f"{folder}[^/]+{IMAGE}"), files.by_name(rf"{folder}[^/]+\.json")
         names = table.image.map(name_key)
-        discs = [_outline_centre(files.root / p) if (p := outlines.get(f"{n}.json")) else _UNKNOWN for n in names]
-        disc_x, disc_y = zip(*discs, strict=True)
         return pd.DataFrame(
             {
                 "id": names,
@@ -95,8 +131,7 @@ class G1020(RetinaData):
                 "label": graded(table.label, GLAUCOMA, path),
                 "patient": patient_ids(table.patient, path),
                 "eye": eyes(table.eye, path),
-                "disc_x": disc_x,
-                "disc_y": disc_y,
+                "mask": [outlines.get(f"{name}.json", "") for name in names],
             }
         )
 
@@ -150,13 +185,9 @@ def _mask_centre(mask_path: Path, image_path: Path) -> tuple[float, float]:
 
 def _outline_centre(path: Path) -> tuple[float, float]:
     """Return the disc centre in a LabelMe file. Without exactly one disc outline, its bounding box is used."""
-    try:
-        shapes = json.loads(path.read_bytes())["shapes"]
-        for label in ("disc", "discLoc"):
-            outlines = [np.array(shape["points"], float) for shape in shapes if shape["label"] == label]
-            if len(outlines) == 1:
-                x, y = (outlines[0].min(axis=0) + outlines[0].max(axis=0)) / 2
-                return x, y
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is not a LabelMe file ({error}). Replace it, or remove it.") from error
+    outlines = read_outlines(path)
+    for label in ("disc", "discLoc"):
+        if len(found := outlines.get(label, [])) == 1:
+            x, y = (found[0].min(axis=0) + found[0].max(axis=0)) / 2
+            return x, y
     return _UNKNOWN

@@ -14,10 +14,13 @@ from retinalab.data.prepared import PreparedData, prepare
 from retinalab.data.table_steps import balanced_rows
 from retinalab.data.tables import numbers, read_table
 from retinalab.datasets.base import RetinaData
+from retinalab.datasets.naming import absent_files, by_group
 from retinalab.imaging.reading import ImageFile
 from retinalab.targets.label_scheme import EDEMA, RETINOPATHY
 
 _PARTS = {"train": "Training", "test": "Testing"}
+_CODES = MASK_CODES | {"disc": "OD"}
+_OPTIONAL = ("haemorrhages", "soft_exudates")  # for these, no file means no such lesion
 _FULL_WIDTH = 4288  # the size that the published disc centres refer to
 
 
@@ -28,7 +31,7 @@ class Idrid(RetinaData):
     expected = "grades in 'B. Disease Grading' or, for a segmenter, masks in 'A. Segmentation'"
     download = "Download that part from https://idrid.grand-challenge.org and unpack it."
     tasks: ClassVar = RETINOPATHY | {"edema": EDEMA}
-    mask_tasks = LESIONS
+    mask_tasks = (*LESIONS, "lesions", "disc")
 
     def read(self, files: FileTree) -> pd.DataFrame:
         parts = [
@@ -40,19 +43,16 @@ class Idrid(RetinaData):
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
         found = files.matches(rf"[^/]*(Train|Test)ing.Set/IDRiD_(\d\d){IMAGE}")
-        masks, discs = (
-            {name[6:8]: path for name, path in files.by_name(rf"IDRiD_\d\d_{code}{IMAGE}").items()}
-            for code in (MASK_CODES[self.task], "OD")
-        )
-        if not found or not masks:
-            raise self.not_found()
         rows = pd.DataFrame(
-            [(f"IDRiD_{m[2]}", m.string, m[1].lower(), masks.get(m[2]), discs.get(m[2])) for m in found],
-            columns=["id", "image", "split", "mask", "disc_mask"],
+            [(f"IDRiD_{m[2]}", m.string, m[1].lower()) for m in found], columns=["id", "image", "split"]
         )
-        if self.task in ("haemorrhages", "soft_exudates"):  # for these, no file means no such lesion
-            return rows
-        return rows.assign(absent=("the mask of " + rows.id).where(rows["mask"].isna(), ""))
+        columns = {f"mask_{name}": _CODES[name] for name in self.structures}
+        for column, code in (columns | {"disc_mask": _CODES["disc"]}).items():
+            rows[column] = rows.id.str.lower().map(by_group(files, rf"(IDRiD_\d\d)_{code}{IMAGE}"))
+        if rows[list(columns)].isna().all().any():
+            raise self.not_found()
+        required = [f"mask_{name}" for name in self.structures if name not in _OPTIONAL]
+        return rows.assign(absent=absent_files(rows, *required))
 
     def images_for_area_threshold(self, data: PreparedData, fold: Fold, most: int) -> PreparedData:
         """Take images from the grading part, as every segmentation image has exudates. Oedema grade 0 has none."""

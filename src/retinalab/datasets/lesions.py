@@ -45,7 +45,7 @@ class Tjdr(RetinaData):
     title = "TJDR"
     expected = "train/image/TJDR_train_001.png and the like"
     download = "Download it by the link at https://github.com/NekoPii/TJDR."
-    mask_tasks = LESIONS
+    mask_tasks = (*LESIONS, "lesions")
 
     def mask_rule(self, structure: str, names: pd.Series, cache_dir: Path) -> ValueRange:
         index = LESIONS.index(structure) + 1  # one palette image holds all four, in this order

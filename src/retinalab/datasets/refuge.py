@@ -1,19 +1,23 @@
 """REFUGE's glaucoma labels and its masks of the disc and cup (Orlando et al. 2020)."""
 
-import re
+from pathlib import Path
 from typing import ClassVar
 
 import pandas as pd
 
 from retinalab.data.folders import FileTree, name_key
 from retinalab.data.label_parsing import graded, translate
+from retinalab.data.masks import ValueRange
 from retinalab.data.tables import read_table
 from retinalab.datasets.base import RetinaData
+from retinalab.datasets.naming import absent_files, by_group
 from retinalab.targets.label_scheme import GLAUCOMA
 
-_NAME = r"([gnVT]\d{4})(?:_0)?"  # a reduced copy that is in circulation adds _0
+# Folders of altered pictures reuse the photographs' names. A reduced copy that is in circulation adds _0.
+_NAME = r"^(?!.*(?:illustration|cropped|square)[^/]*/)(?:.*/)?([gnVT]\d{4})(?:_0)?"
 _PART_OF_LETTER = {"g": "train", "n": "train", "v": "val", "t": "test"}
-_ALTERED = re.compile("illustration|cropped|square", re.IGNORECASE)  # folders that reuse the photographs' names
+# The cup is 0, the rim 128 and the background 255. Cutting halfway also suits masks that were resized.
+_RULES = {"disc": ValueRange(0, 191), "cup": ValueRange(0, 63)}
 _SHEETS = r"(Fovea_locations|Glaucoma_label_and_Fovea_location)\.(xlsx|csv)"
 _WORDS = {"normal": "normal", "glaukoma": "glaucoma", "glaucoma": "glaucoma"}
 
@@ -28,6 +32,10 @@ class Refuge(RetinaData):
     expected = "g0001.jpg, V0001.jpg, T0001.jpg and the like"
     download = "Download it from https://refuge.grand-challenge.org and unpack it."
     tasks: ClassVar = {"glaucoma": GLAUCOMA}
+    mask_tasks = ("disc_cup",)
+
+    def mask_rule(self, structure: str, names: pd.Series, cache_dir: Path) -> ValueRange:
+        return _RULES[structure]
 
     def read(self, files: FileTree) -> pd.DataFrame:
         images, labels = self._images(files), _labels(files)
@@ -36,8 +44,14 @@ class Refuge(RetinaData):
         rows = self._rows(images, labels)
         return rows.assign(label=rows.id.str.lower().map(labels).fillna(""))
 
+    def read_masks(self, files: FileTree) -> pd.DataFrame:
+        masks = by_group(files, rf"{_NAME}\.bmp")
+        rows = self._rows(self._images(files), masks)
+        rows["mask"] = rows.id.str.lower().map(masks)
+        return rows.assign(absent=absent_files(rows, "mask"))
+
     def _images(self, files: FileTree) -> dict[str, str]:
-        if not (images := _by_id(files, r"\.jpe?g")):
+        if not (images := by_group(files, rf"{_NAME}\.jpe?g")):
             raise self.not_found()
         return images
 
@@ -54,16 +68,6 @@ class Refuge(RetinaData):
             )
         ids = names.str.replace("v", "V").str.replace("t", "T")
         return pd.DataFrame({"id": ids, "image": names.map(images), "split": split})
-
-
-def _by_id(files: FileTree, suffix: str) -> dict[str, str]:
-    """Return the files with this extension by their image's name, in lower case."""
-    named: dict[str, str] = {}
-    for match in files.matches(_NAME + suffix):
-        path = match.string
-        if not _ALTERED.search(path) and (first := named.setdefault(match[1].lower(), path)) != path:
-            raise files.several([first, path])
-    return named
 
 
 def _labels(files: FileTree) -> dict[str, str]:

@@ -6,9 +6,10 @@ import pandas as pd
 
 from retinalab.data.folders import IMAGE, FileTree, below, name_key
 from retinalab.data.label_parsing import ROLE_NAMES, graded
-from retinalab.data.masks import LESIONS, MASK_CODES, paired
+from retinalab.data.masks import LESIONS, MASK_CODES
 from retinalab.data.tables import read_table, read_text
 from retinalab.datasets.base import RetinaData
+from retinalab.datasets.naming import absent_files
 from retinalab.targets.label_scheme import EDEMA, RETINOPATHY, LabelScheme, presence
 
 _MESSIDOR = "diabetic retinopathy on MESSIDOR's four-level scale"
@@ -45,15 +46,22 @@ class Ddr(RetinaData):
     expected = "DR_grading/train.txt or, for a segmenter, lesion_segmentation/"
     download = "Download it by the links at https://github.com/nkicsl/DDR-dataset."
     tasks: ClassVar = RETINOPATHY
-    mask_tasks = LESIONS
+    mask_tasks = (*LESIONS, "lesions")
 
     def read_masks(self, files: FileTree) -> pd.DataFrame:
         parts = []
         for part in ("train", "valid", "test"):
             top = f"(lesion_segmentation/|^){part}"
             if images := files.by_name(f"{top}/image/[^/]+{IMAGE}"):
-                masks = files.by_name(f"{top}/(segmentation.)?label/{MASK_CODES[self.task]}/[^/]+{IMAGE}")
-                rows = paired(images, masks)
+                masks = {
+                    f"mask_{name}": files.by_name(f"{top}/(segmentation.)?label/{MASK_CODES[name]}/[^/]+{IMAGE}")
+                    for name in self.structures
+                }
+                rows = pd.DataFrame({"id": sorted(set(images).union(*masks.values()))})
+                rows = rows.assign(
+                    **{column: rows.id.map(named) for column, named in {"image": images, **masks}.items()}
+                )
+                rows["absent"] = absent_files(rows, *masks)
                 parts.append(rows.assign(id=f"{part}/" + rows.id, split=ROLE_NAMES[part]))
         if not parts:
             raise self.not_found()
