@@ -12,7 +12,7 @@ model:
   warmup: 0.2
   layer_decay: 0.65
   label_smoothing: 0.1
-  monitor: auroc
+  monitor: auto
   network:
     _target_: retinalab.models.networks.retfound.Retfound
     weights: RETFound_mae_natureCFP  # a hub name or a file, also RETFound-Green's

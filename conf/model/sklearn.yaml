@@ -1,5 +1,5 @@
 # @package _global_
-# Any scikit-learn classifier as the head: model=sklearn model.head._target_=... Its arguments take a plus.
+# Any scikit-learn classifier or regressor as the head: model=sklearn model.head._target_=... Its arguments take a plus.
 defaults:
   - _head
   - _self_

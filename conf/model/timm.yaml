@@ -10,7 +10,7 @@ model:
   lr: 3e-4
   weight_decay: 0.05
   warmup: 0.1
-  monitor: auroc
+  monitor: auto
   network:
     _target_: retinalab.models.networks.backbones.Timm
     name: ???

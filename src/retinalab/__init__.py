@@ -13,13 +13,15 @@ if TYPE_CHECKING:
     from retinalab.api import Run, compare, embed, evaluate, report, score, train
     from retinalab.datasets.base import RetinaData
     from retinalab.inference.predictor import Predictor
-    from retinalab.methods.modules import ClassificationModule
+    from retinalab.methods.label_modules import ClassificationModule, MultiLabelModule, RegressionModule
     from retinalab.methods.segmentation import SegmentationModule
     from retinalab.registry import register
 
 __all__ = [
     "ClassificationModule",
     "InputError",
+    "MultiLabelModule",
+    "RegressionModule",
     "RetinaData",
     "Run",
     "SegmentationModule",
@@ -35,7 +37,7 @@ __all__ = [
 # Imported on first use, as torch and Lightning take seconds.
 _MODULES = {
     **dict.fromkeys(["Run", "compare", "embed", "evaluate", "report", "score", "train"], "api"),
-    "ClassificationModule": "methods.modules",
+    **dict.fromkeys(["ClassificationModule", "MultiLabelModule", "RegressionModule"], "methods.label_modules"),
     "SegmentationModule": "methods.segmentation",
     "RetinaData": "datasets.base",
     "register": "registry",

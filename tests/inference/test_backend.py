@@ -29,7 +29,7 @@ from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.inputs import Item
 from retinalab.inference.preprocessed_image import PreprocessedImage, PreprocessedSample
 from retinalab.inference.samples import by_image
-from retinalab.methods.modules import ClassificationModule
+from retinalab.methods.label_modules import ClassificationModule
 from retinalab.methods.segmentation import SegmentationModule
 from retinalab.models import network as networks
 from retinalab.models.networks.lightcnn import LightCnn

@@ -9,7 +9,7 @@ import threading
 from pathlib import Path
 
 from retinalab.cli.main import main
-from retinalab.methods.modules import ClassificationModule
+from retinalab.methods.label_modules import ClassificationModule
 
 
 def doomed(arguments, steps, delay):

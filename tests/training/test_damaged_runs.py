@@ -11,7 +11,7 @@ import layouts
 from commands import metrics_of, refusal, retinalab, tiny
 from inference.made import saved
 from retinalab.inference.ensemble import Ensemble
-from retinalab.methods.modules import ClassificationModule
+from retinalab.methods.label_modules import ClassificationModule
 from retinalab.training.folder import RunFolder
 
 FOLDS = ("model=knn", "split=cv5", "split.n_folds=3", "report.images=false")

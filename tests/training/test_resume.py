@@ -9,7 +9,7 @@ import pytest
 import layouts
 from commands import refusal, retinalab, tiny
 from retinalab.methods import callbacks
-from retinalab.methods.modules import ClassificationModule
+from retinalab.methods.label_modules import ClassificationModule
 from retinalab.training.folder import RunFolder
 
 RUN = (

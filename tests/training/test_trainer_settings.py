@@ -8,7 +8,7 @@ import timm
 import torch
 
 from commands import metrics_of, refusal, tiny
-from retinalab.methods.modules import ClassificationModule
+from retinalab.methods.label_modules import ClassificationModule
 from retinalab.training.devices import TrainerFactory
 from retinalab.training.distributed import World
 

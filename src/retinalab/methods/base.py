@@ -1,11 +1,13 @@
 """What the code that runs folds asks of every method."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import Logger
 
@@ -80,7 +82,7 @@ class Fit:
         details: Plain values for the report.
         notes: What a reader must know of this fit.
         backend: Where and how to run the model for its scores.
-        out_of_fold: Logits for all the fold's rows, each from a fit without its patient. They stand in for the
+        out_of_fold: Logits for all the fold's samples, each from a fit without its patient. They stand in for the
             validation predictions of a model that was also trained on the validation rows. With `fixed_validation`,
             they are of the validation rows alone.
     """
@@ -97,7 +99,10 @@ class Method:
     """The settings of one way to fit a model. It keeps nothing from one fold to the next.
 
     Attributes:
-        kind: The kind of target that it learns.
+        kinds: The kinds of target that it learns; by default only `kind`.
+        kind: The kind that it is to learn, which `for_data` sets.
+        plan: What `planned` decided, if anything. It is kept as plan.json.
+        sees_covariates: Whether its model takes the covariates. If not, the runner stacks them on its outputs.
         name: Its name in reports.
         architecture: Its network, or its fixed features.
         calibrate: Whether the runner calibrates its output on the validation predictions.
@@ -107,7 +112,9 @@ class Method:
         init: An earlier run, or one of its folds, whose weights it starts from.
     """
 
-    kind: ClassVar[type[Target]]
+    kind: type[Target]
+    plan: dict[str, Any] | None = None
+    sees_covariates = False
     name: str
     architecture: Architecture
     calibrate = True
@@ -116,9 +123,29 @@ class Method:
     monitor: str | None = None
     init: Path | None = None
 
+    @property
+    def kinds(self) -> tuple[type[Target], ...]:
+        return (self.kind,)
+
     def supports(self, target: Target) -> bool:
         """Return whether it can learn this target."""
-        return isinstance(target, self.kind)
+        return isinstance(target, self.kinds)
+
+    def planned(
+        self, samples: SampleTable, recipe: Recipe, backend: Backend, saved: dict[str, Any] | None
+    ) -> tuple[Method, Recipe]:
+        """Return the method and the preprocessing to use on this data. `saved` is the `plan` of a resumed run."""
+        return self, recipe
+
+    def for_data(self, samples: SampleTable) -> Self:
+        """Return a copy whose settings are resolved for this kind of target, or refuse a kind that it cannot learn."""
+        if not isinstance(samples.target, self.kinds):
+            raise InputError(
+                f"{self.name} cannot learn {samples.target.needs}. Choose another model, such as model=probe."
+            )
+        method = copy(self)
+        method.kind = type(samples.target)
+        return method
 
     def check(self, samples: SampleTable, recipe: Recipe) -> None:
         """Refuse what cannot work or cannot be saved, before any image is prepared."""
@@ -153,8 +180,15 @@ class Method:
         raise NotImplementedError
 
     def logits(self, fit: Fit, data: PreparedData, rows: np.ndarray) -> np.ndarray:
-        """Return a fitted model's logits for some rows."""
-        return outputs(fit.model, (batch.images for batch in ordered_loader(data, rows)), fit.backend)
+        """Return a fitted model's logits for each sample among some rows. A number is in its own units."""
+        batches = ordered_loader(data, rows)
+        inputs = ((each.images, each.sample, each.covariates if self.sees_covariates else None) for each in batches)
+        return outputs(fit.model, inputs, fit.backend)
+
+
+def activated(target: Target | type[Target], logits: np.ndarray) -> np.ndarray:
+    """Return one model's probabilities or numbers, in double precision, from its logits (samples, outputs)."""
+    return target.activation(torch.from_numpy(logits).double()[None]).numpy()
 
 
 def check_whole_images(recipe: Recipe) -> None:

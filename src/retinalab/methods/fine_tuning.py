@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -15,22 +15,24 @@ from retinalab.data.batches import Batches
 from retinalab.data.loaders import FoldDataModule, FoldSets
 from retinalab.data.patches import Patches
 from retinalab.data.sample_table import SampleTable
-from retinalab.errors import InputError
+from retinalab.errors import InputError, listing
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.backend import Backend
 from retinalab.inference.saved import check_savable
 from retinalab.methods.base import Fit, FoldCost, Method, Row, TrainingFold, Unused
 from retinalab.methods.callbacks import BestEpoch, History, ResumeCheckpoint, SeedEachEpoch
 from retinalab.methods.compiling import is_worth_compiling
+from retinalab.methods.label_modules import MODULES, LabelModule
 from retinalab.methods.memory import training_memory
-from retinalab.methods.modules import ClassificationModule, NetworkModule
+from retinalab.methods.modules import NetworkModule
 from retinalab.methods.optimizer import OptimizerConfig
-from retinalab.methods.warm_start import network_from_run
+from retinalab.methods.warm_start import weights_from_run
 from retinalab.models.kinds import is_built_in
 from retinalab.models.network import Architecture, Model, Network
 from retinalab.settings import Dropout, checked
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
+from retinalab.targets.continuous import Continuous
 
 _DIVERGED = 10  # times the loss of guessing; a network that merely learns nothing stays near 1
 
@@ -43,7 +45,8 @@ class FineTune(Method):
         network: The architecture, with its starting weights.
         loss: A module that takes logits and targets; by default the LightningModule's own.
         init: An earlier run, or one of its folds, to start from.
-        monitor: The validation metric whose best epoch is kept; None keeps the last epoch.
+        monitor: The validation metric whose best epoch is kept. `auto` is the target's main metric, and None keeps
+            the last epoch.
         patience: Stop after this many epochs without a better one. With no `monitor`, the loss decides.
         compile: Whether to use `torch.compile`; `auto` does where it pays.
         optimizer: The fields of `OptimizerConfig`.
@@ -65,9 +68,13 @@ class FineTune(Method):
         self.name, self.architecture, self.loss, self.optimizer = name, network, loss, OptimizerConfig(**optimizer)
         self.init = init.expanduser().absolute() if init else None
         self.monitor, self.patience, self.compile = monitor or ("loss" if patience else None), patience, compile
+        self._inherited: dict[str, Tensor] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_inherited": None}  # another process reads the weights itself
 
     def module(self, network: Network, labels: np.ndarray, **common: Any) -> NetworkModule:
-        """Make a fold's LightningModule, given the class indices of its training samples."""
+        """Make a fold's LightningModule, given the encoded labels of its training samples."""
         raise NotImplementedError
 
     def training_set(self, fold: TrainingFold) -> Batches | Patches:
@@ -85,6 +92,15 @@ class FineTune(Method):
     def loss_example(self, outputs: int) -> tuple[Tensor, Tensor]:
         """Return logits and targets in the form that the loss is given."""
         raise NotImplementedError
+
+    def for_data(self, samples: SampleTable) -> Self:
+        method, known = super().for_data(samples), ("loss", *samples.target.epoch_metrics)
+        method.monitor = samples.target.main_metric if self.monitor == "auto" else self.monitor
+        if method.monitor not in (None, *known):
+            raise InputError(
+                f"model.monitor={self.monitor} is no score of {samples.target.needs}. Choose from: {listing(known)}."
+            )
+        return method
 
     def check(self, samples: SampleTable, recipe: Recipe) -> None:
         network = self._network(recipe, samples.target)
@@ -120,14 +136,10 @@ class FineTune(Method):
         compiled = self.compile
         if compiled == "auto":
             compiled = is_worth_compiling(trainer, len(training_set), data.loader.batch_size)
+        labels = data.samples.labels[data.samples.first_rows(fold.train)]
+        module = self.module(network, labels, loss=deepcopy(self.loss), optimizer=self.optimizer, compile=compiled)
         trainer.fit(
-            self.module(
-                network,
-                data.samples.labels[fold.train],
-                loss=deepcopy(self.loss),
-                optimizer=self.optimizer,
-                compile=compiled,
-            ),
+            module,
             FoldDataModule(FoldSets(data, training_set, fold.val, fold.val[:0], fold.seed)),
             ckpt_path=fold.checkpoint if fold.checkpoint.exists() else None,
             weights_only=True,
@@ -136,12 +148,16 @@ class FineTune(Method):
             return None
         epoch = best.epoch or len(history.rows)
         notes = _divergence_notes(history.rows[epoch - 1], network.outputs) if history.rows else []
-        return Fit(Model(network, []), history.rows, {"epoch": epoch}, notes, fold.backend)
+        return Fit(Model(network, [module.steps]), history.rows, {"epoch": epoch}, notes, fold.backend)
 
     def _network(self, recipe: Recipe, target: Target) -> Network:
-        if self.init:
-            return network_from_run(self.init, self.architecture, recipe, target)
-        return Network(self.architecture, recipe, target.outputs)
+        if not self.init:
+            return Network(self.architecture, recipe, target.outputs)
+        network = self._untrained(recipe, target)
+        if self._inherited is None:
+            self._inherited = weights_from_run(self.init, network, target)
+        network.body.load_state_dict(network.body.state_dict() | self._inherited)
+        return network
 
     def _untrained(self, recipe: Recipe, target: Target) -> Network:
         return Network(self.architecture.spec(), recipe, target.outputs)
@@ -175,13 +191,13 @@ class FineTune(Method):
 
 
 class FineTuneClassifier(FineTune):
-    """Trains a network on whole images and their classes.
+    """Trains a network on whole images, and their classes, several labels or number.
 
     Args:
         class_weights: Whether to weight the loss by the inverse of each class's frequency in the fold.
         mixup: The alpha of MixUp; 0 turns it off.
         label_smoothing: Given to the loss.
-        calibrate: Whether to calibrate the probabilities on the validation set.
+        calibrate: Whether to calibrate the outputs on the validation set.
         common: The arguments of `FineTune`.
     """
 
@@ -191,7 +207,7 @@ class FineTuneClassifier(FineTune):
     def __init__(
         self,
         *,
-        monitor: Literal["loss", "accuracy", "f1_macro", "auroc"] | None = None,
+        monitor: Literal["auto", "loss", "accuracy", "f1_macro", "auroc", "aupr", "mae", "rmse", "r2"] | None = None,
         class_weights: bool = False,
         mixup: NonNegativeFloat = 0.0,
         label_smoothing: Dropout = 0.0,
@@ -202,16 +218,18 @@ class FineTuneClassifier(FineTune):
         self.class_weights, self.mixup, self.label_smoothing = class_weights, mixup, label_smoothing
         self.calibrate = calibrate
 
-    def module(self, network: Network, labels: np.ndarray, **common: Any) -> ClassificationModule:
-        counts = np.bincount(labels, minlength=network.outputs)
-        weights = torch.tensor(np.where(counts > 0, counts.max() / counts.clip(1), 1), dtype=torch.float32)
-        return ClassificationModule(
-            network,
-            class_weights=weights if self.class_weights else None,
-            label_smoothing=self.label_smoothing,
-            mixup=self.mixup,
-            **common,
-        )
+    @property
+    def kinds(self) -> tuple[type[Target], ...]:
+        return tuple(MODULES)
+
+    def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
+        yield from super().unused_settings(samples)
+        if self.kind is Continuous:
+            yield Unused(r"model\.(class_weights|label_smoothing)", "a number has no classes")
+
+    def module(self, network: Network, labels: np.ndarray, **common: Any) -> LabelModule:
+        make = MODULES[self.kind].for_labels
+        return make(network, labels, self.class_weights, self.label_smoothing, mixup=self.mixup, **common)
 
     def training_set(self, fold: TrainingFold) -> Batches:
         return Batches.for_training(fold.data, fold.train, fold.augment, fold.seed)
@@ -220,7 +238,7 @@ class FineTuneClassifier(FineTune):
         return (network.outputs,)
 
     def loss_example(self, outputs: int) -> tuple[Tensor, Tensor]:
-        return torch.zeros(outputs + 1, outputs), torch.zeros(outputs + 1, dtype=torch.int64)
+        return MODULES[self.kind].loss_example(outputs)
 
 
 def _divergence_notes(chosen: Row, outputs: int) -> list[str]:

@@ -1,7 +1,6 @@
-"""The LightningModules that train a network. They work in any Trainer."""
+"""What the LightningModules that train a network have in common. They work in any Trainer."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,13 +12,10 @@ from torchmetrics.utilities import dim_zero_cat
 
 from retinalab.data.batches import Batch
 from retinalab.errors import InputError
-from retinalab.inference.scoring import probabilities
 from retinalab.methods.compiling import forward_pass
 from retinalab.methods.optimizer import OptimizerConfig
-from retinalab.models.network import Normalise, Normalised, allows_channels_last, declared_normalisation
+from retinalab.models.network import Normalise, Normalised, Steps, allows_channels_last, declared_normalisation
 from retinalab.targets.base import Target
-from retinalab.targets.class_metrics import point_scores
-from retinalab.targets.classes import Classes
 
 
 class UniqueSamples(Metric):
@@ -54,6 +50,9 @@ class NetworkModule(LightningModule):
         loss: A module that takes logits and targets.
         optimizer: The optimiser and its schedule.
         compile: Whether to train through `torch.compile`.
+
+    Attributes:
+        steps: What follows the network in the fitted model.
     """
 
     kind: ClassVar[type[Target]]
@@ -66,7 +65,7 @@ class NetworkModule(LightningModule):
             network = Normalised(Normalise(*declared_normalisation(network)), network)
         self.network, self.loss, self.optimizer_config = network, loss, optimizer or OptimizerConfig()
         self.optimizer_config.adapt(network.body)
-        self._compiled = compile
+        self._compiled, self.steps = compile, Steps()
         self.train_loss = MeanMetric(nan_strategy="disable")  # checking would wait for the GPU at each step
         self.scored = UniqueSamples()
 
@@ -94,7 +93,7 @@ class NetworkModule(LightningModule):
         return loss
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self.scored.update(batch.rows, self.sample_values(batch))
+        self.scored.update(batch.rows[first_images(batch)], self.sample_values(batch))
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
         self.validation_step(batch, batch_idx)
@@ -146,56 +145,7 @@ class NetworkModule(LightningModule):
         self.log_dict({f"{stage}_{name}": float(scores[name]) for name in names}, sync_dist=True, reduce_fx="max")
 
 
-class ClassificationModule(NetworkModule):
-    """Trains a network that returns (batch, classes).
-
-    Args:
-        loss: By default cross-entropy. The validation loss is the same, without label smoothing.
-        class_weights: A weight for each class, given to the loss.
-        label_smoothing: Given to the loss.
-        mixup: The alpha of MixUp; 0 turns it off.
-        common: The arguments of `NetworkModule`.
-    """
-
-    kind = Classes
-
-    def __init__(
-        self,
-        network: nn.Module,
-        loss: nn.Module | None = None,
-        *,
-        class_weights: Tensor | None = None,
-        label_smoothing: float = 0.0,
-        mixup: float = 0.0,
-        **common: Any,
-    ) -> None:
-        loss = _with_setting(loss or nn.CrossEntropyLoss(), "weight", class_weights, "model.class_weights=false")
-        smoothed = _with_setting(loss, "label_smoothing", label_smoothing or None, "model.label_smoothing=0")
-        super().__init__(network, smoothed, **common)
-        self.validation_loss, self.mixup = loss, mixup
-
-    def training_loss(self, batch: Batch) -> Tensor:
-        if not self.mixup:
-            return self.loss(self._forward(self.network, batch.images).float(), batch.targets)
-        weight = float(torch.distributions.Beta(self.mixup, self.mixup).sample())
-        images = batch.images.float()
-        mixed = torch.lerp(images.roll(1, 0), images, weight)  # they are already in random order
-        logits = self._forward(self.network, mixed).float()
-        return torch.lerp(self.loss(logits, batch.targets.roll(1)), self.loss(logits, batch.targets), weight)
-
-    def sample_values(self, batch: Batch) -> Tensor:
-        return torch.column_stack([batch.targets, self(batch.images).float()])
-
-    def epoch_scores(self, values: Tensor) -> dict[str, Any]:
-        labels, logits = values[:, 0].long(), values[:, 1:]
-        loss = self.validation_loss(logits.to(self.device), labels.to(self.device))
-        return point_scores(labels.numpy(), probabilities(logits.numpy())) | {"loss": loss}
-
-
-def _with_setting(loss: nn.Module, name: str, value: Any, without: str) -> nn.Module:
-    if value is None:
-        return loss
-    if not hasattr(loss, name):
-        raise InputError(f"The loss {type(loss).__name__} has no `{name}`. Set {without}, or choose another loss.")
-    setattr(loss := deepcopy(loss), name, value)
-    return loss
+def first_images(batch: Batch) -> Tensor:
+    """Return the place in a batch of each sample's first image. A sample's images are next to each other."""
+    samples = torch.arange(len(batch.targets), device=batch.rows.device)
+    return samples if batch.sample is None else torch.searchsorted(batch.sample, samples)

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from torch import Tensor
+
 from retinalab.errors import InputError
-from retinalab.imaging.recipe import Recipe
 from retinalab.inference.ensemble import fold_numbers
 from retinalab.inference.saved import load_model
 from retinalab.models.network import Architecture, FrozenNetwork, Network
@@ -19,31 +20,29 @@ def fold_folder(init: Path) -> Path:
     return folder
 
 
-def network_from_run(init: Path, architecture: Architecture, recipe: Recipe, target: Target) -> Network:
-    """Build a network with all the weights of an earlier run. Its last layer starts fresh if the classes differ.
+def weights_from_run(init: Path, network: Network, target: Target) -> dict[str, Tensor]:
+    """Return an earlier run's weights for a network's body. They lack the last layer if the targets differ.
 
     Raises:
         InputError: If that run trained no network, or one with other layers.
     """
     folder = fold_folder(init)
     earlier, earlier_target = load_model(folder)
-    name, spec = read_metrics(folder.parent)["model"], architecture.spec()
+    name = read_metrics(folder.parent)["model"]
     if isinstance(earlier.network, FrozenNetwork):
         raise InputError(f"{init} is a head on fixed features ({name}), so it has no trained network to start from.")
-    network = Network(spec, recipe, target.outputs)
-    weights, fresh = earlier.network.body.state_dict(), network.body.state_dict()
+    weights, fresh, last = earlier.network.body.state_dict(), network.body.state_dict(), {}
     if (type(earlier_target), earlier_target.scheme.classes) != (type(target), target.scheme.classes):
         # The last layer is whatever changes its shape with the number of outputs.
-        wider = Network(spec, recipe, target.outputs + 1).body.state_dict()
-        weights |= {key: tensor for key, tensor in fresh.items() if key in weights and wider[key].shape != tensor.shape}
-    shapes, wanted = ({key: tensor.shape for key, tensor in each.items()} for each in (weights, fresh))
-    if _family(earlier.network.spec) != _family(spec) or shapes != wanted:
+        wider = Network(network.spec, network.recipe, target.outputs + 1).body.state_dict()
+        last = {key: tensor for key, tensor in fresh.items() if key in weights and wider[key].shape != tensor.shape}
+    shapes, wanted = ({key: tensor.shape for key, tensor in each.items()} for each in (weights | last, fresh))
+    if _family(earlier.network.spec) != _family(network.spec) or shapes != wanted:
         raise InputError(
             f"model.init names a run of {name}, whose layers differ from this model's. Give the same model, "
             f"model.network and transforms as in {folder.parent / 'config.yaml'}."
         )
-    network.body.load_state_dict(weights)
-    return network
+    return {key: tensor for key, tensor in weights.items() if key not in last}
 
 
 def _family(spec: Architecture) -> tuple[type, str]:

@@ -7,6 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from retinalab.targets.base import Target
+from retinalab.targets.classes import Classes
+from retinalab.targets.continuous import Continuous
+from retinalab.targets.multilabel import MultiLabel
+
 
 class Fitted(nn.Module):
     """A step that is wholly described by the named arrays it was fitted to.
@@ -57,9 +62,10 @@ class FeatureSet:
 
     Attributes:
         features: (samples, features) float32.
-        labels: Class indices. A rare class may be absent from an inner fold.
+        labels: Class indices, float numbers, or (samples, labels) with NaN where unknown. A rare class may be absent
+            from an inner fold.
         patients: Integer codes. Whatever is held out must be held out by patient.
-        n_classes: The number of classes in the whole dataset.
+        n_classes: The number of classes or labels in the whole dataset; 1 for a number.
         columns: The dataset's own columns that the head asked for, as numbers, with NaN where unknown.
     """
 
@@ -68,6 +74,18 @@ class FeatureSet:
     patients: np.ndarray
     n_classes: int
     columns: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def is_number(self) -> bool:
+        """Whether the label is a number."""
+        return kind_of_labels(self.labels) is Continuous
+
+    @property
+    def targets(self) -> np.ndarray:
+        """The labels as (samples, n_classes) floats, to fit by least squares. Classes are one-hot."""
+        if kind_of_labels(self.labels) is Classes:
+            return np.eye(self.n_classes)[self.labels]
+        return self.labels.reshape(len(self.labels), -1).astype(float)
 
     def take(self, rows: np.ndarray) -> FeatureSet:
         """Return only these rows."""
@@ -88,3 +106,13 @@ class HeadFit:
     module: nn.Module
     details: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, float]] = field(default_factory=list)
+
+
+def kind_of_labels(labels: np.ndarray) -> type[Target]:
+    """Return the kind of target that encodes its labels in this form."""
+    return MultiLabel if labels.ndim == 2 else Continuous if labels.dtype.kind == "f" else Classes
+
+
+def number_scale(numbers: np.ndarray) -> tuple[float, float]:
+    """Return the mean and the standard deviation to standardise by. Numbers that are all equal are only centred."""
+    return float(numbers.mean(dtype=float)), float(numbers.std(dtype=float)) if np.ptp(numbers) else 1.0

@@ -4,8 +4,10 @@ from typing import Any
 
 from retinalab import registry
 from retinalab.errors import InputError
+from retinalab.models.branches import Branches
+from retinalab.models.covariates import ScaleCovariates
 from retinalab.models.exudates.detector import ExudateSvm
-from retinalab.models.features.fixed import Backbone, Curvelets, Pixels
+from retinalab.models.features.fixed import Backbone, Curvelets, NoImage, Pixels
 from retinalab.models.features.layers import LayerStatistics
 from retinalab.models.fitted import Affine, Decision
 from retinalab.models.heads.elm import Elm
@@ -23,12 +25,15 @@ _BUILT_IN: dict[str, type] = {
     "unet": Unet,
     "exudate_svm": ExudateSvm,
     "registered": RegisteredNetwork,
+    "no_image": NoImage,
     "pixels": Pixels,
     "curvelets": Curvelets,
     "backbone": Backbone,
     "layer_statistics": LayerStatistics,
     "affine": Affine,
     "standardise": Standardise,
+    "covariates": ScaleCovariates,
+    "branches": Branches,
     "relu": Relu,
     "smoothed_log": SmoothedLog,
     "rbf_kernel": RbfKernel,

@@ -45,6 +45,11 @@ class Architecture:
         """Return what a saved model records: the same structure, with no reference to starting weights."""
         return self
 
+    @property
+    def reads_only_disc(self) -> bool:
+        """Whether it cuts out the optic disc itself and looks at nothing else, so that ready disc crops suit it."""
+        return False
+
     def weight_files(self) -> list[Path]:
         """List the local files that `build` loads starting weights from."""
         return []

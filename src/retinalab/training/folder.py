@@ -249,11 +249,15 @@ def read_manifest(path: Path) -> TrainingManifest:
 
 
 def _comparable(config: dict[str, Any]) -> dict[str, Any]:
-    """Flatten a config, and name its classes without their modules, which may have moved."""
-    return {
+    """Flatten a config, and name its classes without their modules, which may have moved.
+
+    The monitor `auto` is the same as `auroc`, which was the default before it.
+    """
+    named = {
         key: format_1.class_name(value.rpartition(".")[2]) if str(value).startswith("retinalab.") else value
         for key, value in flattened(config).items()
     }
+    return named | {"model.monitor": "auto"} if named.get("model.monitor") == "auroc" else named
 
 
 def _git_commit() -> str | None:

@@ -25,7 +25,7 @@ from retinalab.errors import InputError
 from retinalab.evaluation.operating_point import OperatingPoint, ThresholdConfig, choose_operating_point
 from retinalab.evaluation.subgroups import check_subgroups
 from retinalab.evaluation.summary import summarise
-from retinalab.files import plain
+from retinalab.files import plain, write_json
 from retinalab.imaging.bands import ImfFilter
 from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.inference.backend import EXACT, Backend
@@ -39,7 +39,7 @@ from retinalab.reporting.model_methods import network_in_words
 from retinalab.reporting.results import Results, training_of
 from retinalab.reporting.terminal import announce
 from retinalab.reporting.wording import sample_size
-from retinalab.run_files import read_histories
+from retinalab.run_files import read_histories, read_record
 from retinalab.settings import settings
 from retinalab.training.description import describe, has_patient_ids
 from retinalab.training.devices import TrainerFactory
@@ -130,6 +130,9 @@ def _start(experiment: Experiment, folder: RunFolder, processes: int, backend: B
     method, cache_dir = experiment.method, experiment.cache_dir
     recipe = Recipe(experiment.data.geometry, experiment.transforms, experiment.imf)
     samples = experiment.data.sample_table(cache_dir, method.kind, seed=experiment.seed)
+    saved = read_record(plan_file) if (plan_file := folder.path / "plan.json").exists() else None
+    method, recipe = method.planned(samples, recipe, backend, saved)
+    experiment = replace(experiment, method=(method := method.for_data(samples)))
     experiment.threshold.check(samples.target)
     check_subgroups(samples.given_columns(), experiment.report.subgroups)
     draft = experiment.split.plan(samples)
@@ -152,6 +155,8 @@ def _start(experiment: Experiment, folder: RunFolder, processes: int, backend: B
     if known:
         plan = without_known_patients(plan, data, known, experiment.same_patient_ids, method.validates_out_of_fold)
     folder.begin(experiment.invocation, data.samples, plan, backend, weights, method.columns)
+    if method.plan:
+        write_json(plan_file, method.plan)
     if known:
         known.write(folder.path / INHERITED)
     log.info("Run folder: %s", folder.path)
@@ -255,6 +260,7 @@ def _fit_fold(
         return
     result = calibrate_and_score(experiment.method, fit, data, fold, experiment.data)
     result.fit.model.profiles, result.fit.model.exact = training_fold.data.profiles(), run.backend.exact
+    result.fit.model.unit, result.fit.model.covariates = data.samples.info.unit, data.samples.info.covariates
     if point := _operating_point(run, result.test, result.val):
         result = replace(result, test=point.apply(result.test), val=point.apply(result.val))
     run.folder.write_result(fold, result, target)

@@ -39,8 +39,10 @@ def unused_by_recipe(recipe: Recipe) -> Iterator[Unused]:
     if recipe.imf.band is None:
         yield Unused(r"imf(\.engine)?$", "imf.band is none")
     else:
-        yield Unused(r"augment\.(brightness|gamma|jitter)", "an IMF band has no brightness or colour")
-    if recipe.geometry.widefield or recipe.geometry.disc_crops or recipe.geometry.modality != "fundus":
+        yield Unused(r"augment\.(brightness|gamma|jitter|camera)", "an IMF band has no brightness or colour")
+    if recipe.geometry.widefield or recipe.geometry.disc_crops or recipe.geometry.modality == "other":
         yield Unused(r"transforms\.(crop|disc_share)", "this data has its own crop")
+    elif recipe.geometry.modality == "oct":
+        yield Unused(r"transforms\.disc_share", "a B-scan is not cropped round the disc")
     elif recipe.transforms.crop != "disc":
         yield Unused(r"transforms\.disc_share", "transforms.crop is not disc")

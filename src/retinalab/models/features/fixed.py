@@ -16,6 +16,21 @@ from retinalab.settings import settings
 
 
 @settings
+class NoImage(Architecture):
+    """One feature that is always 0, for a head that is to see only the covariates."""
+
+    uses_images = False
+
+    def build(self, outputs: int, channels: int, size: int) -> nn.Module:
+        return _Zero()
+
+
+class _Zero(nn.Module):
+    def forward(self, images: Tensor) -> Tensor:
+        return 0 * images[:, :1, 0, 0]
+
+
+@settings
 class Pixels(Architecture):
     """The prepared image itself, flattened."""
 

@@ -1,49 +1,58 @@
-"""Classical heads: fitted by scikit-learn, then kept as torch modules from features to logits."""
+"""Classical heads: fitted by scikit-learn, then kept as torch modules from features to logits or a number."""
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from sklearn.base import clone
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
-from sklearn.neural_network import MLPClassifier
-from sklearn.svm import SVC
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.svm import SVC, SVR
 from sklearn.utils.class_weight import compute_sample_weight
 from torch import nn
 
 from retinalab.errors import InputError
 from retinalab.models.fitted import Affine, FeatureSet, HeadFit
-from retinalab.models.heads.estimator_step import Estimator, estimator_scores, probe_rows
+from retinalab.models.heads.any_target import ANY_LABELS
+from retinalab.models.heads.estimator_step import Estimator, estimator_scores, predicts_numbers, probe_rows
 from retinalab.models.heads.sklearn_layers import Neighbours, RbfKernel, Relu, SmoothedLog, Trees
 from retinalab.settings import settings
 from retinalab.stratify import assign_parts
+from retinalab.targets.base import Target
+from retinalab.targets.classes import Classes
+from retinalab.targets.continuous import Continuous
+from retinalab.targets.multilabel import MultiLabel
 
 _NEVER = -20.0  # the logit of a class that the examples lack
 _ORDINAL_FOLDS = 10
 
 
-class Head(Protocol):
-    """A classifier of fixed features. If it learns from a dataset's own columns too, it lists them in `columns`."""
-
-    def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
-        """Return a module of `Fitted` steps, from features to a logit for each of `examples.n_classes`."""
-
-
 @settings
 class LogisticHead:
-    """L2-regularised logistic regression. `balanced` gives each class the same total weight."""
+    """L2-regularised logistic regression, or ridge regression for a number.
+
+    `balanced` gives each class the same total weight.
+    """
+
+    kinds = ANY_LABELS
 
     c: PositiveFloat = 1.0
     balanced: bool = True
 
     def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
-        model = _fit(LogisticRegression(alpha=1 / self.c, max_iter=500), examples, self.balanced)
-        return _head(examples, Affine(weight=model.coef_.T, bias=model.intercept_))
+        model = Ridge(1 / self.c) if examples.is_number else LogisticRegression(alpha=1 / self.c, max_iter=500)
+        _fit(model, examples, self.balanced)
+        return _head(examples, Affine(weight=np.atleast_2d(model.coef_).T, bias=np.atleast_1d(model.intercept_)))
 
 
 @settings
@@ -52,6 +61,8 @@ class OrdinalHead:
 
     The second pools what neighbouring grades have in common, which matters most for the rare ones.
     """
+
+    kinds = (Classes,)
 
     c: PositiveFloat = 1.0
     ridge: PositiveFloat = 0.5  # of the regression, in units of the features' total variance
@@ -91,7 +102,9 @@ class OrdinalHead:
 
 @settings
 class SvmHead:
-    """An SVM with an RBF kernel for each class against the rest."""
+    """An SVM with an RBF kernel for each class against the rest, or support vector regression."""
+
+    kinds = ANY_LABELS
 
     c: PositiveFloat = 1.0
     width: PositiveFloat = 1.0  # of the kernel, in units of the features' total variance
@@ -99,14 +112,18 @@ class SvmHead:
     max_samples: PositiveInt = 6000  # the cost grows with their square
 
     def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
-        examples = examples.take(_at_most(examples.labels, self.max_samples, seed))
-        x, present = examples.features, np.unique(examples.labels)
+        strata = np.zeros(len(examples.labels), int) if examples.is_number else examples.labels
+        examples = examples.take(_at_most(strata, self.max_samples, seed))
+        x, labels, present = examples.features, examples.labels, np.unique(examples.labels)
         gamma = 1 / (self.width * max(float(x.var(axis=0).sum()), 1e-12))
-        targets = present[1:] if len(present) == 2 else present
+        if examples.is_number:
+            machine, targets = SVR(C=self.c, gamma=gamma), [labels]
+        else:
+            machine = SVC(C=self.c, gamma=gamma, class_weight="balanced" if self.balanced else None)
+            targets = [labels == each for each in (present[1:] if len(present) == 2 else present)]
         duals, biases = np.zeros((len(x), len(targets))), np.zeros(len(targets))
         for column, target in enumerate(targets):
-            machine = SVC(C=self.c, gamma=gamma, class_weight="balanced" if self.balanced else None)
-            machine.fit(x, examples.labels == target)
+            machine.fit(x, target)
             duals[machine.support_, column], biases[column] = machine.dual_coef_[0], machine.intercept_[0]
         used = duals.any(axis=1)
         return _head(examples, RbfKernel(support=x[used], gamma=gamma), Affine(weight=duals[used], bias=biases))
@@ -114,35 +131,43 @@ class SvmHead:
 
 @settings
 class KnnHead:
-    """The votes of the nearest neighbours, by Euclidean distance."""
+    """The votes of the nearest neighbours by Euclidean distance, or their mean."""
+
+    kinds = ANY_LABELS
 
     neighbours: PositiveInt = 15
 
     def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
         count = min(self.neighbours, len(examples.labels))
-        votes = examples.labels[:, None] == np.unique(examples.labels)
+        votes = examples.targets if examples.is_number else examples.labels[:, None] == np.unique(examples.labels)
         nearest = Neighbours(points=examples.features, votes=votes.astype(np.float32), ranks=np.arange(count))
-        return _head(examples, nearest, SmoothedLog(floor=0.5 / count), each_class=True)
+        return _voting_head(examples, nearest, count)
 
 
 @settings
 class ForestHead:
     """A random forest."""
 
+    kinds, draws_features = ANY_LABELS, True
+
     trees: PositiveInt = 300
     min_leaf: PositiveInt = 1
     balanced: bool = True
 
     def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
-        forest = RandomForestClassifier(self.trees, min_samples_leaf=self.min_leaf, n_jobs=-1, random_state=seed)
+        # A third of the features at each split is Breiman's choice for regression.
+        forest = RandomForestRegressor(max_features=1 / 3) if examples.is_number else RandomForestClassifier()
+        forest.set_params(n_estimators=self.trees, min_samples_leaf=self.min_leaf, n_jobs=-1, random_state=seed)
         trees = [estimator.tree_ for estimator in _fit(forest, examples, self.balanced).estimators_]
         votes = _trees(trees, [tree.value[:, 0] / self.trees for tree in trees])
-        return _head(examples, votes, SmoothedLog(floor=0.5 / self.trees), each_class=True)
+        return _voting_head(examples, votes, self.trees)
 
 
 @settings
 class BoostingHead:
     """Gradient-boosted trees."""
+
+    kinds, draws_features = ANY_LABELS, True
 
     rounds: PositiveInt = 100
     rate: PositiveFloat = 0.1
@@ -150,7 +175,7 @@ class BoostingHead:
     balanced: bool = True
 
     def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
-        model = GradientBoostingClassifier(
+        model = (GradientBoostingRegressor if examples.is_number else GradientBoostingClassifier)(
             n_estimators=self.rounds,
             learning_rate=self.rate,
             max_depth=self.depth,
@@ -168,12 +193,17 @@ class BoostingHead:
 class MlpHead:
     """A perceptron with one hidden layer of ReLUs and an L2 penalty."""
 
+    kinds = ANY_LABELS
+
     hidden: PositiveInt = 64
     penalty: NonNegativeFloat = 1.0
     epochs: PositiveInt = 200
 
     def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
-        model = MLPClassifier((self.hidden,), alpha=self.penalty, max_iter=self.epochs, random_state=seed)
+        perceptron = MLPRegressor if examples.is_number else MLPClassifier
+        model = perceptron(
+            hidden_layer_sizes=(self.hidden,), alpha=self.penalty, max_iter=self.epochs, random_state=seed
+        )
         _fit(model, examples, balanced=False)
         first, last = (Affine(weight=w, bias=b) for w, b in zip(model.coefs_, model.intercepts_, strict=True))
         return _head(examples, first, Relu(), last)
@@ -184,6 +214,11 @@ class EstimatorHead:
     """Fits a clone of `estimator`. Each `random_state` in it that is None takes the fold's seed."""
 
     estimator: Any
+
+    @property
+    def kinds(self) -> tuple[type[Target], ...]:
+        """The kinds of target that the estimator learns."""
+        return (Continuous,) if predicts_numbers(self.estimator) else (Classes, MultiLabel)
 
     def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
         import skops.io
@@ -199,8 +234,9 @@ class EstimatorHead:
         except ValueError as error:
             size = f"{len(examples.labels)} samples of {width} features"
             raise InputError(f"{type(estimator).__name__} cannot be fitted to {size}: {error}") from error
-        if scores.shape[1] not in ((2, 1) if len(classes := np.unique(examples.labels)) == 2 else (len(classes),)):
-            raise InputError(f"{type(estimator).__name__} must give one score for each of the {len(classes)} classes.")
+        classes = len(np.unique(examples.labels))
+        if not examples.is_number and scores.shape[1] not in ((2, 1) if classes == 2 else (classes,)):
+            raise InputError(f"{type(estimator).__name__} must give one score for each of the {classes} classes.")
         content = np.frombuffer(skops.io.dumps(estimator), np.uint8).copy()
         step = Estimator(content=content, width=width, probe_scores=scores)
         return _head(examples, step, each_class=scores.shape[1] > 1)
@@ -216,7 +252,8 @@ def _at_most(labels: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 def _fit(model: Any, examples: FeatureSet, balanced: bool) -> Any:
-    weights = {"sample_weight": compute_sample_weight("balanced", examples.labels)} if balanced else {}
+    is_weighted = balanced and not examples.is_number
+    weights = {"sample_weight": compute_sample_weight("balanced", examples.labels)} if is_weighted else {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the cap on iterations is part of the recipe
         return model.fit(examples.features, examples.labels, **weights)
@@ -224,10 +261,18 @@ def _fit(model: Any, examples: FeatureSet, balanced: bool) -> Any:
 
 def _head(examples: FeatureSet, *steps: nn.Module, each_class: bool = False) -> HeadFit:
     """Add a step that spreads the outputs over all classes. Of two classes, most heads score just the second."""
+    if examples.is_number:
+        return HeadFit(nn.Sequential(*steps))
     present = np.unique(examples.labels)
     scored = present[1:] if len(present) == 2 and not each_class else present
     bias = np.where(np.isin(np.arange(examples.n_classes), present), 0.0, _NEVER)
     return HeadFit(nn.Sequential(*steps, Affine(weight=np.eye(examples.n_classes)[scored], bias=bias)))
+
+
+def _voting_head(examples: FeatureSet, mean_vote: nn.Module, voters: int) -> HeadFit:
+    """Turn fractions of votes for classes into logits. The mean vote for a number is the prediction itself."""
+    logarithm = [] if examples.is_number else [SmoothedLog(floor=0.5 / voters)]
+    return _head(examples, mean_vote, *logarithm, each_class=True)
 
 
 def _trees(trees: list[Any], values: list[np.ndarray]) -> Trees:

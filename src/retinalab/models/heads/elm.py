@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from retinalab.models.fitted import FeatureSet, Fitted, HeadFit
+from retinalab.models.heads.any_target import ANY_LABELS
 from retinalab.models.heads.reduction import moments
 from retinalab.models.heads.search import Search
 from retinalab.stratify import assign_parts
@@ -22,7 +23,7 @@ EPSILON = torch.finfo(torch.float32).eps
 
 
 class Elm(Fitted):
-    """Maps features (batch, features) to logits (batch, classes)."""
+    """Maps features (batch, features) to logits (batch, classes), or to a number (batch, 1)."""
 
     mean: Tensor  # (features,)
     gain: Tensor  # one factor, which keeps the sigmoids out of saturation
@@ -48,6 +49,8 @@ class ElmHead:
     `balanced` gives each class the same total weight.
     """
 
+    kinds = ANY_LABELS
+
     hidden: PositiveInt = 32
     ridge: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1.0
     search: Search | None = None
@@ -55,7 +58,8 @@ class ElmHead:
 
     def fit(self, examples: FeatureSet, seed: int) -> HeadFit:
         """Return the fitted `Elm`, its diagnostics and the search's history."""
-        x, labels = examples.features, examples.labels
+        x = examples.features
+        labels = np.zeros(len(x), int) if examples.is_number else examples.labels  # a number's samples weigh the same
         rng = np.random.default_rng(seed)
         counts = np.bincount(labels, minlength=examples.n_classes)
         weights = len(x) / (np.count_nonzero(counts) * counts[labels]) if self.balanced else np.ones(len(x))
@@ -79,7 +83,7 @@ class ElmHead:
             input_weight=layer[:-1],
             input_bias=layer[-1],
             output_weight=np.zeros((self.hidden, examples.n_classes)),
-            sharpness=validator.sharpness(point, counts > 0),
+            sharpness=1.0 if examples.is_number else validator.sharpness(point, counts > 0),
             output_bias=output_bias,
         )
         condition = _fit_output(elm, examples, weights, self.ridge)
@@ -91,11 +95,11 @@ def _fit_output(elm: Elm, examples: FeatureSet, weights: np.ndarray, ridge: floa
     """Set the output weights by weighted ridge regression; return the hidden matrix's condition number."""
     units, classes = elm.output_weight.shape
     plain, weighted = torch.empty(0, units).double(), torch.empty(0, units + classes).double()
-    step = max(units, BLOCK // (len(elm.mean) + 8 * (units + classes)))
+    targets, step = examples.targets, max(units, BLOCK // (len(elm.mean) + 8 * (units + classes)))
     for start in range(0, len(weights), step):
         rows = slice(start, start + step)
         hidden = elm.hidden(torch.tensor(examples.features[rows], dtype=torch.float32)).double()
-        system = torch.hstack([hidden, torch.from_numpy(np.eye(classes)[examples.labels[rows]])])
+        system = torch.hstack([hidden, torch.from_numpy(targets[rows])])
         # A triangular factor stands for all the rows so far, without squaring the condition number.
         plain = _qr_update(plain, hidden)
         weighted = _qr_update(weighted, system * torch.from_numpy(weights[rows, None]).sqrt())
@@ -137,12 +141,12 @@ class _CrossValidator:
         x = torch.from_numpy((examples.features[rows.ravel()] - mean) * gain).float()
         self.inputs = torch.vstack([x.T, torch.ones(len(x))])  # (features + 1, folds * samples)
         self.root = torch.from_numpy(root).float()  # the weights' square roots, (folds, 1, samples)
-        self.one_hot = torch.from_numpy(np.eye(examples.n_classes)[examples.labels[rows]]).float().mT
+        self.one_hot = torch.from_numpy(examples.targets[rows]).float().mT
         self.targets = (self.one_hot * self.root).contiguous()  # (folds, classes, samples)
         self.hidden, self.ridge = hidden, ridge
 
     def fitness(self, points: np.ndarray) -> np.ndarray:
-        """Return each hidden layer's weighted out-of-fold squared error, (points,), against one-hot targets."""
+        """Return each hidden layer's weighted out-of-fold squared error, (points,)."""
         batch_size = max(1, BLOCK // (self.hidden * (self.inputs.shape[1] + FOLDS * self.hidden)))
         errors = [
             (self._scores(some) - self.targets).square().sum(dim=(1, 2, 3))

@@ -1,4 +1,4 @@
-"""A fitted scikit-learn classifier as a step of a model. It is saved by skops, so without any code or pickle."""
+"""A fitted scikit-learn estimator as a step of a model. It is saved by skops, so without any code or pickle."""
 
 import sys
 from importlib import metadata
@@ -13,7 +13,7 @@ from retinalab.models.fitted import Fitted
 from retinalab.registry import plugins
 
 _LEAST_PROBABILITY = 1e-6  # no class gets a logit of minus infinity
-# The inner parts of scikit-learn's own classifiers that skops does not trust by itself.
+# The inner parts of scikit-learn's own estimators that skops does not trust by itself.
 _PARTS = {
     "sklearn.calibration": ["_CalibratedClassifier", "_SigmoidCalibration", "_TemperatureScaling"],
     "sklearn.ensemble._hist_gradient_boosting.predictor": ["TreePredictor"],
@@ -24,20 +24,21 @@ _PARTS = {
     "sklearn.model_selection._split": ["KFold", "StratifiedKFold"],
     "sklearn.metrics._scorer": ["_PassthroughScorer", "_Scorer"],
     "sklearn.metrics._classification": ["accuracy_score", "balanced_accuracy_score", "f1_score", "log_loss"],
+    "sklearn.metrics._regression": ["mean_absolute_error", "mean_squared_error", "r2_score"],
     "sklearn.metrics._ranking": ["average_precision_score", "roc_auc_score"],
     "sklearn.utils._bunch": ["Bunch"],
-    "sklearn.feature_selection._mutual_info": ["mutual_info_classif"],
+    "sklearn.feature_selection._mutual_info": ["mutual_info_classif", "mutual_info_regression"],
     "sklearn.neighbors._ball_tree": ["BallTree"],
     "sklearn.neighbors._kd_tree": ["KDTree"],
     "sklearn.neural_network._stochastic_optimizers": ["AdamOptimizer", "SGDOptimizer"],
     "sklearn.tree._tree": ["Tree"],
-    "sklearn.feature_selection._univariate_selection": ["chi2", "f_classif"],
+    "sklearn.feature_selection._univariate_selection": ["chi2", "f_classif", "f_regression"],
     "numpy": ["dtype"],
 }
 
 
 class Estimator(Fitted):
-    """A fitted scikit-learn classifier, from features to logits.
+    """A fitted scikit-learn classifier or regressor, from features to logits or a number.
 
     Attributes:
         content: The bytes of its skops file.
@@ -77,12 +78,23 @@ class Estimator(Fitted):
 
 
 def estimator_scores(estimator: Any, features: np.ndarray) -> np.ndarray:
-    """Return log probabilities, or else decision values, (samples, classes or 1)."""
+    """Return a regressor's predictions, or log probabilities, or else decision values, (samples, classes or 1)."""
+    if predicts_numbers(estimator):
+        return np.asarray(estimator.predict(features)).reshape(len(features), 1)
     if hasattr(estimator, "predict_proba"):
         return np.log(np.maximum(estimator.predict_proba(features), _LEAST_PROBABILITY))
     if hasattr(estimator, "decision_function"):
         return np.asarray(estimator.decision_function(features)).reshape(len(features), -1)
-    raise InputError(f"{type(estimator).__name__} has no predict_proba or decision_function. Choose a classifier.")
+    raise InputError(
+        f"{type(estimator).__name__} has no predict_proba or decision_function. Choose a classifier or a regressor."
+    )
+
+
+def predicts_numbers(estimator: Any) -> bool:
+    """Return whether an estimator is a regressor."""
+    from sklearn.base import is_regressor
+
+    return hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
 
 
 def probe_rows(width: int) -> np.ndarray:

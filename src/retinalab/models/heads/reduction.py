@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import ConfigDict, Field, PositiveInt
 from pydantic.dataclasses import dataclass
+from scipy.linalg import orth
 from torch import Tensor, nn
 
 from retinalab.models.fitted import Affine, FeatureSet, Fitted
@@ -33,8 +34,9 @@ class Reduction:
     """Reduces features by z-scoring, then PCA, then LDA.
 
     `components` is a count, a fraction of the variance, or None for no PCA. `lda_features` is the number of
-    outputs after LDA, or None for no LDA: first the discriminants, at most one fewer than the classes, then
-    the leading principal directions orthogonal to them. Counts are capped at what the data can fill.
+    outputs after LDA, or None for no LDA: first the discriminants, at most one fewer than the classes or one for
+    each label or number, then the leading principal directions orthogonal to them. Counts are capped at what the data
+    can fill.
 
     The outputs are centred, and one common factor brings their mean variance to 1. That suits any head and,
     unlike whitening, leaves the weak directions weak.
@@ -60,7 +62,7 @@ class Reduction:
 
         weight, scores = _pca(x, mean, gain, self.components, seed)
         if self.lda_features is not None:
-            directions = _discriminants_first(scores, examples.labels)[:, : self.lda_features]
+            directions = _discriminants_first(scores, examples.targets)[:, : self.lda_features]
             weight, scores = weight @ directions.astype(np.float32), scores @ directions
         weight *= (gain / np.sqrt(scores.var(axis=0).mean())).astype(np.float32)[:, None]
         bias = -sum(mean[rows] @ weight[rows] for rows in _blocks(*weight.shape))
@@ -130,16 +132,15 @@ def _count_components(eigenvalues: np.ndarray, components: float | None) -> int:
     return len(eigenvalues) if components is None else min(components, len(eigenvalues))
 
 
-def _discriminants_first(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _discriminants_first(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return a (k, k) basis for PCA scores: Fisher's discriminants, then principal directions orthogonal to them."""
-    # Between-class over total scatter has the same maximisers as between over within. The total is
-    # diagonal here, and stays regular where the within-class scatter is singular.
-    std = scores.std(axis=0)
-    classes, counts = np.unique(labels, return_counts=True)
-    means = np.stack([scores[labels == c].mean(axis=0) for c in classes]) / std
-    weighted = means * np.sqrt(counts / len(labels))[:, None]
-    _, correlation, directions = np.linalg.svd(weighted, full_matrices=False)
-    found = min(len(classes) - 1, int((correlation**2 > NEGLIGIBLE).sum()))
+    # The discriminants are the directions of canonical correlation with one-hot classes, and so extend to several
+    # labels and to a number. That needs only the total scatter, which is diagonal here, and stays regular where the
+    # within-class scatter is singular.
+    std, known = scores.std(axis=0), np.ma.masked_invalid(targets)
+    basis = orth((known - known.mean(axis=0)).filled(0), rcond=NEGLIGIBLE)
+    _, correlation, directions = np.linalg.svd(basis.T @ (scores / std) / np.sqrt(len(scores)), full_matrices=False)
+    found = int((correlation**2 > NEGLIGIBLE).sum())
     if found == 0:
         return np.eye(len(std))
     discriminants = _fix_signs(directions[:found].T) / std[:, None]
