@@ -86,8 +86,7 @@ class RunFolder:
         if resume and (self.path / "config.yaml").exists():
             then, now = _comparable(read_config(self.path)), _comparable(invocation.config)
             # A setting that the run's release did not have is at its default, unless it was typed now.
-            is_old = read_record(self.path / "run.json", "format")["format"] < FORMAT
-            keys = [key for key in then | now if key in then or not is_old or key in invocation.chosen]
+            keys = [key for key in then | now if key in then or key in invocation.chosen]
             changed = sorted(key for key in keys if then.get(key) != now.get(key) and not key.startswith(_UNCHECKED))
             if changed:
                 changes = listing(f"{key} was {then.get(key)}, now {now.get(key)}" for key in changed)
