@@ -13,6 +13,7 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     require_extra("onnx", "onnx", "onnxruntime", "onnxscript")
 
+    from retinalab.inference.decisions import decision_rule
     from retinalab.inference.ensemble import Ensemble
     from retinalab.inference.export import description_path, export_onnx
 
@@ -20,6 +21,6 @@ def main(arguments: list[str]) -> None:
     quiet_libraries()
     difference = export_onnx(ensemble, options.out)
     print(f"Wrote {options.out} and {description_path(options.out)}.")
-    if ensemble.threshold is not None:
-        print(f"Predict {ensemble.classes[1]} from a probability of {ensemble.threshold}, the description's threshold.")
-    print(f"On generated images, ONNX Runtime and torch differ by at most {difference:.1e}.")
+    for name, threshold in decision_rule(ensemble).thresholds().items():
+        print(f"Predict {name} from a probability of {threshold}, the description's threshold.")
+    print(f"On generated inputs, ONNX Runtime and torch differ by at most {difference:.1e}.")
