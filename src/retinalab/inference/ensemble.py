@@ -51,6 +51,9 @@ class Ensemble(nn.Module):
             role: ImageProfile.together([model.profiles[role] for model in self.models if role in model.profiles])
             for role in {role for model in self.models for role in model.profiles}
         }
+        if self.recipe.transforms.detect_crops and not self.recipe.geometry.disc_crops:  # it takes ready crops too
+            for profile in self.profiles.values():
+                profile.ranges.pop("rounded", None)
         self.eval().requires_grad_(False)
 
     @classmethod

@@ -177,8 +177,9 @@ class Predictor:
             for sample, row in zip(samples, results, strict=True)
         ]
         names = ["row", "patient"] if not self.uses_images else ["patient"] * (self.unit == "patient")
-        names += [*(role.name for role in geometry.roles), "prediction", *self.rule.columns, *pictures]
-        return pd.DataFrame(rows, columns=[*names, *["imputed"] * bool(self.covariates), "status", "reason"])
+        names += [role.name for role in geometry.roles] + ["prediction"] * self.rule.has_prediction
+        names += [*self.rule.columns, *pictures] + ["imputed"] * bool(self.covariates)
+        return pd.DataFrame(rows, columns=[*names, "status", "reason"])
 
     def _prepare(self, sample: Sample) -> PreprocessedSample:
         return preprocess(sample, self.recipe, self.form, self.ensemble.profiles if self.check else None)

@@ -20,7 +20,7 @@ from retinalab.evaluation.subgroups import check_subgroups
 from retinalab.imaging.appearance import Appearance
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.backend import Backend
-from retinalab.inference.ensemble import Ensemble
+from retinalab.inference.ensemble import BUNDLE, Ensemble
 from retinalab.methods.base import Unused
 from retinalab.notes import Note
 from retinalab.reporting.config import ReportConfig
@@ -29,20 +29,26 @@ from retinalab.reporting.terminal import announce
 from retinalab.run_files import read_metrics
 from retinalab.settings import settings
 from retinalab.targets.classes import Classes
+from retinalab.targets.continuous import Continuous
 from retinalab.targets.masks import Masks
+from retinalab.targets.multilabel import MultiLabel
 from retinalab.training.description import describe
 from retinalab.training.earlier_runs import OTHER_PEOPLE
 from retinalab.training.folder import MANIFEST, Invocation, RunFolder, read_manifest
+from retinalab.training.label_transfer import for_labels, for_number
 from retinalab.training.mask_transfer import for_segmenter
 from retinalab.training.report_pictures import ReportPictures
 from retinalab.training.results import publish
 from retinalab.training.tracking import Tracker
-from retinalab.training.transfer import for_classifier
+from retinalab.training.transfer import Transfer, for_classifier
 from retinalab.training.unused import warn_of_unused
 
 log = logging.getLogger(__name__)
-_TRANSFERS = {Classes: for_classifier, Masks: for_segmenter}
-_UNUSED = Unused(r"data\.(balanced_sampler|blended_pairs)", "nothing is trained here")
+_TRANSFERS = {Classes: for_classifier, MultiLabel: for_labels, Continuous: for_number, Masks: for_segmenter}
+_UNUSED = [
+    Unused(r"data\.(balanced_sampler|blended_pairs)", "nothing is trained here"),
+    Unused(r"data\.(unit|covariates)", "the model takes what it was trained with"),
+]
 
 
 @settings
@@ -70,23 +76,28 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
     with folder.lock():
         folder.check_free(invocation, resume=False)
         model = Ensemble.load(evaluation.run, evaluation.fold)
+        if (evaluation.run / BUNDLE).exists():
+            raise InputError(
+                f"{evaluation.run} is a bundle, which has no record of its training images, so they cannot be left "
+                "out. Evaluate the run itself, or score the output of `retinalab predict` with `retinalab report`."
+            )
         if not RunFolder(evaluation.run).finished:
             raise InputError(f"{evaluation.run} is unfinished. Finish it with `retinalab resume` first.")
         backend = model.backend(evaluation.device, str(evaluation.precision))
         trained, known = read_metrics(evaluation.run), read_manifest(evaluation.run / MANIFEST)
-        notes = warn_of_unused(invocation.chosen, [_UNUSED])
+        notes = warn_of_unused(invocation.chosen, _UNUSED)
         transfer = _TRANSFERS[type(model.target)](model, evaluation.data.reader, evaluation.meanings)
-        told = evaluation.meanings is not None
-        samples = evaluation.data.sample_table(evaluation.cache_dir, transfer.kind, transfer.task, order_matters=told)
-        recipe, matched = _recipe_for(model.recipe, samples.info), transfer.match(samples.scheme)
+        samples = _read(evaluation, transfer)
+        recipe, matched = _recipe_for(model, samples.info), transfer.match(samples.scheme)
         is_asked = evaluation.threshold.is_set or "threshold" in invocation.chosen
-        # Grades that are pooled into two classes have no saved threshold. Format 1, with no flow, keeps its calls.
-        is_pooled = len(matched.scheme.classes) == 2 < len(model.classes) and "flow" in trained
-        rule = evaluation.threshold if is_asked or is_pooled else None
+        # A run of format 1 gets no threshold unasked, so that it predicts as before.
+        needs_one = transfer.lacks_threshold(matched) and RunFolder(evaluation.run).provenance["format"] > 1
+        rule = evaluation.threshold if is_asked or needs_one else None
         point = transfer.operating_point(matched, evaluation.run, rule)
         check_subgroups(samples.given_columns(), evaluation.report.subgroups)
         data, remarks = _unseen_part(evaluation, samples, recipe, known, backend)
-        remarks = transfer.notes(samples.info.task) + remarks + _unlike_training(model, data)
+        remarks = transfer.notes(samples.info.task) + transfer.remarks(matched, samples.scheme) + remarks
+        remarks += _unlike_training(model, data)
         if evaluation.meanings:
             meant = zip(samples.scheme.classes, evaluation.meanings, strict=True)
             remarks.append(f"The data's classes were taken as the model's: {listing(map(' as '.join, meant), 20)}.")
@@ -99,14 +110,16 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
         folder.begin(invocation, data.samples, plan, backend)
         log.info("Scoring on %s.", backend)
         table, target = transfer.predict(data, matched, backend)
-        table, records = data.samples.with_given_columns(table), (invocation.config, folder.provenance)
+        table = data.samples.with_given_columns(transfer.with_baseline(table, evaluation.run))
+        records = (invocation.config, folder.provenance)
         description = describe(trained["model"], data, plan, folder.provenance) | {
             "demographic_baseline": baseline_within(table, target),
-            "are_probabilities": model.target.kind == target.kind,  # a segmenter only ranks whole images
+            "are_probabilities": not isinstance(model.target, Masks) or target.kind == Masks.kind,  # else a ranking
             "training": trained.get("training"),
             "protocol_methods": f"The model ({trained['model']}; {folds}) had been trained on {trained['data']}, and "
             "was scored with nothing refitted.",
         }
+        description |= transfer.description(data.samples.info)
         results = Results(description, table, target, None, None, notes, *records).at(point)
         folder.write_predictions(results.table)
         pictures = ReportPictures(data, lambda row: model, backend, matched)
@@ -116,8 +129,25 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
     return path
 
 
-def _recipe_for(recipe: Recipe, data: DatasetInfo) -> Recipe:
+def _read(evaluation: Evaluation, transfer: Transfer) -> SampleTable:
+    """Read the dataset in the form that the model takes."""
+    form = transfer.model.form
+    return evaluation.data.sample_table(
+        evaluation.cache_dir,
+        transfer.kind,
+        transfer.task,
+        transfer.order_matters,
+        unit=form.unit,
+        covariates=form.covariates,
+        labels=transfer.model.classes,
+    )
+
+
+def _recipe_for(model: Ensemble, data: DatasetInfo) -> Recipe:
     """Return the model's own preprocessing, for files of this dataset's kind."""
+    recipe = model.recipe
+    if not model.form.uses_images:
+        return replace(recipe, geometry=data.geometry)
     if bool(recipe.geometry.widefield) != bool(data.geometry.widefield):
         kinds = ("ordinary photographs", "ultra-widefield pairs")
         ours = bool(recipe.geometry.widefield)
@@ -165,7 +195,8 @@ def _unseen_part(
 
 def _unlike_training(model: Ensemble, data: PreparedData) -> list[str]:
     """Return a note if `predict` would mark some of these images. They are scored all the same."""
-    if data.samples.info.geometry.disc_crops != model.recipe.geometry.disc_crops:  # then they differ by design
+    differ_by_design = data.samples.info.geometry.disc_crops != model.recipe.geometry.disc_crops
+    if differ_by_design or not model.form.uses_images:
         return []
     files = zip(data.samples.files.role, data.image_stats.image_stats()["appearance"], strict=True)
     judged = (model.profiles[role].why_unlike(Appearance(*each)) for role, each in files if role in model.profiles)
