@@ -12,6 +12,7 @@ from retinalab.process import environment
 if TYPE_CHECKING:
     from retinalab.api import Run, compare, embed, evaluate, report, score, train
     from retinalab.datasets.base import RetinaData
+    from retinalab.imaging.source import Source
     from retinalab.inference.predictor import Predictor
     from retinalab.methods.label_modules import ClassificationModule, MultiLabelModule, RegressionModule
     from retinalab.methods.segmentation import SegmentationModule
@@ -25,6 +26,7 @@ __all__ = [
     "RetinaData",
     "Run",
     "SegmentationModule",
+    "Source",
     "compare",
     "embed",
     "evaluate",
@@ -40,6 +42,7 @@ _MODULES = {
     **dict.fromkeys(["ClassificationModule", "MultiLabelModule", "RegressionModule"], "methods.label_modules"),
     "SegmentationModule": "methods.segmentation",
     "RetinaData": "datasets.base",
+    "Source": "imaging.source",
     "register": "registry",
 }
 
@@ -52,10 +55,10 @@ def load(
     precision: str = "auto",
     check: bool = True,
 ) -> "Predictor":
-    """Load a trained run, ready to predict.
+    """Load a trained run or a bundle, ready to predict.
 
     Args:
-        run: The run, or its folder.
+        run: The run, its folder, or a bundle's folder.
         fold: The one fold to use; by default the mean of all.
         device: Where the model runs. `auto` takes a GPU if there is one.
         precision: `auto`, or `32-true` for exact 32-bit arithmetic.

@@ -63,9 +63,9 @@ def random_model(architecture=LIGHTCNN, recipe=RECIPE, seed=0, classes=2):
     return Model(network, [Affine(weight=torch.randn(width, classes) / width**0.5, bias=torch.zeros(classes))])
 
 
-def run_of(folder, *models, classes=CLASSES):
+def run_of(folder, *models, classes=CLASSES, target=None):
     for number, model in enumerate(models or [random_model()]):
-        save_model(folder / f"fold_{number}", model, Classes(LabelScheme.of("", *classes)))
+        save_model(folder / f"fold_{number}", model, target or Classes(LabelScheme.of("", *classes)))
     for name in ("metrics.json", "run.json"):
         (folder / name).write_text(json.dumps({}))
     return folder

@@ -131,16 +131,7 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
 
 def _read(evaluation: Evaluation, transfer: Transfer) -> SampleTable:
     """Read the dataset in the form that the model takes."""
-    form = transfer.model.form
-    return evaluation.data.sample_table(
-        evaluation.cache_dir,
-        transfer.kind,
-        transfer.task,
-        transfer.order_matters,
-        unit=form.unit,
-        covariates=form.covariates,
-        labels=transfer.model.classes,
-    )
+    return evaluation.data.sample_table(evaluation.cache_dir, transfer.kind, transfer.task, transfer.order_matters)
 
 
 def _recipe_for(model: Ensemble, data: DatasetInfo) -> Recipe:

@@ -65,7 +65,7 @@ class Transfer:
     def on_best_task(self, data: RetinaData) -> Self:
         """Return this way of scoring with the dataset's task that tests the model most fully, if any matches."""
         sizes, by_name = {}, replace(self, meanings=None)
-        schemes = {**data.tasks, **{task: target.scheme for task, target in data.targets.items()}}
+        schemes = data.tasks
         for task in filter(schemes.__contains__, data.tasks_for(self.kind)):
             with suppress(InputError):
                 sizes[task] = len(by_name.match(schemes[task]).scheme.classes)
