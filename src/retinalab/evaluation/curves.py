@@ -7,6 +7,7 @@ import pandas as pd
 
 from retinalab.targets.class_metrics import proportion
 from retinalab.targets.classes import arrays_of, classes_of
+from retinalab.targets.kinds import target_of
 from retinalab.targets.masks import Masks
 from retinalab.targets.pixel_metrics import precision_recall
 from retinalab.targets.ranking import Ranking
@@ -31,7 +32,11 @@ class ClassCurves:
 
 
 def class_curves(table: pd.DataFrame) -> list[ClassCurves]:
-    """Return the curves of each class that has any. Of two classes, only the second is given."""
+    """Return the curves of each class or label that has any. Of two classes, only the second is given."""
+    return [curves for each in target_of(table).class_tables(table) for curves in _curves_of_classes(each)]
+
+
+def _curves_of_classes(table: pd.DataFrame) -> list[ClassCurves]:
     classes, (labels, probabilities) = classes_of(table), arrays_of(table)
     folds, repeats = pd.factorize(table.fold)[0], table.groupby("repeat").indices.values()
     curves = []
@@ -48,9 +53,16 @@ def class_curves(table: pd.DataFrame) -> list[ClassCurves]:
 
 
 def mean_roc(table: pd.DataFrame) -> Curve:
-    """Return the false and true positive rates of the ROC curve, macro-averaged for more than two classes."""
+    """Return the false and true positive rates of the ROC curve, macro-averaged over labels or more than two classes."""
     curves = [each.roc for each in class_curves(table)]
     return _mean_of_lines(curves) if curves else (np.empty(0), np.empty(0))
+
+
+def error_curve(table: pd.DataFrame) -> Curve:
+    """Return absolute errors of a number, and the fraction of the predictions that are within each."""
+    errors = np.sort(np.abs(table.prediction - table.label).to_numpy(float))
+    kept = np.unique(np.linspace(0, len(errors) - 1, _MOST_POINTS).astype(int))
+    return np.r_[0, errors[kept]], np.r_[0, (kept + 1) / len(errors)]
 
 
 def pixel_curve(table: pd.DataFrame, structure: str | None = None) -> Curve:

@@ -8,16 +8,8 @@ import numpy as np
 import pandas as pd
 
 from retinalab.evaluation.intervals import SIGNIFICANT, Difference, difference, holm
+from retinalab.evaluation.score_names import score_name
 from retinalab.targets.estimate import Estimate
-
-_NAMES = {
-    "auroc": "AUROC",
-    "aupr": "AUPR",
-    "f1": "F1",
-    "recall": "Sensitivity",
-    "specificity": "Specificity",
-    "balanced_accuracy": "Balanced accuracy",
-}
 
 
 @dataclass(frozen=True)
@@ -60,7 +52,7 @@ def find_gaps(sections: list[tuple[str, list[Group]]], metrics: tuple[str, ...])
 
 
 def _clearest_gap(groups: list[Group], metric: str) -> _Gap | None:
-    groups = [group for group in groups if not math.isnan(group.estimates[metric].value)]
+    groups = [group for group in groups if metric in group.estimates and group.estimates[metric].interval()]
     if len(groups) < 2:
         return None
     values = np.array([group.estimates[metric].value for group in groups])
@@ -92,5 +84,5 @@ def _entry(gap: _Gap, title: str, p: float) -> dict[str, Any]:
         "ci95": [gap.found.low, gap.found.high],
         "p": p,
         "beyond_chance": p < SIGNIFICANT,
-        "statement": f"{_NAMES[gap.metric]} by {title} is {lower} and {higher}. {verdict} (corrected {shown}).",
+        "statement": f"{score_name(gap.metric)} by {title} is {lower} and {higher}. {verdict} (corrected {shown}).",
     }

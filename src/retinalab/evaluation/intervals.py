@@ -5,6 +5,7 @@ MOVER builds them from the two scores' own limits, so they are as skewed as thos
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,10 @@ class Difference:
     low: float
     high: float
     p: float
+
+    def entry(self) -> dict[str, Any]:
+        """Return its `value` and its `ci95`, which is None if it is undefined, as metrics.json has them."""
+        return {"value": self.value, "ci95": None if math.isnan(self.low + self.high) else [self.low, self.high]}
 
 
 def difference(one: Estimate, other: Estimate) -> Difference:

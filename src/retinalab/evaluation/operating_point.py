@@ -1,4 +1,4 @@
-"""The operating point of two classes: a threshold for each fold, chosen on that fold's validation predictions."""
+"""The operating point of two classes or of each of several labels, chosen on each fold's validation predictions."""
 
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
@@ -7,15 +7,22 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from retinalab.errors import InputError
+from retinalab.errors import InputError, listing
 from retinalab.settings import Share, settings
 from retinalab.targets.base import Target
-from retinalab.targets.classes import Classes, arrays_of, classes_of
+from retinalab.targets.classes import Classes, classes_of
+from retinalab.targets.kinds import target_of
+from retinalab.targets.multilabel import MultiLabel
 from retinalab.targets.thresholds import sensitivity_threshold, specificity_threshold, written, youden_threshold
 
+type Threshold = float | list[float]  # several labels have one each, in their order
 _Wanted = Annotated[float, Field(gt=0, le=1)]
 _EVEN = 0.5  # the threshold where validation can choose none
 _FEW_PATIENTS = 10  # of one class; with fewer, the sensitivity or specificity reached varies by over 0.1
+_NONE_CHOSEN = (
+    f"No threshold could be chosen{{}}, so {_EVEN} was used: the validation images lack a class, or the model is no "
+    "better than chance on them."
+)
 
 
 @settings
@@ -50,7 +57,7 @@ class ThresholdConfig:
         """Refuse a setting for a target that has no operating point."""
         if self.is_set and not has_operating_point(target):
             raise InputError(
-                f"threshold.{self.rule} needs a classifier of two classes. Leave it out"
+                f"threshold.{self.rule} needs a classifier of two classes, or of several labels. Leave it out"
                 + ", or merge the classes into two with data.relabel or data.task" * isinstance(target, Classes)
                 + "."
             )
@@ -68,7 +75,7 @@ class ThresholdConfig:
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    """The thresholds from which the second class is predicted.
+    """The thresholds from which the second class, or each label, is predicted.
 
     Attributes:
         rule: `youden`, `sensitivity`, `specificity` or `value`.
@@ -80,8 +87,8 @@ class OperatingPoint:
 
     rule: str
     wanted: float | None
-    thresholds: dict[tuple[int, int], float]
-    threshold: float
+    thresholds: dict[tuple[int, int], Threshold]
+    threshold: Threshold
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -93,68 +100,82 @@ class OperatingPoint:
         return cls(entry["rule"], entry["wanted"], thresholds, entry["threshold"], tuple(entry["notes"]))
 
     @classmethod
-    def single(cls, rule: str, wanted: float | None, threshold: float, notes: tuple[str, ...] = ()) -> OperatingPoint:
+    def single(cls, rule: str, wanted: float | None, threshold: Threshold, notes: tuple[str, ...] = ()) -> OperatingPoint:
         """Return the operating point of one model, whose predictions are those of fold 0 in repeat 0."""
         return cls(rule, wanted, {(0, 0): threshold}, threshold, notes)
 
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return a predictions table with its `prediction` made at these thresholds."""
-        classes, thresholds = classes_of(table), np.empty(len(table))
+        """Return a predictions table with its predictions made at these thresholds."""
+        names = _positives(target := target_of(table))
+        thresholds = np.empty((len(table), len(names)))
         for fold, rows in table.groupby(["repeat", "fold"]).indices.items():
             thresholds[rows] = self.thresholds.get(fold, self.threshold)
-        called = table[f"p_{classes[1]}"].to_numpy(float) >= thresholds
-        return table.assign(prediction=np.where(called, classes[1], classes[0]))
+        return target.with_calls(table, table[[f"p_{name}" for name in names]].to_numpy(float) >= thresholds)
 
-    def entry(self, positive: str) -> dict[str, Any]:
-        """Return the `operating_point` of metrics.json. `positive` is the name of the second class."""
+    def entry(self, target: Target, sample: str = "an image") -> dict[str, Any]:
+        """Return the `operating_point` of metrics.json. `sample` names what a row of the predictions is."""
         aims = {
             "youden": "for the greatest Youden's index",
             "sensitivity": f"for a sensitivity of {self.wanted}",
             "specificity": f"for a specificity of {self.wanted}",
         }
-        low, high = (written(bound(self.thresholds.values())) for bound in (min, max))
-        start = f"An image is called {positive} from "
+        low, high = (written(float(bound([*self.thresholds.values()]))) for bound in (np.min, np.max))
+        is_one = is_binary(target)
+        start = f"{sample.capitalize()} is called {target.scheme.classes[1]}" if is_one else "Each label is predicted"
         if self.rule == "value":
-            description = f"{start}a probability of {self.wanted:g}, as set by threshold.value."
+            how = f"a probability of {self.wanted:g}, as set by threshold.value"
         elif low == high:
-            description = f"{start}a probability of {low}, chosen on validation data {aims[self.rule]}."
+            how = f"a probability of {low}, chosen on validation data {aims[self.rule]}"
         else:
-            description = (
-                f"{start}a threshold ({low} to {high}) chosen on each fold's validation data {aims[self.rule]}."
-            )
+            whose = "each fold's " * (len(self.thresholds) > 1)
+            which = "a threshold" if is_one else "a threshold of its own"
+            how = f"{which} ({low} to {high}) chosen on {whose}validation data {aims[self.rule]}"
         return {
             "rule": self.rule,
             "wanted": self.wanted,
             "threshold": self.threshold,
             "folds": [{"repeat": r, "fold": f, "threshold": value} for (r, f), value in self.thresholds.items()],
-            "description": description,
+            "description": f"{start} from {how}.",
             "notes": list(self.notes),
         }
 
 
-def has_operating_point(target: Target) -> bool:
+def is_binary(target: Target) -> bool:
     """Return whether a target is of two classes."""
     return isinstance(target, Classes) and target.outputs == 2
+
+
+def has_operating_point(target: Target) -> bool:
+    """Return whether a target is of two classes or of several labels."""
+    return is_binary(target) or isinstance(target, MultiLabel)
 
 
 def choose_operating_point(
     config: ThresholdConfig, table: pd.DataFrame, validation: pd.DataFrame | None = None
 ) -> OperatingPoint | None:
-    """Choose a threshold for each fold of a predictions table, whose labels are never read.
+    """Choose the thresholds for each fold of a predictions table, whose labels are never read.
 
     Returns:
-        None if there are not two classes, or if there is neither a setting nor validation data.
+        None if the target has no operating point, or if there is neither a setting nor validation data.
 
     Raises:
         InputError: If the setting cannot be met.
     """
-    if len(classes_of(table)) != 2:
+    if not has_operating_point(target := target_of(table)):
         if config.is_set:
-            raise InputError(f"threshold.{config.rule} needs predictions of two classes. Leave it out.")
+            raise InputError(
+                f"threshold.{config.rule} needs predictions of two classes, or of several labels. Leave it out."
+            )
         return None
     folds: list[Any] = list(table.groupby(["repeat", "fold"]).indices)
+    names = _positives(target)
+
+    def shaped(values: list[float]) -> Threshold:
+        return values[0] if is_binary(target) else values
+
     if config.value is not None:
-        return OperatingPoint("value", config.value, dict.fromkeys(folds, config.value), config.value)
+        fixed = shaped([config.value] * len(names))
+        return OperatingPoint("value", config.value, dict.fromkeys(folds, fixed), fixed)
     if validation is None:
         if config.is_set:
             raise InputError(
@@ -162,39 +183,81 @@ def choose_operating_point(
                 "flatter them. Give them as val_predictions.csv, or fix a probability with threshold.value."
             )
         return None
-    labels, probabilities = arrays_of(validation)
     rows_of, patients = validation.groupby(["repeat", "fold"]).indices, pd.factorize(validation.patient)[0]
-    chosen, sizes = {}, []
-    for fold in folds:
-        if (rows := rows_of.get(fold)) is None:
-            raise InputError(
-                f"The validation predictions have no row of fold {fold[1]} in repeat {fold[0]}, so its threshold "
-                "cannot be chosen. Add them, or fix a probability with threshold.value."
-            )
-        chosen[fold] = config.choose(probabilities[rows, 1], labels[rows] == 1)
-        needed = {"sensitivity": [1], "specificity": [0]}.get(config.rule, [0, 1])
-        if chosen[fold] is not None:
-            sizes += [len(set(patients[rows][labels[rows] == label])) for label in needed]
-    thresholds = {fold: _EVEN if value is None else value for fold, value in chosen.items()}
-    notes = _notes(list(chosen.values()), min(sizes, default=_FEW_PATIENTS))
-    # A quantile is better estimated from all the folds' patients at once. Youden's index peaks at a noisy place, and
-    # the mean of the folds' peaks is steadier than one peak.
-    pooled = config.choose(probabilities[:, 1], labels == 1) if config.is_set else None
-    together = float(np.mean([*thresholds.values()])) if pooled is None else pooled
+    if lacking := [fold for fold in folds if fold not in rows_of]:
+        raise InputError(
+            f"The validation predictions have no row of fold {lacking[0][1]} in repeat {lacking[0][0]}, so its "
+            "threshold cannot be chosen. Add them, or fix a probability with threshold.value."
+        )
+    labels, probabilities = target_of(validation).arrays(validation)
+    columns = zip(labels.reshape(len(labels), -1).T, probabilities.T[-len(names) :], strict=True)
+    each = [_choose(config, truth, scores, patients, [rows_of[fold] for fold in folds]) for truth, scores in columns]
+    thresholds = {fold: shaped([choice.of_folds[place] for choice in each]) for place, fold in enumerate(folds)}
+    notes = _notes_of_one(each[0]) if is_binary(target) else _notes_of_labels(dict(zip(names, each, strict=True)))
+    together = shaped([choice.together for choice in each])
     return OperatingPoint(config.rule, config.sensitivity or config.specificity, thresholds, together, notes)
 
 
-def _notes(chosen: list[float | None], fewest: int) -> tuple[str, ...]:
+@dataclass(frozen=True)
+class _Choice:
+    """The thresholds of one label, with how many folds could choose none and the fewest patients that one rests on."""
+
+    of_folds: list[float]
+    together: float
+    failed: int
+    fewest: int
+
+
+def _positives(target: Target) -> list[str]:
+    """Return the class or the labels that have a threshold."""
+    return target.scheme.classes[is_binary(target) :]
+
+
+def _choose(
+    config: ThresholdConfig, truth: np.ndarray, scores: np.ndarray, patients: np.ndarray, folds: list[Any]
+) -> _Choice:
+    """Choose a threshold on each fold's rows. `truth` is 1, 0, or NaN for a row that is skipped."""
+    known, chosen, sizes = ~np.isnan(truth), [], []
+    needed = {"sensitivity": [1], "specificity": [0]}.get(config.rule, [0, 1])
+
+    def choose(rows: np.ndarray) -> float | None:
+        return config.choose(scores[rows], truth[rows] == 1) if len(rows) else None
+
+    for rows in folds:
+        chosen.append(choose(rows[known[rows]]))
+        if chosen[-1] is not None:
+            sizes += [len(set(patients[rows][truth[rows] == label])) for label in needed]
+    thresholds = [_EVEN if value is None else value for value in chosen]
+    # A quantile is better estimated from all the folds' patients at once. Youden's index peaks at a noisy place, and
+    # the mean of the folds' peaks is steadier than one peak.
+    pooled = choose(np.flatnonzero(known)) if config.is_set else None
+    # A rare label's threshold lies far below 0.5, so the folds that chose none stay out of the mean.
+    found = [value for value in chosen if value is not None] or thresholds
+    together = float(np.mean(found)) if pooled is None else pooled
+    return _Choice(thresholds, together, chosen.count(None), min(sizes, default=_FEW_PATIENTS))
+
+
+def _notes_of_one(choice: _Choice) -> tuple[str, ...]:
     notes = []
-    if failed := chosen.count(None):
-        where = f" in {failed} of the {len(chosen)} folds" * (len(chosen) > 1)
-        notes.append(
-            f"No threshold could be chosen{where}, so {_EVEN} was used: the validation images lack a class, or the "
-            "model is no better than chance on them."
-        )
-    if fewest < _FEW_PATIENTS:
+    if choice.failed:
+        where = f" in {choice.failed} of the {len(choice.of_folds)} folds" * (len(choice.of_folds) > 1)
+        notes.append(_NONE_CHOSEN.format(where))
+    if (fewest := choice.fewest) < _FEW_PATIENTS:
         notes.append(
             f"A threshold was chosen on only {fewest} validation patient{'s' * (fewest > 1)} of a class, so it is "
             "rough. The test scores show what it achieves."
+        )
+    return tuple(notes)
+
+
+def _notes_of_labels(choices: dict[str, _Choice]) -> tuple[str, ...]:
+    notes = []
+    if failed := {name: choice for name, choice in choices.items() if choice.failed}:
+        where = " in some folds" * any(choice.failed < len(choice.of_folds) for choice in failed.values())
+        notes.append(_NONE_CHOSEN.format(f" for {listing(failed)}{where}"))
+    if rough := [name for name, choice in choices.items() if choice.fewest < _FEW_PATIENTS]:
+        notes.append(
+            f"Thresholds that rest on fewer than {_FEW_PATIENTS} positive or negative validation patients are rough: "
+            f"{listing(rough)}. The test scores show what they achieve."
         )
     return tuple(notes)

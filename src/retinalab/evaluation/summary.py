@@ -7,13 +7,14 @@ import pandas as pd
 
 from retinalab.evaluation.calibration import calibration, decision_curve
 from retinalab.evaluation.gaps import Group, find_gaps
+from retinalab.evaluation.intervals import difference
 from retinalab.evaluation.jackknife import jackknife, patients_of, values_and_intervals
-from retinalab.evaluation.operating_point import OperatingPoint, has_operating_point
+from retinalab.evaluation.operating_point import OperatingPoint, is_binary
 from retinalab.evaluation.subgroups import UNKNOWN, subgroup_rows
 from retinalab.targets.base import Target, overall
 from retinalab.targets.classes import Classes, confusion_of
 from retinalab.targets.estimate import Estimate
-from retinalab.targets.kinds import is_reserved
+from retinalab.targets.kinds import IMAGE_COUNT, is_reserved
 
 
 def summarise(
@@ -37,27 +38,29 @@ def summarise(
     """
     rows_of = {name: subgroup_rows(table, name) for name in subgroups}
     table = table[[heading for heading in table if is_reserved(heading)]]
-    scores, intervals = values_and_intervals(jackknife(table, target))
+    scores, intervals = values_and_intervals(estimates := jackknife(table, target))
     folds = [_fold(rows, target) for _, rows in table.groupby(["repeat", "fold"])]
     over_folds = pd.DataFrame(folds)[list(overall(scores))].replace(float("inf"), float("nan"))
+    classes = target.class_tables(table)
     summary = {
         "target": target.kind,
         "ordered": target.scheme.ordered,
-        "images": table.id.nunique(),
-        "patients": table.patient.nunique(),
+        "unit": "patient" if IMAGE_COUNT in table else "image",
+        **_counts(table.drop_duplicates("id")),
         "patient_ids": patient_ids,
         "pooled": overall(scores),
         "ci95": overall(intervals),
         **target.summary(table, scores, intervals),
+        **_against_baseline(table, target, estimates),
         "fold_mean": over_folds.mean().to_dict(),
         "fold_sd": over_folds.std().to_dict(),
         "folds": folds,
         **_sites_and_subgroups(table, target, rows_of),
         "by_patient": _by_patient(table, target) if patient_ids else None,
-        "calibration": calibration(table) if isinstance(target, Classes) else None,
-        "decision_curve": decision_curve(table) if has_operating_point(target) else None,
-        "operating_point": point and point.entry(target.scheme.classes[1]),
-        "score_notes": [*(point.notes if point else ()), *_unranked_folds(folds)],
+        "calibration": {name: fit for each in classes for name, fit in calibration(each).items()} or None,
+        "decision_curve": decision_curve(table) if is_binary(target) else None,
+        "operating_point": point and point.entry(target, "a patient" if IMAGE_COUNT in table else "an image"),
+        "score_notes": [*(point.notes if point else ()), *target.score_notes(folds)],
     }
     if validation is not None:
         summary["validation"] = _scored(jackknife(validation, target))["pooled"]
@@ -68,10 +71,25 @@ def _scored(estimates: dict[str, Estimate]) -> dict[str, Any]:
     return dict(zip(("pooled", "ci95"), values_and_intervals(overall(estimates)), strict=True))
 
 
-def _sizes(table: pd.DataFrame) -> dict[str, Any]:
-    images = table.drop_duplicates("id")
-    support = images.label.value_counts().sort_index().to_dict()
-    return {"images": len(images), "patients": images.patient.nunique(), "support": support}
+def _against_baseline(table: pd.DataFrame, target: Target, estimates: dict[str, Estimate]) -> dict[str, Any]:
+    """Return the scores of the target's guess, if it has one, and the paired difference from it in the main metric."""
+    if (guesses := target.baseline_table(table)) is None:
+        return {}
+    guessed = overall(jackknife(guesses, target))
+    scores, intervals = values_and_intervals(guessed)
+    gap = difference(estimates[target.main_metric], guessed[target.main_metric])
+    return {"baseline": scores, "baseline_ci95": intervals, "minus_baseline": gap.entry()}
+
+
+def _counts(rows: pd.DataFrame) -> dict[str, int]:
+    if IMAGE_COUNT in rows:
+        return {"samples": len(rows), "images": int(rows[IMAGE_COUNT].sum()), "patients": len(rows)}
+    return {"samples": len(rows), "images": len(rows), "patients": rows.patient.nunique()}
+
+
+def _sizes(table: pd.DataFrame, target: Target) -> dict[str, Any]:
+    samples = table.drop_duplicates("id")
+    return _counts(samples) | {"support": target.support(samples)}
 
 
 def _fold(table: pd.DataFrame, target: Target) -> dict[str, Any]:
@@ -81,8 +99,8 @@ def _fold(table: pd.DataFrame, target: Target) -> dict[str, Any]:
         "repeat": first["repeat"],
         "fold": first.fold,
         **({"name": name} if name else {}),
-        **_sizes(table),
-        "images": len(table),
+        **_sizes(table, target),
+        **_counts(table),
         **scored["pooled"],
         "ci95": scored["ci95"],
         "per_class": target.per_class({key: each.value for key, each in estimates.items()}),
@@ -96,9 +114,9 @@ def _sites_and_subgroups(table: pd.DataFrame, target: Target, rows_of: dict[str,
         groups, scores = [], []
         for name, rows in members.items():
             estimates = jackknife(part := table.iloc[rows], target)
-            scores.append({"name": name, **_sizes(part), **_scored(estimates)})
+            scores.append({"name": name, **_sizes(part, target), **_scored(estimates)})
             if name not in ("", UNKNOWN):
-                groups.append(Group(name, patients_of(part), {key: estimates[key] for key in target.gap_metrics}))
+                groups.append(Group(name, patients_of(part), target.gap_estimates(estimates)))
         sections.append((title, groups))
         entries.append(scores)
     site_gaps, *gaps = find_gaps(sections, target.gap_metrics)
@@ -110,21 +128,10 @@ def _sites_and_subgroups(table: pd.DataFrame, target: Target, rows_of: dict[str,
 
 
 def _by_patient(table: pd.DataFrame, target: Target) -> dict[str, Any] | None:
-    if table.id.nunique() == table.patient.nunique() or (patients := target.by_patient(table)) is None:
+    if IMAGE_COUNT in table or table.id.nunique() == table.patient.nunique():
         return None
-    sizes = _sizes(patients)
-    del sizes["images"]
-    return sizes | _scored(jackknife(patients, target)) | {"confusion": confusion_of(patients)}
-
-
-def _unranked_folds(folds: list[dict[str, Any]]) -> list[str]:
-    """Return a note if some folds add nothing to AUROC, because all their test images are of one class."""
-    if "auroc" not in folds[0] or not (alike := [fold for fold in folds if len(fold["support"]) < 2]):
-        return []
-    if len(alike) == len(folds):
-        where = "In each fold, the" if len(folds) > 1 else "The"
-        return [f"{where} test images are all of one class, so there is no AUROC or AUPR."]
-    return [
-        f"In {len(alike)} of the {len(folds)} folds the test images are all of one class. Images are ranked only "
-        f"within a fold, so AUROC and AUPR leave out these {sum(fold['images'] for fold in alike)} predictions."
-    ]
+    if (patients := target.by_patient(table)) is None:
+        return None
+    sizes = {name: size for name, size in _sizes(patients, target).items() if name in ("patients", "support")}
+    confusion = {"confusion": confusion_of(patients)} if Classes.describes(patients) else {}
+    return sizes | _scored(jackknife(patients, target)) | confusion

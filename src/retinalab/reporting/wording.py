@@ -2,31 +2,10 @@
 
 from typing import Any
 
+from retinalab.evaluation.score_names import SCORE_NAMES
 from retinalab.targets.kinds import TARGETS
 
 Metrics = dict[str, Any]  # the content of metrics.json
-
-SCORE_NAMES = {
-    "auroc": "AUROC",
-    "aupr": "AUPR",
-    "recall": "Sensitivity (recall)",
-    "specificity": "Specificity",
-    "precision": "PPV (precision)",
-    "npv": "NPV",
-    "lr_positive": "LR+",
-    "lr_negative": "LR-",
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "f1": "F1",
-    "iou": "IoU",
-    "f1_macro": "F1, macro",
-    "f1_weighted": "F1, weighted",
-    "kappa": "Kappa",
-    "qwk": "Kappa, quadratic",
-    "mcc": "MCC",
-    "brier": "Brier score",
-}
-SHORT_NAMES = {key: name.partition(" (")[0] for key, name in SCORE_NAMES.items()}
 
 
 def number(value: float | None) -> str:

@@ -27,6 +27,7 @@ class Target:
         main_metric: The metric that ranks runs and that a sweeper maximises.
         epoch_metrics: The metrics that are logged after each validation epoch.
         least_classes: How many of the classes the data must have.
+        patient_rule: How `by_patient` joins a patient's images. It completes "each patient counts once, by ...".
         marker: A column that only this kind's predictions table has, if `describes` goes by one.
     """
 
@@ -37,6 +38,7 @@ class Target:
     main_metric: ClassVar[str]
     epoch_metrics: ClassVar[tuple[str, ...]]
     least_classes: ClassVar[int]
+    patient_rule: ClassVar[str] = "the worse eye"
     marker: ClassVar[str]
 
     @classmethod
@@ -48,6 +50,10 @@ class Target:
     def of_table(cls, table: pd.DataFrame, ordered: bool) -> Self:
         """Return the target that a predictions table of this kind describes."""
         raise NotImplementedError
+
+    def as_recorded(self, metrics: dict[str, Any]) -> Self:
+        """Return the target of a predictions table with the names that only its metrics.json holds."""
+        return self
 
     @property
     def outputs(self) -> int:
@@ -61,6 +67,11 @@ class Target:
     def decode(self, encoded: np.ndarray) -> list[str]:
         """Return the labels as the text that `encode` takes."""
         return np.array([*self.scheme.classes, ""])[encoded].tolist()
+
+    def label_summary(self, labels: pd.Series) -> str:
+        """Return a few words on what these labels are like, such as each class's count."""
+        counts = labels.value_counts()
+        return ", ".join(f"{name} {counts.get(name, 0)}" for name in self.scheme.classes)
 
     def strata(self, encoded: np.ndarray) -> np.ndarray:
         """Return the group of each sample that folds and samplers keep in proportion, as (samples,) integers."""
@@ -92,14 +103,38 @@ class Target:
         """Add to a fold's predictions table what its baseline needs of the encoded labels that the model learned."""
         return table
 
+    def with_calls(self, table: pd.DataFrame, called: np.ndarray) -> pd.DataFrame:
+        """Replace a table's predictions. `called` is (samples, labels) bool, or (samples, 1) for two classes."""
+        raise NotImplementedError
+
     def arrays(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Return the encoded labels and the activated outputs, (samples, outputs), of a predictions table."""
         raise NotImplementedError
+
+    def labels_of(self, table: pd.DataFrame) -> pd.Series:
+        """Return the labels of a predictions table as the text that `encode` takes."""
+        return table.label
+
+    def support(self, table: pd.DataFrame) -> dict[str, int]:
+        """Return how many rows of a predictions table have each class or label."""
+        return {str(name): count for name, count in table.label.value_counts().sort_index().items()}
+
+    def class_tables(self, table: pd.DataFrame) -> list[pd.DataFrame]:
+        """Return a predictions table as tables of classes, which have curves and a calibration. There may be none."""
+        return []
+
+    def baseline_table(self, table: pd.DataFrame) -> pd.DataFrame | None:
+        """Return the predictions of a guess that ignores the image, if its score varies from sample to sample."""
+        return None
 
     @property
     def gap_metrics(self) -> tuple[str, ...]:
         """The metrics in which subgroups and sites are tested for gaps."""
         raise NotImplementedError
+
+    def gap_estimates(self, estimates: dict[str, Estimate]) -> dict[str, Estimate]:
+        """Return those of a group's `gap_metrics` that can be compared with another group's."""
+        return {name: estimates[name] for name in self.gap_metrics}
 
     def estimates(
         self, table: pd.DataFrame, folds: np.ndarray, patients: np.ndarray, count: int
@@ -115,12 +150,16 @@ class Target:
         raise NotImplementedError
 
     def by_patient(self, table: pd.DataFrame) -> pd.DataFrame | None:
-        """Return a predictions table with a row for each patient's worse eye, or None if that has no meaning."""
+        """Return a predictions table with a row for each patient, by `patient_rule`, or None if that has no meaning."""
         return None
 
     def summary(self, table: pd.DataFrame, scores: dict[str, Any], intervals: dict[str, Any]) -> dict[str, Any]:
         """Return this kind's own entries of metrics.json, among them `classes`, `majority_class` and `baseline`."""
         raise NotImplementedError
+
+    def score_notes(self, folds: list[dict[str, Any]]) -> list[str]:
+        """Return notes on what the scores leave out, given the `folds` of metrics.json."""
+        return []
 
     def per_class(self, scores: dict[str, Any]) -> dict[str, dict[str, Any]]:
         """Group the per-class metrics by the class's name."""
@@ -133,8 +172,8 @@ class Target:
 
 
 def higher_is_better(metric: str) -> bool:
-    """Return the direction of a metric, which may have a prefix such as `val_`."""
-    return not metric.endswith(("loss", "brier", "lr_negative", "mae", "rmse"))
+    """Return the direction of a metric, which may have a prefix such as `val_`, or name a part, as in `brier/DR`."""
+    return not metric.partition("/")[0].endswith(("loss", "brier", "lr_negative", "mae", "rmse"))
 
 
 def overall(scores: dict[str, Any]) -> dict[str, Any]:

@@ -48,8 +48,14 @@ class Classes(Target):
         table = samples.assign(prediction=np.array(classes)[probabilities.argmax(axis=1)])
         return table.assign(**{f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)})
 
+    def with_calls(self, table: pd.DataFrame, called: np.ndarray) -> pd.DataFrame:
+        return table.assign(prediction=np.where(called[:, 0], self.scheme.classes[1], self.scheme.classes[0]))
+
     def arrays(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         return arrays_of(table)
+
+    def class_tables(self, table: pd.DataFrame) -> list[pd.DataFrame]:
+        return [table]
 
     @property
     def gap_metrics(self) -> tuple[str, ...]:
@@ -94,6 +100,17 @@ class Classes(Target):
             },
             "confusion": confusion_of(table),
         }
+
+    def score_notes(self, folds: list[dict[str, Any]]) -> list[str]:
+        if not (alike := [fold for fold in folds if len(fold["support"]) < 2]):
+            return []
+        if len(alike) == len(folds):
+            where = "In each fold, the" if len(folds) > 1 else "The"
+            return [f"{where} test images are all of one class, so there is no AUROC or AUPR."]
+        return [
+            f"In {len(alike)} of the {len(folds)} folds the test images are all of one class. Images are ranked only "
+            f"within a fold, so AUROC and AUPR leave out these {sum(fold['samples'] for fold in alike)} predictions."
+        ]
 
     def per_class(self, scores: dict[str, Any]) -> dict[str, dict[str, Any]]:
         names = enumerate(self.scheme.classes)

@@ -1,15 +1,16 @@
 """One number for each sample, such as an age or a refraction."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from retinalab.targets.base import Target
 from retinalab.targets.classes import classes_of
+from retinalab.targets.estimate import Estimate
 from retinalab.targets.label_scheme import LabelScheme
-from retinalab.targets.number_metrics import number_point_scores
+from retinalab.targets.number_metrics import number_estimates
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,6 +27,7 @@ class Continuous(Target):
     main_metric = "mae"
     epoch_metrics = ("mae", "rmse", "r2")
     least_classes = 0
+    patient_rule = "the mean of their images"
 
     @classmethod
     def named(cls, name: str, measure: str = "") -> Self:
@@ -39,6 +41,9 @@ class Continuous(Target):
     @classmethod
     def of_table(cls, table: pd.DataFrame, ordered: bool) -> Self:
         return cls.named("label")
+
+    def as_recorded(self, metrics: dict[str, Any]) -> Self:
+        return self.named(metrics["quantity"], metrics["measure"])
 
     @property
     def name(self) -> str:
@@ -56,6 +61,10 @@ class Continuous(Target):
     def decode(self, encoded: np.ndarray) -> list[str]:
         return ["" if np.isnan(value) else str(value) for value in encoded]
 
+    def label_summary(self, labels: pd.Series) -> str:
+        values = _numbers(labels)
+        return f"{self.name} from {np.nanmin(values):g} to {np.nanmax(values):g}"
+
     def strata(self, encoded: np.ndarray) -> np.ndarray:
         """Return each sample's quintile, or one of fewer bins if there are few samples. Equal numbers share a bin."""
         known = encoded[~np.isnan(encoded)]
@@ -71,7 +80,9 @@ class Continuous(Target):
         return logits.mean(dim=0)
 
     def point_scores(self, encoded: np.ndarray, activated: np.ndarray) -> dict[str, float]:
-        return number_point_scores(encoded.astype(float), activated.reshape(len(encoded)).astype(float))
+        labels, predictions = encoded.astype(float), activated.reshape(len(encoded)).astype(float)
+        estimates = number_estimates(labels, predictions, np.zeros(len(labels), np.int64), 1)
+        return {name: estimates[name].value for name in self.epoch_metrics}
 
     def prediction_table(self, samples: pd.DataFrame, predicted: np.ndarray) -> pd.DataFrame:
         """Make `label` a number and add `prediction`, from outputs of shape (samples, 1) or (samples,)."""
@@ -83,6 +94,38 @@ class Continuous(Target):
 
     def arrays(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         return _numbers(table.label), table[["prediction"]].to_numpy(float)
+
+    def labels_of(self, table: pd.DataFrame) -> pd.Series:
+        return table.label.map(str)
+
+    def support(self, table: pd.DataFrame) -> dict[str, int]:
+        return {}
+
+    def baseline_table(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Guess each fold's training median or, if that is not known, the median of these labels."""
+        return table.assign(prediction=table[MEDIAN] if MEDIAN in table else table.label.median())
+
+    @property
+    def gap_metrics(self) -> tuple[str, ...]:
+        return ("mae", "bias")
+
+    def estimates(
+        self, table: pd.DataFrame, folds: np.ndarray, patients: np.ndarray, count: int
+    ) -> dict[str, Estimate]:
+        labels, predictions = self.arrays(table)
+        return number_estimates(labels, predictions[:, 0], patients, count)
+
+    def by_patient(self, table: pd.DataFrame) -> pd.DataFrame:
+        patients = table.groupby(["repeat", "fold", "patient"])[["label", "prediction"]].mean().reset_index()
+        return patients.assign(id=patients.patient)
+
+    def summary(self, table: pd.DataFrame, scores: dict[str, Any], intervals: dict[str, Any]) -> dict[str, Any]:
+        median = {"value": self.baseline_table(table).prediction.median(), "of_training": MEDIAN in table}
+        return {"classes": [], "quantity": self.name, "median": median}
+
+    @classmethod
+    def averaging(cls, metrics: dict[str, Any]) -> str:
+        return "An error is the prediction minus the label, in the label's units, and the bias is the mean error."
 
 
 def _numbers(labels: pd.Series) -> np.ndarray:
