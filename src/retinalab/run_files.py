@@ -1,7 +1,7 @@
 """Reading the files of a run folder, which may have been cut off, deleted, or saved again by another program."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from retinalab.targets.multilabel import MultiLabel
 from retinalab.targets.pixel_metrics import BINS
 
 FOLD_FOLDER = re.compile(r"fold_(0|[1-9][0-9]*)")
+_NAMED = "(?:p|label|prediction)_"
 _SAMPLE_COLUMNS = ("id", "patient", "repeat", "fold")
 _REQUIRED_COLUMNS = {
     "splits.csv": (*_SAMPLE_COLUMNS, "role"),
@@ -84,7 +85,26 @@ def read_histories(run: Path) -> list[pd.DataFrame]:
     return histories
 
 
-def read_run_table(path: Path, given: bool = False) -> pd.DataFrame:
+def read_predictions_of(run: Path, metrics: dict[str, Any], given: bool = False) -> pd.DataFrame:
+    """Read a finished run's predictions.csv, and check it against the content of its metrics.json.
+
+    Args:
+        run: The run folder.
+        metrics: The content of its metrics.json.
+        given: Whether to read the dataset's own columns too, and those that a user has added since.
+    """
+    path, labels = run / "predictions.csv", metrics.get("labels", [])
+    ours = [f"p_{name}" for name in metrics.get("classes") or labels]
+    table = read_run_table(
+        path, given, ours + [f"{part}_{name}" for part in ("label", "prediction") for name in labels]
+    )
+    with reading(path):
+        if len(table) != (scored := sum(fold.get("samples", fold["images"]) for fold in metrics["folds"])):
+            raise ValueError(f"it has {len(table)} rows, and the run scored {scored}")
+    return table
+
+
+def read_run_table(path: Path, given: bool = False, named: Collection[str] | None = None) -> pd.DataFrame:
     """Read a predictions table or splits.csv, with ids and labels as text.
 
     A table in another dialect is refused, because the spreadsheet that saved it may also have rounded its numbers
@@ -93,12 +113,18 @@ def read_run_table(path: Path, given: bool = False) -> pd.DataFrame:
     Args:
         path: The file.
         given: Whether to read the dataset's own columns too.
+        named: The columns of its classes or labels, if they are known. Others that begin alike, such as `p_value`,
+            are then the user's, and get the prefix `data_`.
     """
     with reading(path):
         headings = pd.read_csv(path, nrows=0).columns
+        if named is not None:
+            if missing := [name for name in named if name not in headings]:
+                raise ValueError(f"read with commas as separators, it has no column {missing[0]}")
+            headings = headings.where(headings.isin(named) | ~headings.str.match(_NAMED), "data_" + headings)
         ours = [name for name in headings if is_reserved(name) or (name == "role" and path.name == "splits.csv")]
         text = [name for name in headings if not NUMBER_COLUMN.fullmatch(name)]
-        table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False)
+        table = pd.read_csv(path, header=0, names=list(headings), dtype=dict.fromkeys(text, str), keep_default_na=False)
         if missing := [name for name in _REQUIRED_COLUMNS.get(path.name, ()) if name not in table]:
             raise ValueError(f"read with commas as separators, it has no column {missing[0]}")
         others = table.drop(columns=ours)

@@ -11,7 +11,10 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN_OR_SWEEP")
     parser.add_argument("--out", type=Path, metavar="DIR", help="also write comparison.csv, .tex and .html here")
-    parser.add_argument("--metric", help="a name in metrics.json (auroc; for segmenters, aupr)")
+    parser.add_argument(
+        "--metric",
+        help="a name in metrics.json (auroc; mae for a number; for segmenters, their main score), or one label's, as in auroc/DR",
+    )
     parser.add_argument("--reference", type=Path, metavar="RUN", help="take differences from this run (the best)")
     parser.add_argument("--unpaired", action="store_true", help="list runs whose folds differ, with no differences")
     options = parser.parse_intermixed_args(arguments)

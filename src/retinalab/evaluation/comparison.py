@@ -16,13 +16,15 @@ from retinalab.errors import InputError, listing
 from retinalab.evaluation.intervals import difference, holm
 from retinalab.evaluation.jackknife import jackknife
 from retinalab.evaluation.runs import FinishedRun, differing_settings, read_runs
+from retinalab.evaluation.score_names import SCORE_NAMES
 from retinalab.targets.base import higher_is_better, overall
 from retinalab.targets.estimate import Estimate
 
 _SAMPLE = ["repeat", "fold", "id"]
 _DIFFERENCE = ["difference", "difference_low", "difference_high", "p", "p_holm"]
-_OTHER_NAMES = {"sensitivity": "recall", "ppv": "precision", "auc": "auroc", "dice": "f1"}
+_OTHER_NAMES = {"sensitivity": "recall", "ppv": "precision", "auc": "auroc", "r²": "r2"}
 _WITHOUT_THRESHOLD = ("auroc", "aupr", "brier")
+_WITHOUT_DIRECTION = ("bias", "loa_lower", "loa_upper")  # neither higher nor lower is better
 
 
 @dataclass(frozen=True)
@@ -84,11 +86,17 @@ def compare(
 
     Args:
         runs: The runs.
-        metric: The score's name; by default the target's main one.
+        metric: The score's name; by default the target's main one. That of one label is named as in `auroc/DR`.
         paired: Whether to test each run's difference from the reference.
         reference: One of the runs; by default the best.
     """
-    metric = _OTHER_NAMES.get(metric.lower(), metric.lower()) if metric else runs[0].target.main_metric
+    if other := next((run for run in runs if run.target.kind != runs[0].target.kind), None):
+        raise InputError(
+            f"Runs {runs[0].name} and {other.name} predict different kinds of target, so their scores cannot be compared."
+        )
+    score, slash, part = (metric or runs[0].target.main_metric).partition("/")
+    score = _OTHER_NAMES.get(score.lower(), score.lower())
+    metric = score + slash + part
     if paired and (problem := _pairing_problem(runs)):
         raise InputError(
             f"{problem} Train them with the same data and split settings, or add --unpaired to list them without "
@@ -114,7 +122,7 @@ def compare(
         reference = runs[base]
         if ranked_by == "validation" and len(runs) > 1:
             notes += _close_call([runs[place] for place in order[:2]], [validation[place] for place in order[:2]])
-    if metric not in _WITHOUT_THRESHOLD and len({run.threshold_rule for run in runs}) > 1:
+    if score not in _WITHOUT_THRESHOLD and len({run.threshold_rule for run in runs}) > 1:
         notes.append("These runs chose their thresholds by different rules, which alone can explain a difference.")
     if any(run.metrics["generated"] for run in runs):
         notes.append("Scores on generated images say nothing about real eyes.")
@@ -156,8 +164,15 @@ def _differences(estimates: list[Estimate], base: int, all_pairs: bool) -> tuple
 
 
 def _estimate(run: FinishedRun, table: pd.DataFrame, metric: str) -> Estimate:
-    if metric not in (estimates := overall(jackknife(table, run.target))):
-        raise InputError(f"Run {run.name} cannot be compared by {metric}. Choose from: {listing(estimates, 20)}.")
+    estimates = {
+        name: estimate
+        for name, estimate in jackknife(table, run.target).items()
+        if name not in _WITHOUT_DIRECTION and name.partition("/")[0] in SCORE_NAMES
+    }
+    if metric not in estimates:
+        choice = listing(overall(estimates), 20)
+        choice += next((f", or one label's or structure's, as in {name}" for name in estimates if "/" in name), "")
+        raise InputError(f"Run {run.name} cannot be compared by {metric}. Choose from: {choice}.")
     return estimates[metric]
 
 
@@ -197,5 +212,8 @@ def _why_not_paired(one: FinishedRun, other: FinishedRun) -> str | None:
 
     if rows(one.splits, "patient", "role") != rows(other.splits, "patient", "role"):
         return "folds"
-    same_classes = one.metrics["classes"] == other.metrics["classes"]
-    return None if same_classes and rows(one.test, "label") == rows(other.test, "label") else "labels"
+    if one.metrics.get("unit", "image") != other.metrics.get("unit", "image"):
+        return "settings of data.unit"
+    same_classes = all(one.metrics.get(key) == other.metrics.get(key) for key in ("classes", "labels"))
+    ours, theirs = (rows(run.test.assign(label=run.target.labels_of(run.test)), "label") for run in (one, other))
+    return None if same_classes and ours == theirs else "labels"

@@ -10,7 +10,7 @@ from pydantic import Field
 from retinalab.errors import InputError, listing
 from retinalab.settings import Share, settings
 from retinalab.targets.base import Target
-from retinalab.targets.classes import Classes, classes_of
+from retinalab.targets.classes import Classes
 from retinalab.targets.kinds import target_of
 from retinalab.targets.multilabel import MultiLabel
 from retinalab.targets.thresholds import sensitivity_threshold, specificity_threshold, written, youden_threshold
@@ -100,7 +100,9 @@ class OperatingPoint:
         return cls(entry["rule"], entry["wanted"], thresholds, entry["threshold"], tuple(entry["notes"]))
 
     @classmethod
-    def single(cls, rule: str, wanted: float | None, threshold: Threshold, notes: tuple[str, ...] = ()) -> OperatingPoint:
+    def single(
+        cls, rule: str, wanted: float | None, threshold: Threshold, notes: tuple[str, ...] = ()
+    ) -> OperatingPoint:
         """Return the operating point of one model, whose predictions are those of fold 0 in repeat 0."""
         return cls(rule, wanted, {(0, 0): threshold}, threshold, notes)
 

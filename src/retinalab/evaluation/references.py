@@ -2,6 +2,10 @@
 
 from typing import Any
 
+_BLAND = (
+    "Bland JM, Altman DG. Statistical methods for assessing agreement between two methods of clinical measurement. "
+    "Lancet. 1986;1:307-310."
+)
 _BROWN = "Brown LD, Cai TT, DasGupta A. Interval estimation for a binomial proportion. Stat Sci. 2001;16:101-133."
 _COX = "Cox DR. Two further applications of a model for binary regression. Biometrika. 1958;45:562-565."
 _DONNER = (
@@ -15,6 +19,10 @@ _KORN = (
 )
 _LAUD = "Laud PJ. Equal-tailed confidence intervals for comparison of rates. Pharm Stat. 2017;16:334-348."
 _QUENOUILLE = "Quenouille MH. Approximate tests of correlation in time-series. J R Stat Soc B. 1949;11:68-84."
+_SATTERTHWAITE = (
+    "Satterthwaite FE. An approximate distribution of estimates of variance components. Biometrics Bull. "
+    "1946;2:110-114."
+)
 _VAN_ELTEREN = (
     "van Elteren PH. On the combination of independent two-sample tests of Wilcoxon. Bull Int Stat Inst. "
     "1960;37:351-361."
@@ -30,36 +38,61 @@ _ZOU = (
 )
 
 
-def statistical_methods(metrics: dict[str, Any]) -> list[tuple[str, list[str]]]:
-    """Return a sentence, with its references, for each method that these scores used."""
+def statistical_methods(metrics: dict[str, Any], patient_rule: str) -> list[tuple[str, list[str]]]:
+    """Return a sentence, with its references, for each method that these scores used.
+
+    Args:
+        metrics: The content of metrics.json.
+        patient_rule: How a patient's images were joined, such as `the worse eye`.
+    """
     unit = "patients" if metrics["patient_ids"] else "images"
     has_folds = len({fold["fold"] for fold in metrics["folds"]}) > 1
     has_gaps = metrics["site_gaps"] or any(each["gaps"] for each in metrics["subgroups"].values())
     point = metrics["operating_point"]
+    is_ranked, is_number = "auroc" in metrics["pooled"], "quantity" in metrics
     sentences = [
+        (
+            "labels" in metrics,
+            "Each label was scored on the samples for which it was known, and the labels' scores were averaged with "
+            "equal weights (macro average).",
+            [],
+        ),
+        (
+            is_number,
+            "We report the mean absolute error (MAE), the root mean squared error (RMSE), the coefficient of "
+            "determination (R²), and Bland and Altman's bias and 95% limits of agreement.",
+            [_BLAND],
+        ),
+        (is_number and has_folds, "The scores pool the folds' test predictions.", []),
         (point, point and point["description"], [_YOUDEN] * (bool(point) and point["rule"] == "youden")),
         (
-            has_folds and "auroc" in metrics["pooled"],
-            "Images were ranked only within a fold: AUROC and AUPR are those of the folds' mean ROC curve, with van "
+            has_folds and is_ranked,
+            f"{metrics['unit'].capitalize()}s were ranked only within a fold: AUROC and AUPR are those of the folds' mean ROC curve, with van "
             "Elteren's weights. The other scores pool the folds' test predictions.",
             [_VAN_ELTEREN],
         ),
         (
-            has_folds and "auroc" not in metrics["pooled"],
+            has_folds and "aupr" in metrics["pooled"] and not is_ranked,
             "AUPR is the mean of the folds' own, weighted by their lesion pixels.",
             [],
         ),
         (any(fold["repeat"] for fold in metrics["folds"]), "Repeats were scored one by one and averaged.", []),
         (
-            True,
+            is_number,
+            f"The 95% confidence intervals are Student's, from a jackknife over {unit} with Satterthwaite's degrees "
+            "of freedom, and on the log scale for MAE, RMSE and 1 - R².",
+            [_SATTERTHWAITE],
+        ),
+        (
+            not is_number,
             "The 95% confidence intervals are modified Wilson intervals at Korn and Graubard's effective sample size, "
             f"from a jackknife over {unit}"
-            + (" whose variance was raised by that of half an error." if metrics["classes"] else "."),
+            + (" whose variance was raised by that of half an error." if is_ranked else "."),
             [_BROWN, _KORN],
         ),
-        (metrics["classes"], "Those of proportions have a continuity correction of 0.25.", [_LAUD]),
+        (is_ranked, "Those of proportions have a continuity correction of 0.25.", [_LAUD]),
         (
-            has_folds and "auroc" in metrics["pooled"],
+            has_folds and is_ranked,
             "That of AUPR is lowered by a half-sample estimate of the bias from ranking within folds.",
             [_QUENOUILLE],
         ),
@@ -68,7 +101,7 @@ def statistical_methods(metrics: dict[str, Any]) -> list[tuple[str, list[str]]]:
             "Those of likelihood ratios use the method of variance estimates recovery (MOVER).",
             [_DONNER],
         ),
-        (metrics["by_patient"], "By patient, the label and the prediction are those of the worse eye.", []),
+        (metrics["by_patient"], f"By patient, each patient counted once, by {patient_rule}.", []),
         (
             has_gaps,
             "Gaps between groups were tested by the method of variance estimates recovery, with Bonferroni's "

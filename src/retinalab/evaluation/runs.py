@@ -9,7 +9,7 @@ import pandas as pd
 
 from retinalab.errors import InputError, listing
 from retinalab.files import common_folder, flattened, relative_path
-from retinalab.run_files import read_config, read_record, read_run_table, reading
+from retinalab.run_files import read_config, read_predictions_of, read_record, read_run_table
 from retinalab.targets.base import Target
 from retinalab.targets.kinds import target_of
 
@@ -88,10 +88,7 @@ def _read(folder: Path, name: str) -> FinishedRun:
     config = flattened(read_config(folder))
     overrides = read_record(folder / "run.json", "overrides")["overrides"]
     metrics = read_record(folder / "metrics.json", "model", "method", "pooled", "folds")
-    test = read_run_table(folder / "predictions.csv")
-    with reading(folder / "predictions.csv"):
-        if len(test) != (scored := sum(fold["images"] for fold in metrics["folds"])):
-            raise ValueError(f"it has {len(test)} rows, and the run scored {scored}")
+    test = read_predictions_of(folder, metrics)
     typed = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
     validation = folder / "val_predictions.csv"
     return FinishedRun(

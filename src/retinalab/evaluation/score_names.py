@@ -29,6 +29,7 @@ SCORE_NAMES = {
     "vcdr_mae": "vCDR error",
 }
 SHORT_NAMES = {key: name.partition(" (")[0] for key, name in SCORE_NAMES.items()}
+UNBOUNDED = ("mae", "rmse", "r2", "bias", "loa_lower", "loa_upper", "vcdr_mae")  # the others are at most 1 in size
 
 
 def score_name(key: str) -> str:

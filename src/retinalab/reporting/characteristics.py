@@ -11,7 +11,10 @@ from retinalab.data.column_values import as_groups, as_numbers, date_readings, h
 from retinalab.data.demographics import find_age, find_sex
 from retinalab.data.label_parsing import DATE
 from retinalab.errors import InputError
+from retinalab.targets.base import Target
+from retinalab.targets.continuous import Continuous
 from retinalab.targets.label_scheme import LabelScheme
+from retinalab.targets.multilabel import MultiLabel
 
 _MOST_VALUES, _MOST_CODES, _LONGEST_VALUE, _MOST_FOLDS = 12, 6, 60, 12
 _STEADY = 0.9  # of the patients with several images; a few disagree through typing errors and joined copies
@@ -34,7 +37,7 @@ class _Variable:
 
 
 def characteristics(
-    samples: pd.DataFrame, given: pd.DataFrame, splits: pd.DataFrame, scheme: LabelScheme, patient_ids: bool
+    samples: pd.DataFrame, given: pd.DataFrame, splits: pd.DataFrame, target: Target, patient_ids: bool, unit: str
 ) -> dict[str, Any]:
     """Return the entry `table_1` of metrics.json.
 
@@ -42,18 +45,22 @@ def characteristics(
         samples: A row for each image of the study, with `id`, `patient` and `label`.
         given: The dataset's own columns, with the same index.
         splits: The images' `repeat`, `fold` and `role`, as in splits.csv.
-        scheme: The classes.
+        target: What the labels are.
         patient_ids: Whether patients can be counted.
+        unit: What a label belongs to: `image` or `patient`.
 
     Returns:
         `headings`, `notes`, and `rows`, each of which has its `cells` and the `column` that it summarises, if any.
-        `demographics` names the columns of age and sex.
+        `demographics` names the columns of age and sex, and `divided` ends the table's title.
     """
-    groups = [*_classes(samples, scheme), *_parts(samples, splits)]
+    # Only classes divide the samples: labels overlap, and a number has no groups.
+    label_rows, everyone = _LABEL_ROWS.get(type(target), _class_rows), pd.Series(True, samples.index)
+    classes = _classes(samples, target.scheme) if label_rows is _class_rows else []
+    groups = [("All", everyone, everyone), *classes, *(parts := _parts(samples, splits))]
     rows = [_row("Images", [f"{images.sum()}" for _, images, _ in groups])]
     if patient_ids:
         rows.insert(0, _row("Patients", [f"{samples.patient[people].nunique()}" for _, _, people in groups]))
-    rows += _summary(_Variable("Class", samples.label, False), samples, groups, "", scheme.classes)
+    rows += label_rows(target, samples, groups, unit == "patient")
     age, sex = find_age(given), find_sex(given)
     known = {column.name: column for column in (age, sex if sex is None else sex.mask(sex == "")) if column is not None}
     unlisted = []
@@ -69,18 +76,41 @@ def characteristics(
     return {
         "headings": ["Characteristic", *(heading for heading, _, _ in groups)],
         "rows": rows,
-        "notes": list(_notes(samples, splits, scheme, patient_ids)),
+        "notes": list(_notes(samples, splits, target.scheme, patient_ids and bool(classes))),
+        "divided": {(1, 1): ", by class and by part", (1, 0): ", by class", (0, 1): ", by part"}.get(
+            (bool(classes), bool(parts)), ""
+        ),
         "not_listed": unlisted,
         "demographics": list(known),
     }
 
 
 def _classes(samples: pd.DataFrame, scheme: LabelScheme) -> Groups:
-    everyone = pd.Series(True, samples.index)
     grade = samples.label.map({name: place for place, name in enumerate(scheme.classes)})
     counted = grade.groupby(samples.patient).transform("max") if _has_order(scheme) else grade
-    classes = [(name, grade == place, counted == place) for place, name in enumerate(scheme.classes)]
-    return [("All", everyone, everyone), *classes]
+    return [(name, grade == place, counted == place) for place, name in enumerate(scheme.classes)]
+
+
+def _class_rows(target: Target, samples: pd.DataFrame, groups: Groups, by_patient: bool) -> list[dict[str, Any]]:
+    return _summary(_Variable("Class", samples.label, by_patient), samples, groups, "", target.scheme.classes)
+
+
+def _number_rows(target: Target, samples: pd.DataFrame, groups: Groups, by_patient: bool) -> list[dict[str, Any]]:
+    values = pd.Series(target.encode(samples.label), samples.index, float)
+    return _summary(_Variable(target.scheme.classes[0], values, by_patient), samples, groups, "")
+
+
+def _label_rows(target: Target, samples: pd.DataFrame, groups: Groups, by_patient: bool) -> list[dict[str, Any]]:
+    """Return a row for the samples that have each label, and one for those where it is unknown, if there are any."""
+    rows = [_row(f"Labels ({'patients' if by_patient else 'images'})", [""] * len(groups))]
+    for name, column in zip(target.scheme.classes, target.encode(samples.label).T, strict=True):
+        words = pd.Series(column, samples.index).map({1: name, 0: ""})
+        _, present, *unknown = _summary(_Variable(name, words, by_patient), samples, groups, "", [name])
+        rows += [present, *(row | {"name": f"{name}, unknown"} for row in unknown)]
+    return rows
+
+
+_LABEL_ROWS = {MultiLabel: _label_rows, Continuous: _number_rows}
 
 
 def _parts(samples: pd.DataFrame, splits: pd.DataFrame) -> Groups:
@@ -200,9 +230,9 @@ def _row(name: str, cells: list[str], column: str = "", is_level: bool = False) 
     return {"name": name, "cells": cells, "column": column, "is_level": is_level}
 
 
-def _notes(samples: pd.DataFrame, splits: pd.DataFrame, scheme: LabelScheme, patient_ids: bool) -> Iterator[str]:
+def _notes(samples: pd.DataFrame, splits: pd.DataFrame, scheme: LabelScheme, by_class: bool) -> Iterator[str]:
     yield "Categories are given as counts, with their percentages of the column."
-    if patient_ids and (samples.groupby("patient").label.nunique() > 1).any():
+    if by_class and (samples.groupby("patient").label.nunique() > 1).any():
         where = "under the worst of them" if _has_order(scheme) else "under each of them"
         yield f"A patient whose images differ in class counts {where}."
     if splits.repeat.nunique() > 1:

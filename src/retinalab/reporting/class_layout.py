@@ -5,11 +5,16 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from retinalab.errors import listing
 from retinalab.evaluation.curves import class_curves, mean_roc, reliability
+from retinalab.evaluation.score_names import SHORT_NAMES
 from retinalab.reporting import charts, diagrams
 from retinalab.reporting.drawing import label
 from retinalab.reporting.layout import Drawings, Layout
-from retinalab.reporting.wording import Metrics, number, span
+from retinalab.reporting.tables import Table, estimate_of, has_repeats
+from retinalab.reporting.wording import Metrics, capitalised, number, span, unit_of
+
+_CLASS_SCORES = ("auroc", "aupr", "recall", "specificity", "precision", "f1")
 
 
 def _headlines(metrics: Metrics) -> list[str]:
@@ -52,4 +57,50 @@ def _calibration_labels(metrics: Metrics) -> tuple[str, str, str]:
     return "Predicted probability", "Fraction that is positive", remark
 
 
-CLASS_LAYOUT = Layout("classes.html", _headlines, _figures, "ROC", mean_roc, charts.roc)
+def _task(metrics: Metrics) -> str:
+    classes, measure = metrics["classes"], metrics["measure"]
+    names = " against ".join(f"'{name}'" for name in classes[::-1])
+    names = names if len(classes) == 2 else f"{len(classes)} classes ({listing(classes)})"
+    return f"{capitalised(measure)}: {names}" if measure else names
+
+
+def _baseline(metrics: Metrics) -> str:
+    return f"The baseline ignores the image and answers '{metrics['majority_class']}' every time."
+
+
+def _tables(metrics: Metrics) -> dict[str, Table]:
+    return {
+        "classes": _classes(metrics),
+        "confusion_matrix": _confusion(metrics),
+        "decision_curve": _decision_curve(metrics),
+    }
+
+
+def _classes(metrics: Metrics) -> Table:
+    rows = [
+        [name, each["support"], *(estimate_of(each, key) for key in _CLASS_SCORES)]
+        for name, each in metrics["per_class"].items()
+    ]
+    return Table(
+        "Each class against the rest",
+        ["Class", f"{unit_of(metrics).capitalize()}s", *map(SHORT_NAMES.__getitem__, _CLASS_SCORES)],
+        rows,
+    )
+
+
+def _confusion(metrics: Metrics) -> Table:
+    classes = metrics["classes"]
+    rows = [[name, *row] for name, row in zip(classes, metrics["confusion"], strict=True)]
+    notes = ["The counts take all repeats together."] * has_repeats(metrics)
+    return Table(
+        f"Confusion matrix, by {unit_of(metrics)}", ["Label", *(f"Predicted {name}" for name in classes)], rows, notes
+    )
+
+
+def _decision_curve(metrics: Metrics) -> Table:
+    curve = metrics["decision_curve"] or {}
+    rows = [list(row) for row in zip(*(curve.get(key, ()) for key in ("threshold", "model", "treat_all")), strict=True)]
+    return Table("Net benefit", ["Threshold probability", "Model", "Refer all"], rows, ["Referring none gives 0."])
+
+
+CLASS_LAYOUT = Layout("classes.html", _headlines, _figures, "ROC", mean_roc, charts.roc, _task, _baseline, _tables)

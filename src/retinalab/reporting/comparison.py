@@ -7,13 +7,15 @@ import pandas as pd
 
 from retinalab.data.tables import write_table
 from retinalab.evaluation.comparison import Comparison
+from retinalab.evaluation.score_names import SCORE_NAMES, score_name
 from retinalab.files import write_text
 from retinalab.outputs import Outputs
 from retinalab.reporting import charts
 from retinalab.reporting.layouts import LAYOUTS
 from retinalab.reporting.pages import write_page
 from retinalab.reporting.terminal import print_table
-from retinalab.reporting.wording import SCORE_NAMES, number
+from retinalab.reporting.wording import number, unit_of
+from retinalab.targets.base import higher_is_better
 
 _SETTINGS_BESIDE_SCORES = 3  # including the model
 
@@ -72,15 +74,16 @@ def _latex(table: pd.DataFrame) -> str:
 
 def _title(comparison: Comparison) -> str:
     data = dict.fromkeys(run.metrics["data"] for run in comparison.runs)
-    return f"{SCORE_NAMES[comparison.metric]} on {' and '.join(data)}"
+    return f"{SCORE_NAMES.get(comparison.metric) or score_name(comparison.metric)} on {' and '.join(data)}"
 
 
 def _method(comparison: Comparison) -> str:
-    first = comparison.scores.iloc[0]
+    first, unit = comparison.scores.iloc[0], unit_of(comparison.runs[0].metrics)
     sentences = [] if comparison.ranked_by == "given" else [f"Ranked by {comparison.ranked_by} score."]
+    sentences += ["Lower is better."] * (not higher_is_better(comparison.metric))
     if reference := comparison.reference:
         sizes = {part: first[f"{part}_images"] for part in ("validation", "test")}
-        shared = " and ".join(f"{size:.0f} {part} images" for part, size in sizes.items() if size > 0)
+        shared = " and ".join(f"{size:.0f} {part} {unit}s" for part, size in sizes.items() if size > 0)
         sentences.append(f"The runs are scored on the same {shared}.")
     sentences.append("Brackets hold 95% confidence intervals, which allow for several images of one patient.")
     if reference and comparison.tests:
@@ -97,10 +100,13 @@ def _worded(comparison: Comparison) -> pd.DataFrame:
         return ["" if row[0] is None else "{} ({} to {})".format(*map(number, row)) for row in rows]
 
     table = pd.concat([pd.Series([run.name for run in comparison.runs], name="Run"), comparison.settings], axis=1)
+    units = {unit_of(run.metrics) for run in comparison.runs}
     for part in ("validation", "test"):
         table[part.capitalize()] = with_interval(part)
         if not comparison.reference:
-            table[f"{part.capitalize()} images"] = [f"{size or 0:.0f}" for size in scores[f"{part}_images"]]
+            table[f"{part.capitalize()} {'images' if units == {'image'} else 'samples'}"] = [
+                f"{size or 0:.0f}" for size in scores[f"{part}_images"]
+            ]
     if comparison.scores.fold_sd.notna().any():
         table["Folds: mean (SD)"] = [f"{number(row.fold_mean)} ({number(row.fold_sd)})" for row in scores.itertuples()]
     if "p" in scores:

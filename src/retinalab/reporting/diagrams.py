@@ -8,13 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, Rectangle
+from matplotlib.ticker import MaxNLocator
 
+from retinalab.evaluation.score_names import SHORT_NAMES, UNBOUNDED
 from retinalab.reporting.drawing import COLOURS, GREY, label
-from retinalab.reporting.wording import SHORT_NAMES, sample_size
+from retinalab.reporting.wording import sample_size
 
 _MOST_WRITTEN_CLASSES, _MOST_FOREST_ROWS = 20, 120
 _ROW, _LINE = 0.2, 0.16  # the heights of a forest's row and of a line of text, in inches
-Group = dict[str, Any]  # with `name`, `images`, `pooled` and `ci95`
+Group = dict[str, Any]  # with `name`, `count`, `pooled` and `ci95`
 
 
 def confusion_matrix(counts: np.ndarray, classes: list[str]) -> Figure:
@@ -41,11 +43,15 @@ def confusion_matrix(counts: np.ndarray, classes: list[str]) -> Figure:
     return figure
 
 
-def forest(overall: Group, sections: dict[str, list[Group]], keys: list[str]) -> Figure:
-    """Draw a panel for each score, with a row for all images and for each group under its section's name."""
-    rows: list[tuple[str, Group | None]] = [("All", overall)]
+def forest(overall: Group, sections: dict[str, list[Group]], keys: list[str], counted: str) -> Figure:
+    """Draw a panel for each score, with a first row for `overall`, and one for each group under its section's name.
+
+    `counted` heads the column of the groups' counts.
+    """
+    rows: list[tuple[str, Group | None]] = [(overall["name"], overall)]
     for section, groups in sections.items():
-        rows += [(label(section), None), *((f"   {label(group['name'])}", group) for group in groups)]
+        rows += [(label(section), None)] * bool(section)
+        rows += [(f"   {label(group['name'])}", group) for group in groups]
     if (more := len(rows) - _MOST_FOREST_ROWS) > 0:
         rows = [*rows[:_MOST_FOREST_ROWS], (f"{more} more rows are in the tables", None)]
     names_width = 0.068 * max(len(name) for name, _ in rows) + 0.7
@@ -55,11 +61,11 @@ def forest(overall: Group, sections: dict[str, list[Group]], keys: list[str]) ->
     def write(x: float, row: int, text: str, **style: Any) -> None:
         figure.text(x / width, 1 - (row + 1.5) * _ROW / height, text, va="center", size=8, **style)
 
-    write(names_width - 0.15, -1, "Images", ha="right", weight="bold")
+    write(names_width - 0.15, -1, counted, ha="right", weight="bold")
     for row, (name, group) in enumerate(rows):
         write(0, row, name.strip(), weight="bold") if name[0] != " " else write(0.1, row, name.strip())
         if group:
-            write(names_width - 0.15, row, str(group["images"]), ha="right")
+            write(names_width - 0.15, row, str(group["count"]), ha="right")
     for place, key in enumerate(keys):
         left = names_width + 1.95 * place
         write(left + 0.68, -1, SHORT_NAMES[key], ha="center", weight="bold")
@@ -67,8 +73,12 @@ def forest(overall: Group, sections: dict[str, list[Group]], keys: list[str]) ->
         scored = {row: group for row, (_, group) in enumerate(rows) if group}
         _forest_panel(axes, scored, key)
         for row, group in scored.items():
-            write(left + 1.42, row, "n/a" if (value := group["pooled"][key]) is None else f"{value:.2f}")
+            write(left + 1.42, row, "n/a" if (value := group["pooled"][key]) is None else _short(value))
     return figure
+
+
+def _short(value: float) -> str:
+    return f"{value:.2f}" if abs(value) < 10 else f"{value:.1f}" if abs(value) < 100 else f"{value:.0f}"
 
 
 def _forest_panel(axes: Axes, groups: dict[int, Group], key: str) -> None:
@@ -80,13 +90,26 @@ def _forest_panel(axes: Axes, groups: dict[int, Group], key: str) -> None:
     axes.hlines(rows, low, high, color=COLOURS[0], lw=1.2)
     axes.plot(values[1:], rows[1:], "s", color=COLOURS[0], ms=4, clip_on=False)
     axes.plot(values[0], 0, "D", color=COLOURS[1], ms=5, clip_on=False)
-    start = 0.4 if np.nanmin([*low, *values, 1]) >= 0.4 else 0
-    axes.set(xlim=(start, 1), xticks=[0.4, 0.6, 0.8, 1] if start else [0, 0.5, 1], yticks=[])
+    if key in UNBOUNDED:
+        axes.set(xlim=_range(values, low, high), yticks=[])
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+    else:
+        start = 0.4 if np.nanmin([*low, *values, 1]) >= 0.4 else 0
+        axes.set(xlim=(start, 1), xticks=[0.4, 0.6, 0.8, 1] if start else [0, 0.5, 1], yticks=[])
     axes.tick_params(labelsize=8)
     axes.spines["left"].set_visible(False)
 
 
-def flow_diagram(stages: list[dict[str, Any]], classes: dict[str, int]) -> Figure:
+def _range(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[float, float]:
+    """Return an axis that holds all the values, and their intervals but for the far ends of a tiny group's."""
+    values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+    widths = (high - low)[np.isfinite(high - low)]
+    usual = (float(np.median(widths)) if len(widths) else 0) or 1
+    least, most = np.nanmin([*low, *values]), np.nanmax([*high, *values])
+    return max(least, values.min() - 2 * usual) - usual / 10, min(most, values.max() + 2 * usual) + usual / 10
+
+
+def flow_diagram(stages: list[dict[str, Any]], classes: dict[str, str]) -> Figure:
     """Draw the stages of `flow` from the top down, with what leaves each at the side, and the scored classes."""
     boxes, arrows, top = [], [], 0.0  # in inches, from the top left
     for stage in stages:

@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass
 
-from retinalab.errors import listing
+from retinalab.evaluation.score_names import SHORT_NAMES
 from retinalab.reporting.layouts import LAYOUTS
 from retinalab.reporting.wording import (
-    SHORT_NAMES,
     Metrics,
     averaging,
     capitalised,
+    counted,
+    inputs_of,
     number,
     sample_size,
     span,
     threshold_in_words,
+    unit_of,
 )
+from retinalab.targets.base import higher_is_better
 from retinalab.targets.kinds import TARGETS
 
 FIRST_NOTES = 6
@@ -25,7 +28,7 @@ class Headline:
 
     Attributes:
         title: The model and the data.
-        facts: The task, the training and the test, each in a line under its name.
+        facts: The task, the input, the training and the test, each in a line under its name.
         scores: The keys of the scores to show.
         verdict: How the model compares with chance, and with age and sex.
         is_good: Whether it beats both.
@@ -42,32 +45,28 @@ class Headline:
 
 def headline(metrics: Metrics) -> Headline:
     """Return the first screen of a run, given its metrics.json."""
-    tested = sample_size(metrics["images"], metrics["patients"] * metrics["patient_ids"], "test image")
-    facts = {"Task": _task(metrics), "Training": _training(metrics), "Test": f"{metrics['protocol']}: {tested}"}
-    verdicts = [_against_chance(metrics), *filter(None, [_against_demographics(metrics)])]
+    layout, tested = (
+        LAYOUTS[metrics["target"]],
+        sample_size(metrics["images"], metrics["patients"] * metrics["patient_ids"], "test image"),
+    )
+    if unit_of(metrics) == "patient":
+        tested = f"{counted(metrics['patients'], 'test patient')}, with {counted(metrics['images'], 'image')}"
+    facts = {
+        "Task": layout.task(metrics),
+        "Input": capitalised(inputs_of(metrics)),
+        "Training": _training(metrics),
+        "Test": f"{metrics['protocol']}: {tested}",
+    }
+    against_guess = _against_median if "minus_baseline" in metrics else _against_chance
+    verdicts = [against_guess(metrics), *filter(None, [_against_demographics(metrics)])]
     return Headline(
         f"{metrics['model']} on {metrics['data']}",
         {name: text for name, text in facts.items() if text},
-        LAYOUTS[metrics["target"]].headlines(metrics),
+        layout.headlines(metrics),
         " ".join(text for text, _ in verdicts),
         all(is_good for _, is_good in verdicts),
-        " ".join([averaging(metrics), *threshold_in_words(metrics), _baseline(metrics)]),
+        " ".join([averaging(metrics), *threshold_in_words(metrics), layout.baseline(metrics)]),
     )
-
-
-def _baseline(metrics: Metrics) -> str:
-    if not metrics["classes"]:
-        return "The baseline ignores the image and marks nothing."
-    return f"The baseline ignores the image and answers '{metrics['majority_class']}' every time."
-
-
-def _task(metrics: Metrics) -> str:
-    classes, measure = metrics["classes"], metrics["measure"]
-    if not classes:
-        return f"Marking the pixels of {measure or 'a lesion'}"
-    names = " against ".join(f"'{name}'" for name in classes[::-1])
-    names = names if len(classes) == 2 else f"{len(classes)} classes ({listing(classes)})"
-    return f"{capitalised(measure)}: {names}" if measure else names
 
 
 def _training(metrics: Metrics) -> str:
@@ -91,15 +90,33 @@ def _against_chance(metrics: Metrics) -> tuple[str, bool]:
     return f"The model does not beat chance on these test images: {found}", False
 
 
+def _against_median(metrics: Metrics) -> tuple[str, bool]:
+    """Judge by the paired difference, as the error of a guess varies with the test patients too."""
+    if (bounds := metrics["minus_baseline"]["ci95"]) is None:
+        return "These test images cannot tell whether the model beats guessing: MAE has no interval.", False
+    ours, guessed = number(metrics["pooled"]["mae"]), number(metrics["baseline"]["mae"])
+    found = f"MAE is {ours} ({span(metrics['ci95']['mae'])}), and the median gives {guessed}."
+    return f"The model {_outcome('mae', bounds)} guessing the median: {found}", bounds[1] < 0
+
+
 def _against_demographics(metrics: Metrics) -> tuple[str, bool] | None:
-    if not (other := metrics["demographic_baseline"]) or other["auroc"] is None:
+    if not (other := metrics["demographic_baseline"]) or other[key := other.get("metric", "auroc")] is None:
         return None
-    bounds, alone = other["difference_ci95"], f"{other['name']} alone (AUROC {number(other['auroc'])})"
-    if other["auroc"] < 0.5:  # as in small samples; a lead over that would flatter the model
-        return f"A model of {alone} does no better than chance.", True
+    bounds, alone = other["difference_ci95"], f"{other['name']} alone ({SHORT_NAMES[key]} {number(other[key])})"
+    # As in small samples; a lead over that would flatter the model.
+    if other[key] < 0.5 if higher_is_better(key) else other[key] > metrics["baseline"][key]:
+        return f"A model of {alone} does no better than {'chance' if higher_is_better(key) else 'the median'}.", True
     if bounds is None:
         return f"It cannot be compared with {alone}.", False
-    by = f"the difference is {number(other['difference'])} ({span(bounds)})"
-    if bounds[0] > 0:
-        return f"It beats {alone}: {by}.", True
-    return f"It {'is worse than' if bounds[1] < 0 else 'does not clearly beat'} {alone}: {by}.", False
+    outcome = _outcome(key, bounds)
+    return (
+        f"It {outcome} {alone}: the difference is {number(other['difference'])} ({span(bounds)}).",
+        outcome == "beats",
+    )
+
+
+def _outcome(key: str, bounds: list[float]) -> str:
+    """Word the interval of the model's score less another's."""
+    if bounds[0] <= 0 <= bounds[1]:
+        return "does not clearly beat"
+    return "beats" if (bounds[0] > 0) == higher_is_better(key) else "is worse than"

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from retinalab.reporting import charts
 from retinalab.reporting.drawing import rendered
+from retinalab.reporting.tables import Table
 from retinalab.reporting.wording import Metrics
 
 Drawings = dict[str, Callable[[], Figure]]  # by the names of their files
@@ -25,6 +26,10 @@ class Layout:
         figures: Returns this kind's own figures, given metrics.json and the predictions table.
         curve_title, curve, chart: The one curve by which runs are compared: its title, how to compute it from a
             predictions table, and how to draw several.
+        task: Returns a line on what is predicted.
+        baseline: Returns a sentence on what the baseline does.
+        tables: Returns this kind's own tables, by the names of their files.
+        methods: Returns this kind's own sentences for the statistical methods.
     """
 
     template: str
@@ -33,6 +38,10 @@ class Layout:
     curve_title: str
     curve: Callable[[pd.DataFrame], tuple[np.ndarray, np.ndarray]]
     chart: Callable[[list[charts.Curve]], Figure]
+    task: Callable[[Metrics], str] = lambda metrics: f"Marking the pixels of {metrics['measure'] or 'a lesion'}"
+    baseline: Callable[[Metrics], str] = lambda metrics: "The baseline ignores the image and marks nothing."
+    tables: Callable[[Metrics], dict[str, Table]] = lambda metrics: {}
+    methods: Callable[[Metrics], list[str]] = lambda metrics: []
 
     def draw_curves(self, curves: list[charts.Curve]) -> bytes:
         """Return a chart of several runs' curves, as SVG."""

@@ -7,9 +7,21 @@ from importlib import metadata
 from typing import Any
 
 from retinalab.evaluation.references import statistical_methods
+from retinalab.reporting.layouts import LAYOUTS
 from retinalab.reporting.model_methods import fitting, preparation
 from retinalab.reporting.references import Sentence, cited
-from retinalab.reporting.wording import Metrics, joined, sample_size, threshold_in_words
+from retinalab.reporting.wording import (
+    Metrics,
+    counted,
+    inputs_of,
+    joined,
+    patient_rule,
+    sample_size,
+    sees_images,
+    supports,
+    threshold_in_words,
+    unit_of,
+)
 
 _PACKAGES = {"python": "Python", "torch": "PyTorch", "pytorch-lightning": "Lightning", "numpy": "NumPy"}
 _PRECISIONS = {"32-true": "32-bit", "64-true": "64-bit", "bf16-mixed": "mixed bfloat16", "16-mixed": "mixed 16-bit"}
@@ -43,13 +55,15 @@ def methods_of(metrics: Metrics, config: dict[str, Any], provenance: dict[str, A
         config: The settings of its config.yaml. They are empty for predictions that another tool made.
         provenance: The content of its run.json, or nothing.
     """
-    model = [preparation(metrics)] if config else []
+    model = [preparation(metrics)] if config and sees_images(metrics) else []
+    model += [f"The model's input was {inputs}."] if (inputs := inputs_of(metrics)) else []
     model += fitting(config, metrics) if "model" in config else ()
     baseline = metrics["demographic_baseline"]
+    own = LAYOUTS[metrics["target"]].methods(metrics) + ([baseline["description"]] if baseline else [])
     paragraphs: list[list[Sentence]] = [
         [(text, []) for text in _data(metrics, config)],
         list(map(cited, model)),
-        [*statistical_methods(metrics), *([(baseline["description"], [])] if baseline else [])],
+        [*statistical_methods(metrics, patient_rule(metrics)), *((text, []) for text in own)],
         list(map(cited, _software(config, provenance))),
     ]
     references = list(dict.fromkeys(source for each in paragraphs for _, sources in each for source in sources))
@@ -74,9 +88,13 @@ def _data(metrics: Metrics, config: dict[str, Any]) -> Iterator[str]:
     yield metrics["protocol_methods"]
     if not metrics["patient_ids"]:
         yield "There were no patient identifiers, so images of one patient could not be told to belong together."
-    classes = [f"{each['support']} {name}" for name, each in metrics.get("per_class", {}).items()]
+    classes = [f"{count} {name}" for name, count in supports(metrics).items()]
     counts = f" ({joined(classes)})" * (0 < len(classes) <= _MOST_CLASSES)
-    yield f"Scores were computed on {sample_size(scored['images'], scored['patients'], 'test image')}{counts}."
+    if unit_of(metrics) == "patient":
+        tested = counted(metrics["samples"], "test patient")
+        yield f"Scores were computed on {tested}{counts}, each with one prediction, from {counted(scored['images'], 'image')}."
+    else:
+        yield f"Scores were computed on {sample_size(scored['images'], scored['patients'], 'test image')}{counts}."
     if len(metrics["classes"]) == 2:
         yield f"The positive class was {metrics['classes'][1]}."
     if not metrics["operating_point"]:  # which the statistical methods describe

@@ -9,9 +9,10 @@ import jinja2
 import numpy as np
 from PIL import Image
 
+from retinalab.evaluation.score_names import SHORT_NAMES
 from retinalab.files import write_text
 from retinalab.reporting.tables import Estimate, Level
-from retinalab.reporting.wording import SHORT_NAMES, number, span
+from retinalab.reporting.wording import number, span
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:

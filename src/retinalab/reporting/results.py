@@ -8,16 +8,16 @@ import pandas as pd
 
 from retinalab.errors import listing
 from retinalab.evaluation.operating_point import OperatingPoint
+from retinalab.evaluation.score_names import score_name
 from retinalab.evaluation.summary import summarise
 from retinalab.files import plain
 from retinalab.notes import Note
 from retinalab.reporting.characteristics import characteristics
 from retinalab.reporting.flow import Excluded, flow_of
 from retinalab.reporting.tables import all_gaps
-from retinalab.reporting.wording import SHORT_NAMES, Metrics, joined
+from retinalab.reporting.wording import Metrics, joined
 from retinalab.targets.base import Target
 from retinalab.targets.kinds import is_reserved
-from retinalab.targets.label_scheme import LabelScheme
 
 # The entries of metrics.json that do not come from the predictions, each with its value where nothing is known.
 DESCRIPTION: dict[str, Any] = {
@@ -26,6 +26,8 @@ DESCRIPTION: dict[str, Any] = {
     "size": None,
     "generated": False,
     "measure": "",
+    "modality": "fundus",
+    "covariates": [],
     "protocol": "",
     "protocol_methods": "",
     "split_column": "",
@@ -107,7 +109,12 @@ class Results:
 
 
 def study_of(
-    samples: pd.DataFrame, splits: pd.DataFrame, scheme: LabelScheme, patient_ids: bool, excluded: Excluded = ()
+    samples: pd.DataFrame,
+    splits: pd.DataFrame,
+    target: Target,
+    patient_ids: bool,
+    excluded: Excluded = (),
+    unit: str = "image",
 ) -> dict[str, Any]:
     """Return the entries of metrics.json that say who was studied: the flow and Table 1.
 
@@ -115,17 +122,18 @@ def study_of(
         samples: A row for each image that some fold uses: `id`, `patient`, `label` and the dataset's own columns.
             Table 1 leaves out the images whose label is NaN.
         splits: The content of splits.csv.
-        scheme: The classes.
+        target: What the labels are.
         patient_ids: Whether `patient` holds ids that the data gave.
         excluded: How many other rows were left out for each reason.
+        unit: What a label belongs to: `image` or `patient`.
     """
     known = samples.dropna(subset="label").reset_index(drop=True)
     own = known[[heading for heading in known if not is_reserved(heading)]]
-    table = characteristics(known, own, splits, scheme, patient_ids)
+    table = characteristics(known, own, splits, target, patient_ids, unit)
     if unknown := len(samples) - len(known):
         table["notes"].append(f"The run did not record the labels of {unknown} training images, which are left out.")
     flow = flow_of(excluded, samples, splits, patient_ids)
-    return {"measure": scheme.measure, "patient_ids": patient_ids, "flow": flow, "table_1": table}
+    return {"measure": target.scheme.measure, "patient_ids": patient_ids, "flow": flow, "table_1": table}
 
 
 def training_of(
@@ -146,7 +154,7 @@ def _gap_notes(metrics: Metrics) -> list[str]:
     found: dict[str, list[str]] = {}
     for column, gap in all_gaps(metrics):
         if gap["beyond_chance"]:
-            found.setdefault(column, []).append(SHORT_NAMES[gap["metric"]])
+            found.setdefault(column, []).append(score_name(gap["metric"]))
     gaps = joined([f"{column} ({', '.join(scores)})" for column, scores in found.items()])
     return [f"Scores differ by more than chance explains between the groups of {gaps}."] if found else []
 

@@ -5,18 +5,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from retinalab.errors import listing
+from retinalab.evaluation.score_names import SHORT_NAMES, score_name
 from retinalab.reporting.wording import (
-    SHORT_NAMES,
     Metrics,
     averaging,
     capitalised,
     number,
+    patient_rule,
     shown_scores,
     span,
     threshold_in_words,
+    unit_of,
 )
 
-_CLASS_SCORES = ("auroc", "aupr", "recall", "specificity", "precision", "f1")
 _PAGE_COLUMNS = 9  # more do not fit across A4
 
 
@@ -56,25 +57,24 @@ class Table:
         ]
 
 
-def tables_of(metrics: Metrics, headlines: list[str]) -> dict[str, Table]:
+def tables_of(metrics: Metrics, headlines: list[str], own: dict[str, Table]) -> dict[str, Table]:
     """Return the tables that apply to a run, by the names of their files.
 
     Args:
         metrics: The content of metrics.json.
         headlines: The scores that are given for each fold, site and subgroup.
+        own: The tables that only some targets or models have.
     """
     tables = {
         "table_1": table_1(metrics),
         "flow": _flow(metrics),
         "scores": _scores(metrics),
-        "classes": _classes(metrics),
-        "confusion_matrix": _confusion(metrics),
+        **own,
         "sites" if site_groups(metrics) else "folds": _folds(metrics, headlines),
         "chosen": _chosen(metrics),
         "subgroups": _subgroups(metrics, headlines),
         "gaps": _gaps(metrics),
         "calibration": _calibration(metrics),
-        "decision_curve": _decision_curve(metrics),
     }
     return {name: table for name, table in tables.items() if table.rows}
 
@@ -91,7 +91,9 @@ def table_1(metrics: Metrics, columns: list[str] | None = None) -> Table:
     elif len(rows) < len(found["rows"]):
         notes.append("tables/table_1.csv has more of the data's columns.")
     cells = [[Level(row["name"]) if row["is_level"] else row["name"], *row["cells"]] for row in rows]
-    return Table("Table 1: the study's data, by class and by part", found["headings"], cells, notes)
+    return Table(
+        f"Table 1: the study's data{found.get('divided', ', by class and by part')}", found["headings"], cells, notes
+    )
 
 
 def site_heading(metrics: Metrics) -> str:
@@ -101,10 +103,11 @@ def site_heading(metrics: Metrics) -> str:
 
 def site_groups(metrics: Metrics) -> list[dict[str, Any]]:
     """Return the named folds in the form of a subgroup's groups."""
-    return [fold | {"name": _fold_name(fold, metrics), "pooled": fold} for fold in metrics["folds"] if fold.get("name")]
+    return [fold | {"name": fold_name(fold, metrics), "pooled": fold} for fold in metrics["folds"] if fold.get("name")]
 
 
-def _estimate(scored: dict[str, Any], key: str) -> Estimate:
+def estimate_of(scored: dict[str, Any], key: str) -> Estimate:
+    """Return a score with its interval, from an entry of metrics.json that has both."""
     return Estimate(scored.get("pooled", scored)[key], scored["ci95"][key])
 
 
@@ -119,47 +122,35 @@ def _flow(metrics: Metrics) -> Table:
 
 def _scores(metrics: Metrics) -> Table:
     by_patient, has_folds = metrics["by_patient"], len(metrics["folds"]) > 1
-    columns: dict[str, Any] = {"By image" if by_patient else "Estimate": lambda key: _estimate(metrics, key)}
+    columns: dict[str, Any] = {"By image" if by_patient else "Estimate": lambda key: estimate_of(metrics, key)}
     notes = [averaging(metrics), *threshold_in_words(metrics)]
     if by_patient:
-        columns["By patient"] = lambda key: _estimate(by_patient, key)
-        notes.append(f"By patient, each of the {by_patient['patients']} patients counts once, by the worse eye.")
+        columns["By patient"] = lambda key: estimate_of(by_patient, key)
+        notes.append(
+            f"By patient, each of the {by_patient['patients']} patients counts once, by {patient_rule(metrics)}."
+        )
     if has_folds:
         columns |= {"Mean of folds": metrics["fold_mean"].get, "SD of folds": metrics["fold_sd"].get}
-    columns["Baseline"] = metrics["baseline"].get
+    guessed = metrics["baseline"], metrics.get("baseline_ci95")
+    columns["Baseline"] = (lambda key: Estimate(guessed[0][key], guessed[1][key])) if guessed[1] else guessed[0].get
     if other := metrics["demographic_baseline"]:
-        alone = Estimate(other["auroc"], other["ci95"])
-        columns[f"{capitalised(other['name'])} alone"] = lambda key: alone if key == "auroc" else ""
+        alone = Estimate(other[scored := other.get("metric", "auroc")], other["ci95"])
+        columns[f"{capitalised(other['name'])} alone"] = lambda key: alone if key == scored else ""
     rows = [[name, *(cell(key) for cell in columns.values())] for key, name in shown_scores(metrics).items()]
     return Table("Scores, with 95% confidence intervals", ["Score", *columns], rows, notes)
-
-
-def _classes(metrics: Metrics) -> Table:
-    rows = [
-        [name, each["support"], *(_estimate(each, key) for key in _CLASS_SCORES)]
-        for name, each in metrics.get("per_class", {}).items()
-    ]
-    return Table("Each class against the rest", ["Class", "Images", *map(SHORT_NAMES.__getitem__, _CLASS_SCORES)], rows)
-
-
-def _confusion(metrics: Metrics) -> Table:
-    classes = metrics["classes"]
-    rows = [[name, *row] for name, row in zip(classes, metrics.get("confusion", []), strict=True)]
-    notes = ["The counts take all repeats together."] * _has_repeats(metrics)
-    return Table("Confusion matrix, by image", ["Label", *(f"Predicted {name}" for name in classes)], rows, notes)
 
 
 def _sizes(metrics: Metrics, group: dict[str, Any]) -> dict[str, Cell]:
     sizes = {"Images": group["images"]} | ({"Patients": group["patients"]} if metrics["patient_ids"] else {})
     if len(classes := metrics["classes"]) == 2:
-        sizes["Positive images"] = group["support"].get(classes[1], 0)
+        sizes[f"Positive {unit_of(metrics)}s"] = group["support"].get(classes[1], 0)
     return sizes
 
 
 def _folds(metrics: Metrics, keys: list[str]) -> Table:
     folds, title = metrics["folds"], site_heading(metrics) if site_groups(metrics) else "fold"
     rows = [
-        [_fold_name(fold, metrics), *_sizes(metrics, fold).values(), *(_estimate(fold, key) for key in keys)]
+        [fold_name(fold, metrics), *_sizes(metrics, fold).values(), *(estimate_of(fold, key) for key in keys)]
         for fold in folds
     ]
     headings = [capitalised(title), *_sizes(metrics, folds[0]), *map(SHORT_NAMES.__getitem__, keys)]
@@ -172,7 +163,7 @@ def _subgroups(metrics: Metrics, keys: list[str]) -> Table:
     for column, found in metrics["subgroups"].items():
         for group in found["groups"]:
             sizes = _sizes(metrics, group)
-            rows.append([f"{column}: {group['name']}", *sizes.values(), *(_estimate(group, key) for key in keys)])
+            rows.append([f"{column}: {group['name']}", *sizes.values(), *(estimate_of(group, key) for key in keys)])
     return Table("Scores of each subgroup", ["Subgroup", *sizes, *map(SHORT_NAMES.__getitem__, keys)], rows)
 
 
@@ -185,7 +176,7 @@ def all_gaps(metrics: Metrics) -> Iterator[tuple[str, dict[str, Any]]]:
 def _gaps(metrics: Metrics) -> Table:
     rows: list[list[Cell]] = [
         [
-            f"{column}: {SHORT_NAMES[gap['metric']]}",
+            f"{column}: {score_name(gap['metric'])}",
             gap["lowest"],
             gap["highest"],
             Estimate(gap["difference"], gap["ci95"]),
@@ -205,20 +196,14 @@ def _gaps(metrics: Metrics) -> Table:
 
 def _calibration(metrics: Metrics) -> Table:
     rows: list[list[Cell]] = [
-        [name, _estimate(each, "slope"), _estimate(each, "intercept")]
+        [name, estimate_of(each, "slope"), estimate_of(each, "intercept")]
         for name, each in (metrics["calibration"] or {}).items()
     ]
     note = (
         "The ideal slope is 1; below it, probabilities are too extreme. "
         "The ideal intercept is 0; below it, they are too high."
     )
-    return Table("Calibration", ["Class", "Slope", "Intercept"], rows, [note])
-
-
-def _decision_curve(metrics: Metrics) -> Table:
-    curve = metrics["decision_curve"] or {}
-    rows = [list(row) for row in zip(*(curve.get(key, ()) for key in ("threshold", "model", "treat_all")), strict=True)]
-    return Table("Net benefit", ["Threshold probability", "Model", "Refer all"], rows, ["Referring none gives 0."])
+    return Table("Calibration", ["Label" if "labels" in metrics else "Class", "Slope", "Intercept"], rows, [note])
 
 
 def _chosen(metrics: Metrics) -> Table:
@@ -226,9 +211,11 @@ def _chosen(metrics: Metrics) -> Table:
     point = metrics["operating_point"] or {"folds": []}
     cuts = {(each["repeat"], each["fold"]): {"threshold": each["threshold"]} for each in point["folds"]}
     details = [fold.get("details", {}) | cuts.get((fold["repeat"], fold["fold"]), {}) for fold in metrics["folds"]]
-    keys = list(dict.fromkeys(key for each in details for key in each))
+    # Lists, such as the thresholds of several labels, and a method's plan are shown elsewhere.
+    shown = (key for each in details for key, value in each.items() if key != "plan" and not isinstance(value, list))
+    keys = list(dict.fromkeys(shown))
     rows: list[list[Cell]] = [
-        [_fold_name(fold, metrics), *(_detail(each.get(key)) for key in keys)]
+        [fold_name(fold, metrics), *(_detail(each.get(key)) for key in keys)]
         for fold, each in zip(metrics["folds"], details, strict=True)
     ]
     headings = ["Fold", *(key.replace("_", " ").capitalize() for key in keys)]
@@ -241,9 +228,11 @@ def _detail(value: object) -> str:
     return "n/a" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def _has_repeats(metrics: Metrics) -> bool:
+def has_repeats(metrics: Metrics) -> bool:
+    """Return whether the cross-validation was repeated."""
     return len({fold["repeat"] for fold in metrics["folds"]}) > 1
 
 
-def _fold_name(fold: dict[str, Any], metrics: Metrics) -> str:
-    return f"{fold.get('name') or fold['fold']}" + f", repeat {fold['repeat']}" * _has_repeats(metrics)
+def fold_name(fold: dict[str, Any], metrics: Metrics) -> str:
+    """Return a fold's site or number, with its repeat if there are several."""
+    return f"{fold.get('name') or fold['fold']}" + f", repeat {fold['repeat']}" * has_repeats(metrics)

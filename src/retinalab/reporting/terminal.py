@@ -7,7 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from retinalab.reporting.wording import SHORT_NAMES, Metrics, counted, number, span
+from retinalab.evaluation.score_names import SHORT_NAMES
+from retinalab.reporting.wording import Metrics, counted, number, span
 from retinalab.run_files import read_metrics
 
 

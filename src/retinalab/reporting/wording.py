@@ -6,6 +6,7 @@ from retinalab.evaluation.score_names import SCORE_NAMES
 from retinalab.targets.kinds import TARGETS
 
 Metrics = dict[str, Any]  # the content of metrics.json
+NO_IMAGE = "the covariates alone"  # in place of the name of a network
 
 
 def number(value: float | None) -> str:
@@ -29,6 +30,39 @@ def counted(count: int, noun: str) -> str:
 def sample_size(images: int, patients: int | None, kind: str = "image") -> str:
     """Return a count of images, and of their patients if those are known."""
     return counted(images, kind) + (f" of {counted(patients, 'patient')}" if patients else "")
+
+
+def unit_of(metrics: Metrics) -> str:
+    """Return what one prediction is for: `image` or `patient`."""
+    return metrics.get("unit", "image")
+
+
+def supports(metrics: Metrics) -> dict[str, int]:
+    """Return how many test samples have each class or label."""
+    return {name: each["support"] for name, each in metrics.get("per_class", metrics.get("per_label", {})).items()}
+
+
+def patient_rule(metrics: Metrics) -> str:
+    """Return what completes "each patient counts once, by ..."."""
+    rule = TARGETS[metrics["target"]].patient_rule
+    return rule.replace("worse eye", "worst B-scan") if metrics.get("modality") == "oct" else rule
+
+
+def inputs_of(metrics: Metrics) -> str:
+    """Return what the model sees, or an empty text if that is one photograph."""
+    columns, is_oct = joined(metrics.get("covariates", [])), metrics.get("modality") == "oct"
+    if not sees_images(metrics):
+        return f"only {columns}, and no image"
+    if unit_of(metrics) == "patient":
+        images = f"all of a patient's {'OCT B-scans' if is_oct else 'images'} together"
+    else:
+        images = "one OCT B-scan" if is_oct else "one image" * bool(columns)
+    return images + f", with {columns}" * bool(columns)
+
+
+def sees_images(metrics: Metrics) -> bool:
+    """Return whether the model looks at images, and not at covariates alone."""
+    return not (metrics["training"] or {}).get("network", "").endswith(NO_IMAGE)
 
 
 def joined(items: list[str]) -> str:
@@ -59,9 +93,13 @@ def threshold_in_words(metrics: Metrics) -> list[str]:
     if point := metrics["operating_point"]:
         return [point["description"]]
     if metrics["given_predictions"]:
-        return ["The predicted classes are those that the table gave."]
+        return [f"The predicted {'labels' if 'labels' in metrics else 'classes'} are those that the table gave."]
+    if "labels" in metrics:
+        return ["Each label is predicted from a probability of 0.5."]
     if len(metrics["classes"]) == 2 and metrics["are_probabilities"]:
-        return [f"An image is called {metrics['classes'][1]} above a probability of 0.5."]
+        return [
+            f"{'A patient' if unit_of(metrics) == 'patient' else 'An image'} is called {metrics['classes'][1]} above a probability of 0.5."
+        ]
     return []
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from retinalab.stratify import memberships
 from retinalab.targets.base import Target
 from retinalab.targets.classes import classes_of
 from retinalab.targets.estimate import Estimate
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 MEDIAN = "training_median"
-_MOST_STRATA, _LEAST_IN_STRATUM = 5, 20
 
 
 class Continuous(Target):
@@ -66,11 +66,8 @@ class Continuous(Target):
         return f"{self.name} from {np.nanmin(values):g} to {np.nanmax(values):g}"
 
     def strata(self, encoded: np.ndarray) -> np.ndarray:
-        """Return each sample's quintile, or one of fewer bins if there are few samples. Equal numbers share a bin."""
-        known = encoded[~np.isnan(encoded)]
-        bins = min(max(len(known) // _LEAST_IN_STRATUM, 1), _MOST_STRATA)
-        edges = np.quantile(known, np.arange(1, bins) / bins) if bins > 1 else []
-        return np.unique(np.searchsorted(edges, encoded), return_inverse=True)[1]
+        """Return each sample's quantile."""
+        return memberships(encoded).argmax(axis=1)
 
     def required_classes(self, labels: Collection[str]) -> set[str]:
         return set()

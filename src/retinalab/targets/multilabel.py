@@ -83,7 +83,9 @@ class MultiLabel(Target):
 
         The predictions are those at a threshold of 0.5, until an operating point is applied.
         """
-        return self._with_columns(samples.drop(columns="label"), self.encode(samples.label), probabilities >= 0.5, probabilities)
+        return self._with_columns(
+            samples.drop(columns="label"), self.encode(samples.label), probabilities >= 0.5, probabilities
+        )
 
     def with_calls(self, table: pd.DataFrame, called: np.ndarray) -> pd.DataFrame:
         return table.assign(**self._named("prediction", called))
@@ -121,7 +123,9 @@ class MultiLabel(Target):
     ) -> dict[str, Estimate]:
         """Return the macro scores, and each label's own under names such as `auroc/DR`."""
         labels, probabilities = self.arrays(table)
-        macro, each = label_estimates(labels, self._columns(table, "prediction") == 1, probabilities, folds, patients, count)
+        macro, each = label_estimates(
+            labels, self._columns(table, "prediction") == 1, probabilities, folds, patients, count
+        )
         named = zip(self.scheme.classes, each, strict=True)
         return macro | {f"{key}/{name}": estimate for name, scores in named for key, estimate in scores.items()}
 
@@ -157,10 +161,13 @@ class MultiLabel(Target):
             name: sum(np.isnan(fold["per_class"][name]["auroc"]) for fold in folds) for name in self.scheme.classes
         }
         notes = {
-            "These labels have no AUROC or AUPR, as they lack positives or negatives, and are left out of the means: "
-            "{}.": [name for name, count in unranked.items() if count == len(folds)],
+            "These labels have no AUROC or AUPR, as no fold has both a positive and a negative of them: {}.": [
+                name for name, count in unranked.items() if count == len(folds)
+            ],
             "Some folds have no positive or no negative of {}. Samples are ranked only within a fold, so those folds "
-            "add nothing to that label's AUROC and AUPR.": [n for n, count in unranked.items() if 0 < count < len(folds)],
+            "add nothing to that label's AUROC and AUPR.": [
+                n for n, count in unranked.items() if 0 < count < len(folds)
+            ],
         }
         return [text.format(listing(names)) for text, names in notes.items() if names]
 

@@ -39,5 +39,6 @@ def number_estimates(
         "loa_upper": (bias + reach, ANY),
     }
     return {
-        name: Unbounded.of(values, effective_patients(sizes), limits=limits) for name, (values, limits) in scores.items()
+        name: Unbounded.of(values, effective_patients(sizes), limits=limits)
+        for name, (values, limits) in scores.items()
     }

@@ -25,9 +25,11 @@ def describe(model: str, data: PreparedData, plan: Plan, provenance: dict[str, A
         "data": title,
         "size": recipe.transforms.size,
         "generated": samples.info.generated,
+        "modality": recipe.geometry.modality,
+        "covariates": list(samples.info.covariates.headings),
         "protocol": protocol,
         "split_column": plan.column,
-        **study_of(studied, plan.table(samples), samples.scheme, has_patient_ids(samples), excluded),
+        **study_of(studied, plan.table(samples), samples.target, has_patient_ids(samples), excluded, samples.info.unit),
         "method": {
             "Data": f"{title}; fingerprint {provenance['data_fingerprint'][:12]}",
             "Split": protocol,
@@ -46,7 +48,10 @@ def has_patient_ids(samples: SampleTable) -> bool:
 def _with_characteristics(samples: SampleTable) -> pd.DataFrame:
     """Return each sample's id, patient and label, with the columns that Table 1 may summarise."""
     own = samples.other_columns().rename(columns=lambda heading: f"data_{heading}" if is_reserved(heading) else heading)
-    return pd.DataFrame(dict(samples.table[["id", "patient", "label", "eye"]].items()) | dict(own.items()))
+    ours = dict(samples.table[["id", "patient", "label", "eye"]].items())
+    if samples.info.unit == "patient":  # those who share a copied image are still scored apart
+        ours["patient"] = samples.sample_ids
+    return pd.DataFrame(ours | dict(own.items()))
 
 
 def _steps(recipe: Recipe) -> list[str]:
@@ -55,6 +60,9 @@ def _steps(recipe: Recipe) -> list[str]:
     steps = ["disc crops as supplied" if geometry.disc_crops else crops[transforms.crop]]
     if geometry.modality != "fundus":
         steps = [f"whole frame (modality {geometry.modality})"]
+    if geometry.modality == "oct":
+        cut = "whole frame" if transforms.crop == "none" else "cropped to the rows of the retina"
+        steps = [f"OCT B-scan, {cut}", "levels scaled from the noise floor to the brightest layer"]
     if geometry.widefield:
         steps = [f"ultra-widefield ({geometry.widefield.modalities} modalities), left eyes mirrored"]
     steps.append({"rgb": "colour", "grey": "grey", "green": "green channel"}[transforms.colour])

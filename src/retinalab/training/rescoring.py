@@ -18,8 +18,15 @@ from retinalab.outputs import Outputs
 from retinalab.reporting.config import FOLDERS, ReportConfig
 from retinalab.reporting.model_methods import network_in_words
 from retinalab.reporting.results import DESCRIPTION, Results, study_of, training_of
-from retinalab.run_files import read_config, read_histories, read_metrics, read_record, read_run_table, reading
-from retinalab.targets.kinds import target_of
+from retinalab.run_files import (
+    read_config,
+    read_histories,
+    read_metrics,
+    read_predictions_of,
+    read_record,
+    read_run_table,
+)
+from retinalab.targets.kinds import IMAGE_COUNT, target_of
 
 type Predictions = Path | pd.DataFrame
 _NO_PATIENTS = (
@@ -101,14 +108,11 @@ def run_folder(source: Predictions) -> Path | None:
 
 def _of_run(run: Path) -> Results:
     metrics, config = read_metrics(run), read_config(run)
-    table = read_run_table(run / "predictions.csv", given=True)
-    with reading(run / "predictions.csv"):
-        if len(table) != (scored := sum(fold["images"] for fold in metrics["folds"])):
-            raise ValueError(f"it has {len(table)} rows, and the run scored {scored}")
+    table = read_predictions_of(run, metrics, given=True)
     results = Results(
         {key: metrics[key] for key in DESCRIPTION if key in metrics},
         table,
-        target_of(table, metrics["ordered"]),
+        target_of(table, metrics["ordered"]).as_recorded(metrics),
         read_run_table(run / "val_predictions.csv") if "validation" in metrics else None,
         OperatingPoint.from_metrics(metrics),
         [Note(**note) for note in metrics["notes_without_ids"] if note["kind"] != "scores"],
@@ -127,7 +131,7 @@ def _study_from_files(run: Path, results: Results) -> dict[str, Any]:
     splits, protocol = read_run_table(run / "splits.csv"), results.description["protocol"]
     predicted = pd.concat([results.table, results.validation]).drop_duplicates("id").drop(columns="patient")
     samples, has_ids = splits[["id", "patient"]].drop_duplicates("id").merge(predicted, "left"), names_patients(splits)
-    study = study_of(samples, splits, results.target.scheme, has_ids)
+    study = study_of(samples, splits, results.target, has_ids)
     study["protocol_methods"] = f"The protocol was: {protocol}."
     study["demographic_baseline"] = baseline_within(results.table, results.target)
     if (splits.role == "test").all():  # an evaluation
@@ -139,7 +143,7 @@ def _of_table(source: Predictions, validation: Predictions | None, config: Table
     given, name = read_predictions(source, config), source.name if isinstance(source, Path) else "a table"
     table, tuning, scheme = given.test, given.validation, given.target.scheme
     if validation is not None:
-        other = read_predictions(validation, replace(config, classes=scheme.classes))
+        other = read_predictions(validation, replace(config, target=given.target.kind, classes=scheme.classes))
         tuning = other.test if other.validation is None else other.validation
     notes = [Note("folds", _NO_PATIENTS)] * (not given.patient_ids)
     notes += _leaks(given)
@@ -149,7 +153,10 @@ def _of_table(source: Predictions, validation: Predictions | None, config: Table
         notes += _shared_patients(table, tuning)
     rows = pd.concat([table, given.validation], ignore_index=True)
     splits = rows.assign(role=["test"] * len(table) + ["val"] * (len(rows) - len(table)))
-    description = study_of(rows.drop_duplicates("id"), splits, scheme, given.patient_ids, given.left_out) | {
+    images, unit = rows.assign(label=given.target.labels_of(rows)).drop_duplicates("id"), "image"
+    if IMAGE_COUNT in images:
+        images, unit = images.loc[images.index.repeat(images[IMAGE_COUNT])], "patient"
+    description = study_of(images, splits, given.target, given.patient_ids, given.left_out, unit) | {
         "model": "Predictions",
         "data": name,
         "protocol": "As the table gives them",

@@ -106,6 +106,10 @@ class _Prefixed(DummyLogger):
 def final_scores(metrics: dict[str, Any]) -> dict[str, Any]:
     """Return the test scores, their confidence intervals and the validation scores, under flat names."""
     scores = {f"test/{name}": value for name, value in metrics["pooled"].items()}
+    for label, each in metrics.get("per_label", {}).items():
+        scores |= {f"test_{name}/{label}": each[name] for name in ("auroc", "aupr", "recall", "specificity")}
+    if "minus_baseline" in metrics:
+        scores["test/mae_of_median"] = metrics["baseline"]["mae"]
     for name, bounds in metrics["ci95"].items():
         scores |= {f"ci95/{name}_{end}": bound for end, bound in zip(("low", "high"), bounds or (), strict=False)}
     return scores | {f"val/{name}": value for name, value in metrics.get("validation", {}).items()}

@@ -18,6 +18,8 @@ from retinalab.process import environment
 from retinalab.settings import settings
 from retinalab.shell import command_line
 from retinalab.targets.classes import Classes
+from retinalab.targets.continuous import Continuous
+from retinalab.targets.multilabel import MultiLabel
 from retinalab.training.shareable import shareable
 from retinalab.training.tracking import RunLogger, Tracker, final_scores
 
@@ -145,7 +147,7 @@ def _usual_mode() -> Mode:
     return "offline"
 
 
-def _classifier_charts(metrics: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
+def _confusion_chart(metrics: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
     import wandb
 
     classes = metrics["classes"]
@@ -154,7 +156,6 @@ def _classifier_charts(metrics: dict[str, Any], table: pd.DataFrame) -> dict[str
         for a, row in zip(classes, metrics["confusion"], strict=True)
         for p, n in zip(classes, row, strict=True)
     ]
-    points = [[each.name, x, y] for each in class_curves(table) for x, y in zip(*each.roc, strict=True)]
     columns: list[Any] = ["Actual", "Predicted", "nPredictions"]
     return {
         "confusion_matrix": wandb.plot_table(
@@ -163,6 +164,14 @@ def _classifier_charts(metrics: dict[str, Any], table: pd.DataFrame) -> dict[str
             {name: name for name in columns},
             {"title": "Confusion matrix"},
         ),
+    }
+
+
+def _roc_chart(metrics: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
+    import wandb
+
+    points = [[each.name, x, y] for each in class_curves(table) for x, y in zip(*each.roc, strict=True)]
+    return {
         "roc": wandb.plot_table(
             "wandb/area-under-curve/v0",
             wandb.Table(["class", "fpr", "tpr"], data=points),
@@ -172,4 +181,15 @@ def _classifier_charts(metrics: dict[str, Any], table: pd.DataFrame) -> dict[str
     }
 
 
-_CHARTS = {Classes.kind: [_classifier_charts]}
+def _error_chart(metrics: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
+    """Chart quantiles of the absolute error. A scatter plot would send each patient's own value."""
+    import wandb
+
+    errors = (table.prediction - table.label).abs().quantile([step / 20 for step in range(1, 20)])
+    points = wandb.Table(
+        ["absolute error", "fraction within"], data=[[error, share] for share, error in errors.items()]
+    )
+    return {"errors": wandb.plot.line(points, "absolute error", "fraction within", title="Size of the errors")}
+
+
+_CHARTS = {Classes.kind: [_confusion_chart, _roc_chart], MultiLabel.kind: [_roc_chart], Continuous.kind: [_error_chart]}
