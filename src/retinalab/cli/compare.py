@@ -13,7 +13,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="also write comparison.csv, .tex and .html here")
     parser.add_argument(
         "--metric",
-        help="a name in metrics.json (auroc; mae for a number; for segmenters, their main score), or one label's, as in auroc/DR",
+        help="a name in metrics.json, or one label's, as in auroc/DR (the main score)",
     )
     parser.add_argument("--reference", type=Path, metavar="RUN", help="take differences from this run (the best)")
     parser.add_argument("--unpaired", action="store_true", help="list runs whose folds differ, with no differences")

@@ -18,6 +18,7 @@ settings:
 for a table, where it is not clear from the headings:
   data.columns.label=HEADING        likewise probability, prediction, patient, id, fold and split
   'data.classes=[normal,glaucoma]'  the classes in order; of two, the second is positive
+  data.target=number                or class, or multilabel (columns label_NAME and p_NAME)
   data.patient_pattern=REGEX        the patient, from the image's name
 
 What is not set stays as the run had it."""

@@ -92,7 +92,7 @@ def compare(
     """
     if other := next((run for run in runs if run.target.kind != runs[0].target.kind), None):
         raise InputError(
-            f"Runs {runs[0].name} and {other.name} predict different kinds of target, so their scores cannot be compared."
+            f"Runs {runs[0].name} and {other.name} predict different kinds of target, and cannot be compared."
         )
     score, slash, part = (metric or runs[0].target.main_metric).partition("/")
     score = _OTHER_NAMES.get(score.lower(), score.lower())

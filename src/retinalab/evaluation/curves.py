@@ -53,7 +53,7 @@ def _curves_of_classes(table: pd.DataFrame) -> list[ClassCurves]:
 
 
 def mean_roc(table: pd.DataFrame) -> Curve:
-    """Return the false and true positive rates of the ROC curve, macro-averaged over labels or more than two classes."""
+    """Return the false and true positive rates of the ROC curve, averaged over labels or over several classes."""
     curves = [each.roc for each in class_curves(table)]
     return _mean_of_lines(curves) if curves else (np.empty(0), np.empty(0))
 

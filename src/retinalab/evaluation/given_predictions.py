@@ -10,23 +10,15 @@ import pandas as pd
 
 from retinalab.data import label_parsing
 from retinalab.data.columns import NONE, ColumnFinder
-from retinalab.data.labels import class_names
 from retinalab.data.patient_clues import patterns_in_names, without_eye
 from retinalab.data.patients import MissingPatients, filled_from_above, ids_from_names, missing_question, patient_ids
 from retinalab.data.tables import numbers, read_sheet, sheet_of, unguard
 from retinalab.errors import InputError, listing
-from retinalab.evaluation.given_probabilities import (
-    as_calls,
-    as_classes,
-    check_calls,
-    class_probabilities,
-    find_probabilities,
-)
+from retinalab.evaluation.given_kinds import Reader, reader_for
 from retinalab.questions import Answer, Question, Unclear
 from retinalab.settings import settings
 from retinalab.targets.base import Target
-from retinalab.targets.classes import Classes
-from retinalab.targets.kinds import NUMBER_COLUMN, is_reserved, target_of
+from retinalab.targets.kinds import IMAGE_COUNT, NUMBER_COLUMN, is_reserved, target_of
 
 _OF_LABEL_TABLES = {name: label_parsing.HEADINGS[name] for name in ("image", "patient", "split")}
 _USUAL = _OF_LABEL_TABLES | {
@@ -49,13 +41,15 @@ class TableSettings:
 
     Attributes:
         columns: The headings of the columns that are not found by themselves. `none` says that there is no such column.
-        classes: The classes in order. Of two, the second is the positive one.
+        target: `class`, `multilabel` or `number`. By default the columns tell.
+        classes: The classes in order, of which the second of two is the positive one; or the labels to score.
         patient_pattern: A regular expression whose first group is the patient in an image's name, or `none`.
         missing_patients: What a row without a patient id is, where others have one.
         encoding: That of a text file. By default it is detected.
     """
 
     columns: dict[_Named, str | None] = field(default_factory=dict)
+    target: Literal["class", "classes", "multilabel", "number"] | None = None
     classes: list[str] | None = None
     patient_pattern: re.Pattern[str] | None = None
     missing_patients: MissingPatients | None = None
@@ -86,7 +80,7 @@ class GivenPredictions:
 
 
 def read_predictions(source: Path | pd.DataFrame, config: TableSettings) -> GivenPredictions:
-    """Read a table that has a label and the classes' probabilities for each image.
+    """Read a table that has a label and a prediction or probabilities for each image.
 
     Raises:
         InputError: If a column is missing or a cell cannot be right, or with questions if something is unclear.
@@ -101,15 +95,15 @@ def read_predictions(source: Path | pd.DataFrame, config: TableSettings) -> Give
     if {"repeat", "lesion", "background"} <= set(sheet):  # a segmenter's, which only a run writes
         table = sheet.assign(**{name: pd.to_numeric(sheet[name]) for name in filter(NUMBER_COLUMN.fullmatch, sheet)})
         return GivenPredictions(table.reset_index(drop=True), None, target_of(table), names_patients(table), False, [])
-    return _of_classes(_find_columns(sheet, path, config), config)
+    return _read(_find_columns(sheet, path, config), config)
 
 
-def _of_classes(finder: ColumnFinder, config: TableSettings) -> GivenPredictions:
-    found, path, is_ours = finder.found, finder.path, _is_a_runs(finder.sheet)
-    found["label"] = class_names(found["label"]).rename(found["label"].name)
+def _read(reader: Reader, config: TableSettings) -> GivenPredictions:
+    finder = reader.finder
+    found, path = finder.found, finder.path
     roles = found.get("split", pd.Series("test", finder.sheet.index))
     patients = _patients(finder, config)
-    reasons = _reasons(found, roles)
+    reasons = _reasons(reader, roles)
     if (unnamed := (patients == "") & (reasons == "") & (patients != "").any()).any():
         if config.missing_patients == "skip":
             reasons[unnamed] = "have no patient id"
@@ -118,26 +112,20 @@ def _of_classes(finder: ColumnFinder, config: TableSettings) -> GivenPredictions
     trained_on = _trained_on(found, patients, roles)
     if not (kept := reasons == "")[roles == "test"].any():
         advice = " To score its other rows, mark them as test, or add data.columns.split=none." * ("split" in found)
-        raise InputError(f"{path} has no test row with both a label and a probability.{advice}")
-    finder.found = found = {name: column[kept] for name, column in found.items()}
-    scheme, probabilities = class_probabilities(finder, config.classes, is_ours)
-    samples = _samples(finder, patients[kept]).assign(label=as_classes(found["label"], scheme, path))
+        raise InputError(f"{path} has no test row with both a label and a {reader.output}.{advice}")
+    finder.found = {name: column[kept] for name, column in found.items()}
+    target, table = reader.read(_samples(finder, patients[kept]))
     if finder.questions:
         raise Unclear(finder.questions)
-    table = Classes(scheme).prediction_table(samples, probabilities)
-    if "prediction" in found:
-        table["prediction"] = as_calls(found["prediction"], scheme, path)
-        if not is_ours:
-            check_calls(table, str(found["prediction"].name), path)
     is_test = roles[kept] == "test"
     _refuse_repeated(table[is_test], path)
     table = table.join(_other_columns(finder))
     return GivenPredictions(
         table[is_test].reset_index(drop=True),
         None if is_test.all() else table[~is_test].reset_index(drop=True),
-        Classes(scheme),
+        target,
         names_patients(table),
-        "prediction" in found,
+        reader.has_calls,
         list(Counter(reasons[~kept]).items()),
         trained_on,
     )
@@ -145,36 +133,36 @@ def _of_classes(finder: ColumnFinder, config: TableSettings) -> GivenPredictions
 
 def names_patients(table: pd.DataFrame) -> bool:
     """Return whether `patient` holds real patients. Without them, each group is named after one of its images."""
-    return not table.patient.isin(table.patient[table.patient == table.id]).all()
+    return IMAGE_COUNT in table or not table.patient.isin(table.patient[table.patient == table.id]).all()
 
 
 def _is_a_runs(sheet: pd.DataFrame) -> bool:
     """Return whether a table is a run's predictions.csv, whose classes and patients were settled when it was made."""
-    return [heading for heading in sheet if heading in _OF_A_RUN] == _OF_A_RUN
+    ours = [heading for heading in sheet if heading in _OF_A_RUN]
+    return ours == _OF_A_RUN or (ours == _OF_A_RUN[:-2] and any(name.startswith("prediction_") for name in sheet))
 
 
-def _find_columns(sheet: pd.DataFrame, path: Path, config: TableSettings) -> ColumnFinder:
+def _find_columns(sheet: pd.DataFrame, path: Path, config: TableSettings) -> Reader:
     named: dict[str, str] = {name: heading for name, heading in config.columns.items() if heading}
     if is_ours := _is_a_runs(sheet):
         named.setdefault("split", NONE)  # every row of a run's table was tested, whatever the data's own split says
     finder = ColumnFinder(sheet, path, _HEADINGS, named)
     finder.by_headings()
+    if is_ours and IMAGE_COUNT in sheet:
+        finder.found[IMAGE_COUNT] = sheet[IMAGE_COUNT]
     if not is_ours and "id" not in named and not finder.found.get("id", pd.Series()).is_unique:
         del finder.found["id"]  # it may be the patient's, which is asked below
-    find_probabilities(finder)
-    finder.label("")
+    (reader := reader_for(finder, config.target, config.classes, is_ours)).find()
     finder.split()
     if not config.patient_pattern:
         finder.patient()
-    return finder
+    return reader
 
 
-def _reasons(found: dict[str, pd.Series], roles: pd.Series) -> pd.Series:
+def _reasons(reader: Reader, roles: pd.Series) -> pd.Series:
     """Return why each row cannot be used, or an empty text."""
-    stated = {name[2:]: column for name, column in found.items() if name.startswith("p_")} or {"": found["probability"]}
-    lacking = pd.DataFrame(stated).apply(label_parsing.is_missing).any(axis=1)
-    unlabelled = label_parsing.is_missing(found["label"]) & ~found["label"].isin([*filter(None, stated)])
-    reasons = pd.Series("", roles.index).mask(lacking, "have no probability").mask(unlabelled, "have no label")
+    unlabelled, lacking = reader.gaps()
+    reasons = pd.Series("", roles.index).mask(lacking, f"have no {reader.output}").mask(unlabelled, "have no label")
     return reasons.mask(~roles.isin(["val", "test"]), "are marked as neither test nor validation")
 
 
@@ -193,7 +181,10 @@ def _samples(finder: ColumnFinder, patients: pd.Series) -> pd.DataFrame:
     samples = {"id": ids, "image": found.get("image", names), "patient": patients.mask(patients == "", ids)}
     samples["repeat"] = _numbered(found.get("repeat", nothing), path)
     samples["fold"] = _numbered(found.get("fold", found.get("fold_name", nothing)), path)
-    return pd.DataFrame(samples | {name: found[name] for name in ["fold_name"] if name in found})
+    samples |= {name: found[name] for name in ["fold_name"] if name in found}
+    if IMAGE_COUNT in found:
+        samples[IMAGE_COUNT] = _numbered(found[IMAGE_COUNT], path)
+    return pd.DataFrame(samples)
 
 
 def _patients(finder: ColumnFinder, config: TableSettings) -> pd.Series:

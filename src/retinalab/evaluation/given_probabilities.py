@@ -1,6 +1,7 @@
 """The probabilities in another tool's table: which columns hold them, of which classes, and in what order."""
 
 import re
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from retinalab.targets.label_scheme import EDEMA, RETINOPATHY, LabelScheme
 
 _OF_A_CLASS = re.compile(r"(?:p|prob|proba|probability)[_ ](.+)", re.IGNORECASE | re.DOTALL)
 _ROUNDING = 0.0051  # of each probability, if they are written with two decimals
+_MOST_STRANGERS = 8  # every choice of them is tried
 _NAMING = (
     "Head each class's column as p_CLASS or, for two classes, name the positive one's with "
     "data.columns.probability=HEADING."
@@ -39,14 +41,32 @@ def find_probabilities(finder: ColumnFinder) -> None:
         if (match := _OF_A_CLASS.fullmatch(heading))
         and (label_parsing.spelling_key(match[1]) in labels or _within_0_and_1(column))
     }
+    if "probability" in found and not any(label_parsing.spelling_key(name[2:]) in labels for name in per_class):
+        return
+    per_class = _without_strangers(per_class, labels)
     if len(per_class) > 1 or (per_class and "probability" not in found):
         found.pop("probability", None)
         found |= per_class
     elif "probability" not in found:
         raise InputError(
             f"{finder.path} has no probabilities. Its columns are: {listing(filter(None, finder.sheet), 20)}. "
-            + _NAMING
+            + f"{_NAMING} If `label` and `prediction` are measurements, add data.target=number."
         )
+
+
+def _without_strangers(columns: dict[str, pd.Series], labels: set[str]) -> dict[str, pd.Series]:
+    """Leave out columns such as `p_value`, which name no label and do not help the others to add up to 1."""
+    strangers = [name for name in columns if label_parsing.spelling_key(name[2:]) not in labels]
+    if not 0 < len(strangers) <= _MOST_STRANGERS:
+        return columns
+    values = pd.DataFrame({name: as_numbers(column) for name, column in columns.items()}, dtype=float).dropna()
+    choices = [each for count in range(len(strangers) + 1) for each in combinations(strangers, count)]
+    misses = [(values.drop(columns=list(each)).sum(axis=1) - 1).abs().max() for each in choices]
+    if min(misses) <= _ROUNDING * len(columns):
+        dropped = choices[int(np.argmin(np.round(misses, 9)))]
+    else:  # one column may stand for two classes
+        dropped = choices[-1] if len(columns) - len(strangers) == 1 or len(labels - {""}) == 2 < len(columns) else ()
+    return {name: column for name, column in columns.items() if name not in dropped}
 
 
 def class_probabilities(
@@ -60,7 +80,7 @@ def class_probabilities(
         is_ours: Whether a run wrote the table, so that its columns are in the classes' order.
     """
     found, path = finder.found, finder.path
-    stated = {name[2:]: _checked(column, path) for name, column in found.items() if name.startswith("p_")}
+    stated = {name[2:]: checked_probabilities(column, path) for name, column in found.items() if name.startswith("p_")}
     if len(stated) > 1:
         scheme = LabelScheme.of("", *classes) if classes else _in_order(list(stated), is_ours, path)
         if not (classes or is_ours) and (question := order_question(scheme)):
@@ -86,7 +106,9 @@ def class_probabilities(
         )
     if question := order_question(scheme):
         finder.questions.append(question)
-    name, values = next(iter(stated.items())) if stated else (scheme.classes[1], _checked(found["probability"], path))
+    name, values = (
+        next(iter(stated.items())) if stated else (scheme.classes[1], checked_probabilities(found["probability"], path))
+    )
     positive = values if _class_of(name, scheme, path) == scheme.classes[1] else 1 - values
     return scheme, np.column_stack([1 - positive, positive])
 
@@ -145,7 +167,8 @@ def _class_of(name: str, scheme: LabelScheme, path: Path) -> str:
     )
 
 
-def _checked(column: pd.Series, path: Path) -> pd.Series:
+def checked_probabilities(column: pd.Series, path: Path) -> pd.Series:
+    """Return a column of fractions or percentages as numbers. Any other cell is refused with its row."""
     values = numbers(column.str.removesuffix("%").str.strip(), path) / np.where(column.str.endswith("%"), 100, 1)
     if len(wrong := column[~values.between(0, 1)]):
         raise InputError(

@@ -67,8 +67,8 @@ def statistical_methods(metrics: dict[str, Any], patient_rule: str) -> list[tupl
         (point, point and point["description"], [_YOUDEN] * (bool(point) and point["rule"] == "youden")),
         (
             has_folds and is_ranked,
-            f"{metrics['unit'].capitalize()}s were ranked only within a fold: AUROC and AUPR are those of the folds' mean ROC curve, with van "
-            "Elteren's weights. The other scores pool the folds' test predictions.",
+            f"{metrics['unit'].capitalize()}s were ranked only within a fold: AUROC and AUPR are those of the folds' "
+            "mean ROC curve, with van Elteren's weights. The other scores pool the folds' test predictions.",
             [_VAN_ELTEREN],
         ),
         (

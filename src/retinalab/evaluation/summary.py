@@ -44,6 +44,7 @@ def summarise(
     classes = target.class_tables(table)
     summary = {
         "target": target.kind,
+        "main_metric": target.main_metric,
         "ordered": target.scheme.ordered,
         "unit": "patient" if IMAGE_COUNT in table else "image",
         **_counts(table.drop_duplicates("id")),

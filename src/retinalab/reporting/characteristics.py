@@ -73,13 +73,12 @@ def characteristics(
         else:
             variable = _Variable(heading, values, patient_ids and _is_steady(values, samples.patient))
             rows += _summary(variable, samples, groups, heading)
+    divided = ["by class"] * bool(classes) + ["by part"] * bool(parts)
     return {
         "headings": ["Characteristic", *(heading for heading, _, _ in groups)],
         "rows": rows,
         "notes": list(_notes(samples, splits, target.scheme, patient_ids and bool(classes))),
-        "divided": {(1, 1): ", by class and by part", (1, 0): ", by class", (0, 1): ", by part"}.get(
-            (bool(classes), bool(parts)), ""
-        ),
+        "divided": ", " * bool(divided) + " and ".join(divided),
         "not_listed": unlisted,
         "demographics": list(known),
     }

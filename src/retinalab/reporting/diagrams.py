@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from retinalab.evaluation.score_names import SHORT_NAMES, UNBOUNDED
+from retinalab.evaluation.score_names import UNBOUNDED, score_name
 from retinalab.reporting.drawing import COLOURS, GREY, label
 from retinalab.reporting.wording import sample_size
 
@@ -68,7 +68,7 @@ def forest(overall: Group, sections: dict[str, list[Group]], keys: list[str], co
             write(names_width - 0.15, row, str(group["count"]), ha="right")
     for place, key in enumerate(keys):
         left = names_width + 1.95 * place
-        write(left + 0.68, -1, SHORT_NAMES[key], ha="center", weight="bold")
+        write(left + 0.68, -1, score_name(key), ha="center", weight="bold")
         axes = figure.add_axes((left / width, 0, 1.35 / width, 1 - _ROW / height), ylim=(len(rows) - 0.5, -0.5))
         scored = {row: group for row, (_, group) in enumerate(rows) if group}
         _forest_panel(axes, scored, key)

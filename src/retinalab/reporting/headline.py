@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from retinalab.evaluation.score_names import SHORT_NAMES
+from retinalab.evaluation.score_names import score_name
 from retinalab.reporting.layouts import LAYOUTS
 from retinalab.reporting.wording import (
     Metrics,
@@ -10,6 +10,7 @@ from retinalab.reporting.wording import (
     capitalised,
     counted,
     inputs_of,
+    main_metric,
     number,
     sample_size,
     span,
@@ -17,7 +18,6 @@ from retinalab.reporting.wording import (
     unit_of,
 )
 from retinalab.targets.base import higher_is_better
-from retinalab.targets.kinds import TARGETS
 
 FIRST_NOTES = 6
 
@@ -45,14 +45,12 @@ class Headline:
 
 def headline(metrics: Metrics) -> Headline:
     """Return the first screen of a run, given its metrics.json."""
-    layout, tested = (
-        LAYOUTS[metrics["target"]],
-        sample_size(metrics["images"], metrics["patients"] * metrics["patient_ids"], "test image"),
-    )
+    layout = LAYOUTS[metrics["target"]]
+    tested = sample_size(metrics["images"], metrics["patients"] * metrics["patient_ids"], "test image")
     if unit_of(metrics) == "patient":
         tested = f"{counted(metrics['patients'], 'test patient')}, with {counted(metrics['images'], 'image')}"
     facts = {
-        "Task": layout.task(metrics),
+        "Task": metrics.get("task") or layout.task(metrics),
         "Input": capitalised(inputs_of(metrics)),
         "Training": _training(metrics),
         "Test": f"{metrics['protocol']}: {tested}",
@@ -78,8 +76,8 @@ def _training(metrics: Metrics) -> str:
 
 
 def _against_chance(metrics: Metrics) -> tuple[str, bool]:
-    key = TARGETS[metrics["target"]].main_metric
-    name, value, bounds = SHORT_NAMES[key], metrics["pooled"][key], metrics["ci95"][key]
+    key = main_metric(metrics)
+    name, value, bounds = score_name(key), metrics["pooled"][key], metrics["ci95"][key]
     if value is None or bounds is None or (chance := metrics["baseline"][key]) is None:
         return f"These test images cannot tell whether the model beats chance: {name} has no interval.", False
     found = f"{name} is {number(value)} ({span(bounds)}), and guessing gives {number(chance)}."
@@ -102,7 +100,7 @@ def _against_median(metrics: Metrics) -> tuple[str, bool]:
 def _against_demographics(metrics: Metrics) -> tuple[str, bool] | None:
     if not (other := metrics["demographic_baseline"]) or other[key := other.get("metric", "auroc")] is None:
         return None
-    bounds, alone = other["difference_ci95"], f"{other['name']} alone ({SHORT_NAMES[key]} {number(other[key])})"
+    bounds, alone = other["difference_ci95"], f"{other['name']} alone ({score_name(key)} {number(other[key])})"
     # As in small samples; a lead over that would flatter the model.
     if other[key] < 0.5 if higher_is_better(key) else other[key] > metrics["baseline"][key]:
         return f"A model of {alone} does no better than {'chance' if higher_is_better(key) else 'the median'}.", True

@@ -10,6 +10,7 @@ from retinalab.evaluation.references import statistical_methods
 from retinalab.reporting.layouts import LAYOUTS
 from retinalab.reporting.model_methods import fitting, preparation
 from retinalab.reporting.references import Sentence, cited
+from retinalab.reporting.search_table import plan_of
 from retinalab.reporting.wording import (
     Metrics,
     counted,
@@ -55,11 +56,12 @@ def methods_of(metrics: Metrics, config: dict[str, Any], provenance: dict[str, A
         config: The settings of its config.yaml. They are empty for predictions that another tool made.
         provenance: The content of its run.json, or nothing.
     """
-    model = [preparation(metrics)] if config and sees_images(metrics) else []
+    model = [preparation(metrics)] if config and sees_images(metrics) and not plan_of(metrics) else []
     model += [f"The model's input was {inputs}."] if (inputs := inputs_of(metrics)) else []
     model += fitting(config, metrics) if "model" in config else ()
     baseline = metrics["demographic_baseline"]
-    own = LAYOUTS[metrics["target"]].methods(metrics) + ([baseline["description"]] if baseline else [])
+    own = LAYOUTS[metrics["target"]].methods(metrics)
+    own += filter(None, [metrics["scoring_methods"], baseline and baseline["description"]])
     paragraphs: list[list[Sentence]] = [
         [(text, []) for text in _data(metrics, config)],
         list(map(cited, model)),
@@ -92,7 +94,7 @@ def _data(metrics: Metrics, config: dict[str, Any]) -> Iterator[str]:
     counts = f" ({joined(classes)})" * (0 < len(classes) <= _MOST_CLASSES)
     if unit_of(metrics) == "patient":
         tested = counted(metrics["samples"], "test patient")
-        yield f"Scores were computed on {tested}{counts}, each with one prediction, from {counted(scored['images'], 'image')}."
+        yield f"Scores were computed on {tested}{counts}, who had {counted(scored['images'], 'image')}."
     else:
         yield f"Scores were computed on {sample_size(scored['images'], scored['patients'], 'test image')}{counts}."
     if len(metrics["classes"]) == 2:

@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from retinalab.evaluation.score_names import SHORT_NAMES
+from retinalab.evaluation.score_names import score_name
 from retinalab.files import write_text
 from retinalab.reporting.tables import Estimate, Level
 from retinalab.reporting.wording import number, span
@@ -29,10 +29,10 @@ def render_page(template: str, **content: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "span": span, "svg": _svg, "jpeg": _jpeg}
+    environment.filters |= {"number": number, "span": span, "score_name": score_name, "svg": _svg, "jpeg": _jpeg}
     environment.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
     environment.tests["level"] = lambda cell: isinstance(cell, Level)
-    return environment.get_template(template).render(score_names=SHORT_NAMES, **content)
+    return environment.get_template(template).render(**content)
 
 
 def _svg(content: bytes) -> str:

@@ -26,6 +26,8 @@ DESCRIPTION: dict[str, Any] = {
     "size": None,
     "generated": False,
     "measure": "",
+    "task": "",  # in place of the target's usual words
+    "scoring_methods": "",
     "modality": "fundus",
     "covariates": [],
     "protocol": "",

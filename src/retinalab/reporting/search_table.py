@@ -2,10 +2,9 @@
 
 import pandas as pd
 
-from retinalab.evaluation.score_names import SHORT_NAMES
+from retinalab.evaluation.score_names import score_name
 from retinalab.reporting.tables import Cell, Table
-from retinalab.reporting.wording import Metrics
-from retinalab.targets.kinds import TARGETS
+from retinalab.reporting.wording import Metrics, main_metric
 
 
 def plan_of(metrics: Metrics) -> str:
@@ -32,7 +31,7 @@ def search_table(metrics: Metrics) -> Table:
                 ", ".join(map(str, layers)),
             ]
         )
-    name = SHORT_NAMES[TARGETS[metrics["target"]].main_metric]
+    name = score_name(main_metric(metrics))
     note = (
         f"{name} is that of the view alone on the training patients, each held out in turn; no test image had a say. "
         "Weight is its mean share of the final model."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from retinalab.errors import listing
-from retinalab.evaluation.score_names import SHORT_NAMES, score_name
+from retinalab.evaluation.score_names import score_name
 from retinalab.reporting.wording import (
     Metrics,
     averaging,
@@ -153,7 +153,7 @@ def _folds(metrics: Metrics, keys: list[str]) -> Table:
         [fold_name(fold, metrics), *_sizes(metrics, fold).values(), *(estimate_of(fold, key) for key in keys)]
         for fold in folds
     ]
-    headings = [capitalised(title), *_sizes(metrics, folds[0]), *map(SHORT_NAMES.__getitem__, keys)]
+    headings = [capitalised(title), *_sizes(metrics, folds[0]), *map(score_name, keys)]
     return Table(f"Scores of each {title}", headings, rows if len(folds) > 1 or site_groups(metrics) else [])
 
 
@@ -164,7 +164,7 @@ def _subgroups(metrics: Metrics, keys: list[str]) -> Table:
         for group in found["groups"]:
             sizes = _sizes(metrics, group)
             rows.append([f"{column}: {group['name']}", *sizes.values(), *(estimate_of(group, key) for key in keys)])
-    return Table("Scores of each subgroup", ["Subgroup", *sizes, *map(SHORT_NAMES.__getitem__, keys)], rows)
+    return Table("Scores of each subgroup", ["Subgroup", *sizes, *map(score_name, keys)], rows)
 
 
 def all_gaps(metrics: Metrics) -> Iterator[tuple[str, dict[str, Any]]]:

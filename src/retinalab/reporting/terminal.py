@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from retinalab.evaluation.score_names import SHORT_NAMES
+from retinalab.evaluation.score_names import score_name
 from retinalab.reporting.wording import Metrics, counted, number, span
 from retinalab.run_files import read_metrics
 
@@ -29,7 +29,7 @@ def print_scores(metrics: Metrics) -> None:
         "\n".join(f"{name}: {text}" for name, text in top.facts.items()),
         ["", "Score", "95% interval", "Baseline"],
         [
-            [SHORT_NAMES[key], number(metrics["pooled"][key]), span(metrics["ci95"][key]), number(baseline.get(key))]
+            [score_name(key), number(metrics["pooled"][key]), span(metrics["ci95"][key]), number(baseline.get(key))]
             for key in top.scores
         ],
         f"{top.verdict}\n{top.reading}",

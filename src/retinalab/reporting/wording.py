@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from retinalab.evaluation.score_names import SCORE_NAMES
+from retinalab.evaluation.score_names import SCORE_NAMES, score_name
 from retinalab.targets.kinds import TARGETS
 
 Metrics = dict[str, Any]  # the content of metrics.json
@@ -30,6 +30,11 @@ def counted(count: int, noun: str) -> str:
 def sample_size(images: int, patients: int | None, kind: str = "image") -> str:
     """Return a count of images, and of their patients if those are known."""
     return counted(images, kind) + (f" of {counted(patients, 'patient')}" if patients else "")
+
+
+def main_metric(metrics: Metrics) -> str:
+    """Return the key of the score by which a run is judged."""
+    return metrics.get("main_metric") or TARGETS[metrics["target"]].main_metric
 
 
 def unit_of(metrics: Metrics) -> str:
@@ -80,7 +85,8 @@ def shown_scores(metrics: Metrics) -> dict[str, str]:
     hidden = (
         {"qwk"} if len(metrics["classes"]) <= 2 else {"f1_macro", "recall"} | (set() if metrics["ordered"] else {"qwk"})
     )
-    return {key: name for key, name in SCORE_NAMES.items() if key in metrics["pooled"] and key not in hidden}
+    keys = [key for score in SCORE_NAMES for key in metrics["pooled"] if key.partition("/")[0] == score]
+    return {key: SCORE_NAMES.get(key) or score_name(key) for key in keys if key not in hidden}
 
 
 def averaging(metrics: Metrics) -> str:
@@ -97,9 +103,8 @@ def threshold_in_words(metrics: Metrics) -> list[str]:
     if "labels" in metrics:
         return ["Each label is predicted from a probability of 0.5."]
     if len(metrics["classes"]) == 2 and metrics["are_probabilities"]:
-        return [
-            f"{'A patient' if unit_of(metrics) == 'patient' else 'An image'} is called {metrics['classes'][1]} above a probability of 0.5."
-        ]
+        sample = "A patient" if unit_of(metrics) == "patient" else "An image"
+        return [f"{sample} is called {metrics['classes'][1]} above a probability of 0.5."]
     return []
 
 

@@ -177,5 +177,5 @@ def higher_is_better(metric: str) -> bool:
 
 
 def overall(scores: dict[str, Any]) -> dict[str, Any]:
-    """Return the metrics that are not those of a single class."""
-    return {name: value for name, value in scores.items() if "/" not in name}
+    """Return the metrics that are not those of a single class or label. A structure's Dice is among them."""
+    return {name: value for name, value in scores.items() if "/" not in name or name.startswith("dice/")}

@@ -13,7 +13,9 @@ from retinalab.targets.multilabel import MultiLabel
 IMAGE_COUNT = "image_count"  # only a table whose samples are patients has this column
 TARGETS: dict[str, type[Target]] = {target.kind: target for target in (Masks, Classes, MultiLabel, Continuous)}
 TEXT_COLUMNS = ("id", "image", "patient", "fold_name", "label", "prediction")
-NUMBER_COLUMN = re.compile(rf"repeat|fold|{IMAGE_COUNT}|{COUNT_COLUMN}|{SCORE_COLUMN}|{MEDIAN}|(p|label|prediction)_.*", re.DOTALL)
+NUMBER_COLUMN = re.compile(
+    rf"repeat|fold|{IMAGE_COUNT}|{COUNT_COLUMN}|{SCORE_COLUMN}|{MEDIAN}|(p|label|prediction)_.*", re.DOTALL
+)
 
 
 def target_of(table: pd.DataFrame, ordered: bool = True) -> Target:

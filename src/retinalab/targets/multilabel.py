@@ -160,16 +160,18 @@ class MultiLabel(Target):
         unranked = {
             name: sum(np.isnan(fold["per_class"][name]["auroc"]) for fold in folds) for name in self.scheme.classes
         }
-        notes = {
-            "These labels have no AUROC or AUPR, as no fold has both a positive and a negative of them: {}.": [
-                name for name, count in unranked.items() if count == len(folds)
-            ],
-            "Some folds have no positive or no negative of {}. Samples are ranked only within a fold, so those folds "
-            "add nothing to that label's AUROC and AUPR.": [
-                n for n, count in unranked.items() if 0 < count < len(folds)
-            ],
-        }
-        return [text.format(listing(names)) for text, names in notes.items() if names]
+        notes = []
+        if never := [name for name, count in unranked.items() if count == len(folds)]:
+            notes.append(
+                f"No fold has both a positive and a negative of {listing(never)}, so the mean AUROC and AUPR leave "
+                f"{'them' if never[1:] else 'it'} out."
+            )
+        if partly := [name for name, count in unranked.items() if 0 < count < len(folds)]:
+            notes.append(
+                f"Some folds have no positive or no negative of {listing(partly)}. Samples are ranked only within a "
+                "fold, so those folds add nothing to that label's AUROC and AUPR."
+            )
+        return notes
 
     def per_class(self, scores: dict[str, Any]) -> dict[str, dict[str, Any]]:
         return {name: {key: scores[f"{key}/{name}"] for key in PER_LABEL} for name in self.scheme.classes}

@@ -9,7 +9,7 @@ from retinalab.models.networks.retfound import HUB_NAMES
 
 # Settings whose values may name a file, a column, a site or a patient.
 _FILES = {"root", "labels", "path", "weights", "cache_dir", "run", "init", "dirpath"}
-_TABLES = {"columns", "column", "subgroups", "covariates", "patient_pattern", "where", "masks"}
+_TABLES = {"columns", "column", "subgroups", "covariates", "patient_pattern", "where", "mask_columns"}
 _BY_CLASS = {"relabel", "meanings"}  # mappings whose keys are class names, not settings
 # Settings that hold the names of models, classes or metrics, in which a slash is no sign of a path.
 _WORDS = {"name", "tags", "classes", "task", "monitor", *_BY_CLASS}
