@@ -6,6 +6,7 @@ import pytest
 
 from retinalab.datasets.synthetic.canvas import FOVEA
 from retinalab.datasets.synthetic.fundus import draw_fundus
+from retinalab.datasets.synthetic.oct import draw_scan
 from retinalab.datasets.synthetic.vessels import grow_tree
 from retinalab.datasets.synthetic.widefield import DISEASES, draw_widefield
 
@@ -103,6 +104,34 @@ def test_grades_differ_only_at_their_lesions(grade):
     for name, sign in zip(LESIONS, (-1, -1, 1, 1), strict=True):
         if ill.masks[name].any():
             assert sign * np.median(change[ill.masks[name]]) > 15
+
+
+def test_hard_cases_have_fewer_and_fainter_lesions():
+    def signal(subtle):
+        healthy, ill = (draw_fundus(1, "left", grade=grade, subtle=subtle, size=192) for grade in (0, 3))
+        marked = ill.masks["exudates"] | ill.masks["haemorrhages"]
+        return marked.sum(), cv2.absdiff(ill.image, healthy.image)[marked].mean()
+
+    assert (np.divide(signal(True), signal(False)) < 0.6).all() and signal(True)[1] > 3
+
+
+def test_age_fades_the_sheen_and_narrows_the_vessels_and_drusen_keep_to_the_macula():
+    young, old, ill = (draw_fundus(1, "left", size=192, **signs) for signs in ({"age": 30}, {}, {"drusen": True}))
+    x, y, radius = young.disc
+    beside = grown(young.masks["disc"], 8) & ~young.masks["disc"]
+    assert young.image[beside].mean() > 1.1 * old.image[beside].mean()
+    assert young.masks["vessels"].sum() > 1.1 * old.masks["vessels"].sum()
+    changed = (ill.image != old.image).any(axis=2)
+    assert changed.sum() > 100 and distance_from(x + 5 * radius, y, changed.shape)[changed].max() < 4 * radius
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_oedema_thickens_the_retina_round_dark_cysts(seed):
+    healthy, ill = (draw_scan(seed, "left", edema=edema, size=128) for edema in (False, True))
+    assert ill.image.shape == (128, 192) and not healthy.fluid.any()
+    assert ill.image[ill.fluid].mean() < 0.6 * ill.image[grown(ill.fluid, 2) & ~ill.fluid].mean()
+    rise = (healthy.image > 50).argmax(axis=0) - (ill.image > 50).argmax(axis=0)
+    assert np.median(rise[ill.fluid.any(axis=0)]) > 5
 
 
 def test_sizes_show_the_same_scene():

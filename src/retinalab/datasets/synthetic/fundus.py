@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from retinalab.datasets.synthetic.canvas import FOVEA, Canvas, Eye, spawn_generators
-from retinalab.datasets.synthetic.retinopathy import LESION_COUNTS, add_drusen, add_retinopathy
+from retinalab.datasets.synthetic.retinopathy import LESION_COUNTS, add_artefacts, add_drusen, add_retinopathy
 from retinalab.datasets.synthetic.texture import (
     blur,
     draw_choroid,
@@ -53,7 +53,7 @@ def draw_fundus(
         glaucoma: Whether the cup is large.
         drusen: Whether there is macular degeneration.
         age: In years. With age the sheen of the nerve fibres fades, the choroid shows through and the vessels narrow.
-        subtle: Whether it is a hard case, with few and faint lesions and a cup of doubtful size.
+        subtle: Whether it is a hard case, with few and faint lesions, artefacts and a cup of doubtful size.
         size: The height in pixels.
     """
     if grade not in range(len(LESION_COUNTS)):
@@ -76,6 +76,8 @@ def draw_fundus(
     masks |= _add_vessels(patient, anatomy, canvas, planes, youth)
     masks |= add_retinopathy(disease, canvas, planes, grade, subtle)
     masks["vessels"] |= masks["artery"] | masks["vein"]
+    if subtle:
+        add_artefacts(camera.spawn(1)[0], canvas, planes)
     image, fov = _simulate_camera(camera, planes)
     return Fundus(image, {"fov": fov} | {name: mask & fov for name, mask in masks.items()}, canvas.disc)
 

@@ -1,4 +1,4 @@
-"""The lesions of diabetic retinopathy, and the drusen that mimic its exudates."""
+"""The lesions of diabetic retinopathy, and the drusen and artefacts that mimic them."""
 
 import cv2
 import numpy as np
@@ -26,7 +26,7 @@ def add_retinopathy(
 
     With `subtle` the lesions are few and faint.
     """
-    share, contrast = (0.2, 0.5) if subtle else (1.0, 1.0)
+    share, contrast = (0.2, rng.uniform(0.15, 0.45)) if subtle else (1.0, 1.0)
     dots, bleeds, clusters, spots, tufts = (round(share * n * rng.uniform(0.85, 1.25)) for n in LESION_COUNTS[grade])
     # Name, outlines, blur in disc radii, colour, opacity. Later layers lie nearer the camera.
     layers: list[tuple[str, np.ndarray, float, tuple[float, ...], float]] = [
@@ -57,6 +57,14 @@ def add_drusen(rng: np.random.Generator, canvas: Canvas, planes: np.ndarray, sub
     sites = FOVEA + rng.uniform(0.2, 2.6, count) * np.exp(2j * np.pi * rng.random(count))
     outlines = blobs(rng, sites, rng.uniform(0.05, 0.15, count), ragged=0.12)
     paint(planes, blur(canvas.rasterise(outlines), 0.04 * canvas.scale) * np.float32(0.7 / 255), (1.0, 0.76, 0.32))
+
+
+def add_artefacts(rng: np.random.Generator, canvas: Canvas, planes: np.ndarray) -> None:
+    """Paint dust on the lens, which looks like haemorrhages, and reflections, which look like exudates, in place."""
+    for colour in ((0.4, 0.16, 0.08), (1.0, 0.85, 0.6)):
+        count = int(rng.integers(2, 8))
+        outlines = blobs(rng, _lesion_sites(rng, count, 1, 5), rng.uniform(0.05, 0.16, count))
+        paint(planes, blur(canvas.rasterise(outlines), 0.04 * canvas.scale) * np.float32(0.5 / 255), colour)
 
 
 def _lesion_sites(rng: np.random.Generator, count: int, near: float, far: float) -> np.ndarray:
