@@ -22,7 +22,7 @@ from retinalab.targets.estimate import Estimate
 
 _SAMPLE = ["repeat", "fold", "id"]
 _DIFFERENCE = ["difference", "difference_low", "difference_high", "p", "p_holm"]
-_OTHER_NAMES = {"sensitivity": "recall", "ppv": "precision", "auc": "auroc", "r²": "r2"}
+_OTHER_NAMES = {"sensitivity": "recall", "ppv": "precision", "auc": "auroc", "r²": "r2", "vcdr": "vcdr_mae"}
 _WITHOUT_THRESHOLD = ("auroc", "aupr", "brier")
 _WITHOUT_DIRECTION = ("bias", "loa_lower", "loa_upper")  # neither higher nor lower is better
 
@@ -214,6 +214,8 @@ def _why_not_paired(one: FinishedRun, other: FinishedRun) -> str | None:
         return "folds"
     if one.metrics.get("unit", "image") != other.metrics.get("unit", "image"):
         return "settings of data.unit"
+    if getattr(one.target, "structures", ()) != getattr(other.target, "structures", ()):
+        return "structures"
     same_classes = all(one.metrics.get(key) == other.metrics.get(key) for key in ("classes", "labels"))
     ours, theirs = (rows(run.test.assign(label=run.target.labels_of(run.test)), "label") for run in (one, other))
     return None if same_classes and ours == theirs else "labels"

@@ -11,7 +11,7 @@ from retinalab.targets.base import Target
 from retinalab.targets.classes import classes_of
 from retinalab.targets.estimate import Estimate
 from retinalab.targets.label_scheme import LabelScheme
-from retinalab.targets.number_metrics import number_estimates
+from retinalab.targets.number_metrics import number_estimates, number_point_scores
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -77,9 +77,7 @@ class Continuous(Target):
         return logits.mean(dim=0)
 
     def point_scores(self, encoded: np.ndarray, activated: np.ndarray) -> dict[str, float]:
-        labels, predictions = encoded.astype(float), activated.reshape(len(encoded)).astype(float)
-        estimates = number_estimates(labels, predictions, np.zeros(len(labels), np.int64), 1)
-        return {name: estimates[name].value for name in self.epoch_metrics}
+        return number_point_scores(encoded, activated.reshape(len(encoded)))
 
     def prediction_table(self, samples: pd.DataFrame, predicted: np.ndarray) -> pd.DataFrame:
         """Make `label` a number and add `prediction`, from outputs of shape (samples, 1) or (samples,)."""

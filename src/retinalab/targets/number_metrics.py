@@ -42,3 +42,9 @@ def number_estimates(
         name: Unbounded.of(values, effective_patients(sizes), limits=limits)
         for name, (values, limits) in scores.items()
     }
+
+
+def number_point_scores(labels: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
+    """Return one model's `mae`, `rmse` and `r2`, from two arrays of shape (samples,)."""
+    estimates = number_estimates(labels.astype(float), predictions.astype(float), np.zeros(len(labels), np.int64), 1)
+    return {name: estimates[name].value for name in ("mae", "rmse", "r2")}
