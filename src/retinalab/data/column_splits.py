@@ -14,6 +14,7 @@ from retinalab.data.tables import find_column
 from retinalab.errors import InputError, did_you_mean, listing
 from retinalab.questions import Answer, Question
 from retinalab.settings import settings
+from retinalab.stratify import memberships
 
 _LEAST_TRAINED = 1 / 3  # of each class of the images that a fold does not test
 
@@ -96,15 +97,15 @@ def also_in(samples: SampleTable, roles: np.ndarray, role: str, other: str) -> n
 
 
 def leaves_enough(labels: np.ndarray, held_out: np.ndarray) -> bool:
-    """Return whether enough of each class is left for training, if these samples are held out for validation."""
-    counts = np.bincount(labels)
-    return bool((np.bincount(labels[~held_out], minlength=len(counts)) >= _LEAST_TRAINED * counts).all())
+    """Return whether enough of each stratum is left for training, if these samples are held out for validation."""
+    strata = memberships(labels)
+    return bool((strata[~held_out].sum(axis=0) >= _LEAST_TRAINED * strata.sum(axis=0)).all())
 
 
 def can_validate(labels: np.ndarray, held_out: np.ndarray, share: float) -> bool:
-    """Return whether these samples mix the classes, and have half of what a stratified `share` has of each."""
-    counts = np.bincount(labels)
-    found = np.bincount(labels[held_out], minlength=len(counts))
+    """Return whether these samples mix the strata, and have half of what a stratified `share` has of each."""
+    strata = memberships(labels)
+    counts, found = strata.sum(axis=0), strata[held_out].sum(axis=0)
     is_mixed = np.count_nonzero(found) > 1 or np.count_nonzero(counts) == 1
     return bool(is_mixed and (found >= share * counts // 2).all())
 

@@ -1,6 +1,7 @@
 """Reading the values of a dataset's own columns as groups, numbers or dates."""
 
 import re
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 from unicodedata import normalize
 
@@ -48,6 +49,19 @@ def as_groups(column: pd.Series) -> pd.Series:
     cells = text.value_counts().sort_index().sort_values(ascending=False, kind="stable").index.to_series()
     names = whole_numbers(cells).str.replace(r"\s+", " ", regex=True)
     return text.map(names.groupby(names.map(group_key)).transform("first"))
+
+
+def without_values(column: pd.Series, values: Collection[str], blank: str = "") -> pd.Series:
+    """Return a column with `blank` in place of these values, whatever their letter case. `999,0` is `999` too."""
+    if not values:
+        return column
+
+    def key(cell: object) -> str:
+        text = spelling_key(str(cell)).replace("\u2212", "-")
+        return repr(float(text.replace(",", "."))) if re.fullmatch(r"[+-]?\d+([.,]\d+)?", text) else text
+
+    keys = set(map(key, values))
+    return column.mask(column.isin([cell for cell in column.unique() if key(cell) in keys]), blank)
 
 
 def group_key(name: str) -> str:

@@ -2,23 +2,27 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
 from retinalab.data import label_parsing
 from retinalab.data.file_lookup import FileLookup
+from retinalab.data.findings import combining_cells, is_yes_no
 from retinalab.data.labels import MAX_CLASSES
+from retinalab.data.measurements import looks_continuous
 from retinalab.data.patient_clues import is_headed_as_patients, may_be_patients, repeats_by_design
 from retinalab.data.sample_table import UNPLACED
 from retinalab.data.tables import MissingColumn, find_column, plain_heading
 from retinalab.errors import InputError, listing
-from retinalab.questions import Answer, Question
+from retinalab.questions import Answer, Question, as_list
 
 NONE = "none"  # as a setting: the table has no such column
 _SAMPLED = 50  # cells that are looked up to tell whether a column names files
 _OFFERED = 8
+_ROW_IDS = ("id", "caseid", "case", "studyid", "recordid")
 _TICKED_ROLE = re.compile(rf"(?:is|in)?({'|'.join(label_parsing.ROLE_NAMES)})(?:set)?")
 _YES_NO = dict.fromkeys(["1", "yes", "y", "true", "x"], "yes") | dict.fromkeys(["0", "no", "n", "false"], "")
 
@@ -55,9 +59,9 @@ class ColumnFinder:
 
     def files(self, name: str, lookup: FileLookup) -> None:
         """Find the column of file names for `name`. It may have any heading if no other column names files."""
-        if name in self.named or (name in self.found and _share_of_files(self.found[name], lookup)):
+        if name in self.named or (name in self.found and share_of_files(self.found[name], lookup)):
             return
-        shares = {place: _share_of_files(column, lookup) for place, column in enumerate(self._unused())}
+        shares = {place: share_of_files(column, lookup) for place, column in enumerate(self._unused())}
         columns = [column for place, column in enumerate(self._unused()) if shares[place] > 0.5]
         if not columns and name not in self.found:
             raise self._missing(name, self.usual[name])
@@ -68,7 +72,31 @@ class ColumnFinder:
         elif columns:
             self.found[name] = columns[0]
 
-    def label(self, if_masks: str) -> None:
+    def listed_labels(self, headings: Sequence[str]) -> None:
+        """Take these columns as the labels. They are found as `label`, `label 2` and so on."""
+        self.found.pop("label", None)
+        for number, heading in enumerate(headings, 1):
+            if (column := find_column(self.sheet, [heading], self.path)) is None:
+                raise self._missing("label", [heading])
+            if any(column.name == other.name for name, other in self.found.items() if name.startswith("label")):
+                raise InputError(f"data.columns.label names '{column.name}' twice. Name each column once.")
+            self.found[f"label {number}" if number > 1 else "label"] = column
+
+    def several_labels(self) -> bool:
+        """Ask which columns are the labels, if several say yes or no. Return whether it has asked."""
+        usual = [self.found["label"]] if "label" in self.found else []
+        flags = [str(c.name) for c in (*usual, *self._unused()) if c.nunique() < 20 and is_yes_no(c, 0.9)]
+        lists = [column for column in usual if column.name not in flags]
+        if len(flags) < 2 or (lists and len(combining_cells(lists[0]))):
+            return False
+        flags = [heading for heading in self.sheet.columns.unique() if heading in flags]
+        answers = [Answer(f"data.columns.label={as_list(flags)}", "or some of these, which say yes or no")]
+        answers += [Answer(f"data.columns.label={column.name}", "if it lists the findings") for column in lists]
+        self.questions.append(Question(f"Which columns of {self.path} hold the labels?", answers))
+        self.listed_labels(flags)
+        return True
+
+    def label(self, if_masks: str, is_number: bool = False) -> None:
         """Find the label column. `if_masks` is the advice to give if the table has masks instead of labels."""
         if "label" in self.named and "label" in self.found:
             return
@@ -78,6 +106,8 @@ class ColumnFinder:
             if plain_heading(str(chosen.name)) == "label" or not rivals:
                 return
             columns = [chosen, *rivals]
+        elif is_number:
+            columns = [column for column in self._unused() if looks_continuous(column)]
         else:
             columns = [c for c in self._unused() if 1 < c[c != ""].nunique() <= min(MAX_CLASSES, len(c) / 2 + 1)]
             columns.sort(key=lambda column: column.nunique() > 10)
@@ -145,6 +175,17 @@ class ColumnFinder:
         elif headed := [column for column in self._unused() if is_headed_as_patients(column)]:
             self.found["patient"] = headed[0]  # it changes no fold, but `evaluate` can then know these patients
 
+    def patient_of_rows(self, rows: pd.Series) -> None:
+        """Find the patient id column of a table in which the images with the same number in `rows` share one row."""
+        first = ~rows.duplicated()
+        once = replace(self, sheet=self.sheet[first], found={name: cells[first] for name, cells in self.found.items()})
+        once.patient()
+        if "patient" not in once.found and "patient" not in self.named:
+            ids = (c for c in once._unused() if plain_heading(str(c.name)) in _ROW_IDS and c.is_unique)
+            once.found |= {"patient": column for column in islice(ids, 1)}
+        if "patient" in once.found:
+            self.found["patient"] = once.found["patient"].set_axis(rows[first])[rows].set_axis(rows.index)
+
     def _ask(self, name: str, text: str, columns: Sequence[pd.Series], if_none: str = "") -> None:
         answers = [
             Answer(f"data.columns.{name}={column.name}", f"has {listing(column[column != ''].unique(), 4)}")
@@ -170,7 +211,7 @@ class ColumnFinder:
         return InputError(f"{error} Name it with data.columns.{name}=HEADING.{advice}")
 
 
-def _share_of_files(column: pd.Series, lookup: FileLookup) -> float:
+def share_of_files(column: pd.Series, lookup: FileLookup) -> float:
     """Return the fraction of sampled cells that name distinct existing files."""
     filled = column[column != ""]
     names = label_parsing.whole_numbers(filled.iloc[:: max(len(filled) // _SAMPLED, 1)])

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from retinalab.data.column_values import as_text, group_key
+from retinalab.data.column_values import as_text, group_key, without_values
 from retinalab.data.demographics import sex_words
 from retinalab.data.label_parsing import whole_numbers
 from retinalab.data.measurements import Decimal, place_of, read_measurements
 from retinalab.data.tables import find_column
+from retinalab.data.yes_no import yes_or_no
 from retinalab.errors import InputError, listing
 from retinalab.settings import settings
 
@@ -24,6 +25,7 @@ class Covariate:
         unit: The unit that its cells may name.
         unknown: The cells that stand for an unknown value, besides empty ones and the likes of `N/A`.
         decimal: Its decimal mark, if the user had to name it.
+        codes: Numbers such as 999 that are refused, since they are no measurement and may stand for unknown.
     """
 
     name: str
@@ -31,6 +33,7 @@ class Covariate:
     unit: str = ""
     unknown: tuple[str, ...] = ()
     decimal: Decimal | None = None
+    codes: tuple[float, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -39,14 +42,20 @@ class Covariate:
             return [self.name]
         return [f"{self.name}={category}" for category in self.categories[len(self.categories) == 2 :]]
 
+    def known(self, column: pd.Series) -> pd.Series:
+        """Return the cells as text, which is empty where the value is unknown."""
+        return without_values(as_text(column), self.unknown)
+
     def encode(self, column: pd.Series) -> np.ndarray:
         """Return (rows, len(names)), with NaN where the value is unknown."""
+        column = self.known(column)
         if self.categories is None:
-            values, unread, _ = read_measurements(column, self.unknown, self.decimal, self.unit)
-            if len(unread):
-                raise InputError(f"{place_of(unread)}, which is no number. Correct it, or leave the cell empty.")
+            values, unread, _ = read_measurements(column, self.decimal, self.unit)
+            for cells, problem in ((unread, "is no plain number"), (column[values.isin(self.codes)], "is implausible")):
+                if len(cells):
+                    raise InputError(f"{place_of(cells)}, which {problem}. Correct it, or leave the cell empty.")
             return values.to_numpy(float)[:, None]
-        cells = category_cells(column, self.unknown, are_sexes=self.categories == ("female", "male"))
+        cells = in_standard_words(column, self.categories)
         places = {group_key(category): place for place, category in enumerate(self.categories)}
         found = cells.map({cell: places.get(group_key(cell)) for cell in cells.unique()}).to_numpy(float)[:, None]
         if len(new := cells[(cells != "") & np.isnan(found[:, 0])]):
@@ -90,6 +99,7 @@ class Covariates:
             (rows, len(names)) float32, with NaN where a value is unknown.
         """
         table, parts = table.rename(columns=str), [np.empty((len(table), 0))]
+        table = table if table.index.is_unique else table.reset_index(drop=True)
         for covariate in self.columns:
             if (column := find_column(table, [covariate.name], Path(source))) is None:
                 raise InputError(
@@ -103,11 +113,18 @@ class Covariates:
         return np.hstack(parts).astype(np.float32)
 
 
-def category_cells(column: pd.Series, unknown: tuple[str, ...], are_sexes: bool) -> pd.Series:
-    """Return a column as text that is empty where it is unknown. Words for the sexes become `female` and `male`."""
-    cells, codes = whole_numbers(as_text(column)), set(map(group_key, unknown))
-    cells = cells.mask(cells.isin([cell for cell in cells.unique() if group_key(cell) in codes]), "")
-    return sex_words(cells) if are_sexes else cells
+def in_standard_words(cells: pd.Series, categories: tuple[str, ...] | None = None) -> pd.Series:
+    """Return categories with the words for the sexes as `female` and `male`, and those for yes and no as such.
+
+    Args:
+        cells: Text that is empty where the value is unknown.
+        categories: The known categories. By default the cells must show that they are sexes, or yes and no.
+    """
+    cells = whole_numbers(cells)
+    answers = yes_or_no(cells).map({0: "no", 1: "yes"}).fillna(cells)
+    if {"female", "male"} <= set(categories or sex_words(cells).unique()):
+        return sex_words(cells)
+    return answers if set(categories or answers.unique()) - {""} == {"no", "yes"} else cells
 
 
 def sample_means(encoded: np.ndarray, samples: np.ndarray) -> np.ndarray:

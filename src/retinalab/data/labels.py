@@ -114,14 +114,19 @@ def relabel_question(labels: pd.Series, doubtful: Relabel, given: Relabel, sourc
     ]
     merged = {old: new and doubtful.get(new, new) for old, new in given.items()}
     merged |= {name: meant for name, meant in doubtful.items() if name not in given.values()}
-    pairs = ",".join(f"{quoted(old)}:{quoted(new) if new else 'null'}" for old, new in merged.items())
     return Question(
         f"Among the labels in {source}, {listing(remarks, 12, '; ')}.",
         [
-            Answer(f"data.relabel={{{pairs}}}", "if so; null leaves the images out"),
+            Answer(relabel_setting(merged), "if so; null leaves the images out"),
             Answer(f"data.classes={as_list(own_scheme(labels, source).classes)}", "if all are classes, in this order"),
         ],
     )
+
+
+def relabel_setting(relabel: Relabel) -> str:
+    """Return `data.relabel` as users type it."""
+    pairs = ",".join(f"{quoted(old)}:{quoted(new) if new else 'null'}" for old, new in relabel.items())
+    return f"data.relabel={{{pairs}}}"
 
 
 def order_question(scheme: LabelScheme) -> Question | None:
@@ -144,7 +149,17 @@ def order_question(scheme: LabelScheme) -> Question | None:
 
 def has_healthy_class(names: Sequence[str]) -> bool:
     """Return whether any of the names clearly denotes a class without the disease."""
-    return any(_rank(name, names) < _GUESS for name in names)
+    return any(denies_disease(name, names) for name in names)
+
+
+def denies_disease(name: str, names: Sequence[str]) -> bool:
+    """Return whether one of the names clearly says that there is no disease, as `normal` and `no DR` do."""
+    return _rank(name, names) < _GUESS
+
+
+def is_ungradable(name: str) -> bool:
+    """Return whether a label says that the image could not be graded."""
+    return bool(_UNGRADABLE.fullmatch(_words(name)))
 
 
 def _rank(name: str, names: Sequence[str]) -> int:
@@ -178,7 +193,7 @@ def _no_grade(names: Sequence[str]) -> Iterator[str]:
         if (code := codes.get(name)) is None:
             among_grades = not re.search(r"\d", name) and numbered > max(len(names) - numbered, 1)
             among_grades = among_grades and bool(codes or _rank(name, names) >= _GUESS)  # `normal` beside stages
-            ungradable = len(names) > 2 and _UNGRADABLE.fullmatch(_words(name))  # in a binary task, it is the target
+            ungradable = len(names) > 2 and is_ungradable(name)  # in a binary task, it is the target
             if (missing and not signs) or ungradable or among_grades or name.endswith("?"):
                 yield name
         elif len(codes) > 2 and code == max(codes.values()) and re.fullmatch(r"9[089]|99+|88+", name):

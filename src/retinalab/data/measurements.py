@@ -1,7 +1,6 @@
 """Reading a column of measurements as clinics write them: with decimal commas, units and codes for unknown."""
 
 import re
-from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -35,6 +34,10 @@ _UNITS = {
 }
 _UNIT_OF_WORD = {word: unit for unit, words in _UNITS.items() for word in words.split()}
 _CODE = r"-?(9+(\.9+)?|9{2,}[78]|8{2,}|7{3,})|-1|0"  # what databases write for unknown
+_SURE_CODES = (-9999.0, -999.0, -99.0, 888.0, 999.0, 999.9, 9999.0, 99999.0)
+_MOST_GRADES = 10
+_LARGEST = 1e18  # its square is still a float32
+_FAR = 3  # times the range of all other values
 
 
 class Measurements(NamedTuple):
@@ -60,14 +63,11 @@ class UnclearMark(InputError):
         return Question(str(self), [Answer(f"data.decimal={mark}", case) for mark, case in cases.items()])
 
 
-def read_measurements(
-    column: pd.Series, unknown: Collection[str] = (), decimal: Decimal | None = None, unit: str | None = None
-) -> Measurements:
+def read_measurements(column: pd.Series, decimal: Decimal | None = None, unit: str | None = None) -> Measurements:
     """Read a column of any type as numbers.
 
     Args:
         column: The cells. Its name and index name them in messages.
-        unknown: Cells that stand for an unknown value. A number matches however it is written.
         decimal: The decimal mark, for cells such as `1,234`. By default the other cells must show it.
         unit: The only unit that cells may name. By default it is any, as long as the column has only one.
 
@@ -77,12 +77,10 @@ def read_measurements(
     """
     text = as_text(column)
     cells = text[text != ""].drop_duplicates()
-    keys = cells.map(_plain).astype(object)
-    parts = keys[~keys.isin([_plain(cell) for cell in unknown])].str.extract(_CELL).astype(object)
+    parts = cells.map(_plain).astype(object).str.extract(_CELL).astype(object)
     unread, parts = cells[parts.index[parts.digits.isna()]], parts[parts.digits.notna()].fillna("")
     values = (parts.sign + _with_decimal_point(parts.digits, decimal, column.name)).map(float).astype(float)
-    codes = pd.to_numeric(pd.Series([_plain(cell).replace(",", ".") for cell in unknown], dtype=object), "coerce")
-    values = values[np.isfinite(values) & ~values.isin(codes)]
+    unread, values = [*unread, *cells[values.index[values.abs() > _LARGEST]]], values[values.abs() <= _LARGEST]
     units = text.map(parts.unit[values.index].map(_unit).set_axis(cells[values.index])).dropna()
     return Measurements(
         text.map(values.set_axis(cells[values.index])).astype(float),
@@ -91,20 +89,37 @@ def read_measurements(
     )
 
 
-def suspect_codes(values: pd.Series) -> list[float]:
-    """Return the values that lie so far from the others that they may stand for unknown, as 999 and -1 often do."""
+def looks_continuous(cells: pd.Series) -> bool:
+    """Return whether most cells are numbers, with more different ones than a scale of grades has."""
+    distinct = pd.Series(cells.unique(), dtype=object)
+    parts = distinct.map(_plain).astype(object).str.extract(_CELL)
+    is_number = parts.unit.fillna("").map(_unit).isin(["", "mm", "mmhg", "db", *_UNITS]) & parts.digits.notna()
+    return bool(is_number.sum() > _MOST_GRADES and is_number.mean() > 0.5)
+
+
+def suspect_values(values: pd.Series) -> list[float]:
+    """Return the values that lie so far from the others that they may be slips, or stand for unknown as 999 does."""
     counts = values.value_counts().sort_index()
     distinct = counts.index.to_numpy(float)
     is_code = np.array([bool(re.fullmatch(_CODE, number_text(value))) for value in distinct], bool)
-    if len(rest := distinct[~is_code]) < 3:
-        return []
+    if len(rest := distinct[~is_code]) < 3:  # a few grades, or yes and no
+        return [value for value in distinct[is_code].tolist() if abs(value) > _FAR * max([*np.abs(rest), 1])]
     low, high = rest[[0, -1]]
     gaps = np.maximum(distinct - high, low - distinct) / (high - low)
     # A real value beyond the others is near them, and about as rare as they are at their ends.
     piled_up = counts.to_numpy() > 3 * counts[[low, high]].max()
     impossible = (distinct < 0) & (low > 0)
     suspect = is_code & (gaps > 0) & ((gaps > 0.5) | impossible | (piled_up & (gaps > 0.1) & (distinct != 0)))
+    if len(rest) > 10:  # such as 670 for 67.0
+        suspect |= (distinct == high) & (high - rest[-2] > _FAR * (rest[-2] - low))
+        suspect |= (distinct == low) & (rest[1] - low > _FAR * (high - rest[1]))
     return distinct[suspect].tolist()
+
+
+def implausible_codes(values: pd.Series) -> tuple[float, ...]:
+    """Return those of the commonest codes for unknown that cannot be measurements like these."""
+    low, high = values.min(), values.max()
+    return tuple(code for code in _SURE_CODES if max(code - high, low - code) > high - low)
 
 
 def number_text(value: float) -> str:
@@ -139,7 +154,7 @@ def _with_decimal_point(digits: pd.Series, decimal: Decimal | None, heading: obj
         shown = {"."}
     # Hand-typed columns mix the two marks, so one that the other cells lack need not separate thousands.
     if len(unsure := digits[either & (decimal is None) & (~marks.isin(shown) | (len(shown) > 1))]):
-        raise UnclearMark(f"{place_of(unsure.rename(heading))}, whose mark may separate decimals or thousands.")
+        raise UnclearMark(f"{place_of(unsure.rename(heading))}, whose comma or point may mark decimals or thousands.")
     marks = marks.mask(either, min(shown, default=".")).fillna(".")
     plain = [cell.replace(_other(mark), "").replace(mark, ".") for cell, mark in zip(digits, marks, strict=True)]
     return pd.Series(plain, digits.index, object)

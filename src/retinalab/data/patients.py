@@ -99,4 +99,4 @@ def _letters_and_digits(ids: pd.Series, separator: str) -> pd.Series:
 
 
 def _with_places(ids: pd.Series) -> str:
-    return listing(f"'{name}' ({'row ' * isinstance(place, int)}{place})" for place, name in ids.items())
+    return listing(f"'{name}' ({'row ' * (not isinstance(place, str))}{place})" for place, name in ids.items())

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from retinalab.data.sample_table import SampleTable
+from retinalab.data.strata import required_groups
 from retinalab.errors import InputError, listing
 from retinalab.notes import Note
 
@@ -73,11 +74,11 @@ class Fold:
                 f"Fold {self.title} has the same patient, or copies of one image, in two roles: {listing(names)}. "
                 "Give each patient one role."
             )
-        if unseen := samples.required_classes - set(samples.table.label[self.train]):
+        if unseen := [group.title for group in required_groups(samples) if not group.rows[self.train].any()]:
             others = " run only the other folds with split.folds," * bool(self.name)
             raise InputError(
-                f"Fold {self.title} has no training sample of class {listing(sorted(unseen))}. "
-                f"Add patients,{others} merge classes with data.relabel or choose another split."
+                f"Fold {self.title} has no training sample of {listing(unseen)}. "
+                f"Add patients,{others} merge or drop some with data.relabel or choose another split."
             )
 
 
@@ -179,4 +180,23 @@ class Plan:
             for fold in self.folds
             for role in ROLES
             for rows in [samples.table.loc[getattr(fold, role), ["id", "patient"]]]
+        )
+
+
+def check_whole_samples(folds: list[Fold], samples: SampleTable) -> None:
+    """Refuse folds that would test a patient's sample in parts, or give it the label of images that are not used."""
+    if samples.info.unit == "image":
+        return
+    sizes, labels = np.bincount(samples.units), samples.table.get("image_label", samples.table.label)
+    disagree = labels[labels != ""].groupby(samples.units[labels != ""]).nunique().reindex(range(len(sizes))) > 1
+    unfit, tests = np.zeros(len(sizes), bool), {fold.repeat: np.zeros(len(sizes), int) for fold in folds}
+    for fold in folds:
+        used = np.bincount(samples.units[np.r_[fold.learned, fold.test]], minlength=len(sizes))
+        tests[fold.repeat][np.unique(samples.units[fold.test])] += 1
+        unfit |= (disagree.to_numpy() & (used > 0) & (used < sizes)) | (tests[fold.repeat] > 1)
+    if unfit.any():
+        raise InputError(
+            "With data.unit=patient each patient is one sample, but this split parts the images of "
+            f"{listing(samples.sample_ids[unfit[samples.units]].unique())}. Keep one visit or site of each with "
+            "data.where, or use data.unit=image."
         )

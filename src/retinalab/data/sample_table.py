@@ -206,12 +206,13 @@ class SampleTable:
     def identify(self, rows: np.ndarray, repeat: int = 0, fold: int = 0) -> pd.DataFrame:
         """Return the columns that every predictions table starts with, for each sample among these rows.
 
-        A patient's `id` is the patient's own, and `image` lists the files with semicolons between them.
+        A patient's `id` is the patient's own, `image` lists the files with semicolons, and `image_count` counts them.
         """
         table, images = self.table.iloc[first := self.first_rows(rows)], first_file(self.table.iloc[rows])
         if len(first) < len(rows):
             images = images.groupby(self.sample_index(rows)).agg(";".join).set_axis(table.index)
         columns = {"id": self.sample_ids.iloc[first], "image": images, "patient": table.patient}
+        columns |= {"image_count": np.bincount(self.sample_index(rows))} if self.info.unit == "patient" else {}
         return pd.DataFrame(columns | {"repeat": repeat, "fold": fold, "label": table.label})
 
     def with_given_columns(self, predictions: pd.DataFrame) -> pd.DataFrame:
@@ -316,6 +317,12 @@ class Sources(Sequence):
 def mask_columns(table: pd.DataFrame) -> list[str]:
     """Return the columns of a sample table, or of a reader's rows, that can name mask files."""
     return MASK_COLUMNS + [name for name in table if name.startswith("mask_") and name != "mask_digest"]
+
+
+def standard_columns(rows: pd.DataFrame) -> list[str]:
+    """Return the columns of a reader's rows that have a meaning here. The others are the dataset's own."""
+    ours = {*TEXT_COLUMNS, *mask_columns(rows), *POINT_COLUMNS, "absent", "left_out"}
+    return [name for name in rows if name in ours]
 
 
 def first_file(table: pd.DataFrame) -> pd.Series:

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 import pandas as pd
 
 from retinalab.data.label_parsing import DATE, is_missing, one_spelling
+from retinalab.data.measurements import Decimal, read_measurements
 from retinalab.errors import InputError, did_you_mean, listing
 
 _QUOTED = r"""('[^']*'|"[^"]*"|`[^`]*`)"""
 _EXAMPLE = """Write it like "age >= 40 and site != 'B'", with backticks round a heading that has spaces."""
 
 
-def rows_where(table: pd.DataFrame, condition: str) -> pd.Series:
+def rows_where(table: pd.DataFrame, condition: str, decimal: Decimal | None = None) -> pd.Series:
     """Return whether each row meets a condition in the syntax of `pandas.DataFrame.query`.
 
     A column is read as numbers where it is compared with a number, and as dates where it is compared with a date.
@@ -22,11 +23,12 @@ def rows_where(table: pd.DataFrame, condition: str) -> pd.Series:
     Args:
         table: Columns of text, indexed by the row's number in its file.
         condition: The value of `data.where`.
+        decimal: The decimal mark, where the cells do not show it.
     """
     try:
         tree, headings = _parsed(condition)
         columns = {name: _column(table, heading) for name, heading in headings.items()}
-        typed = {name: _typed(column, list(_comparisons(tree, name))) for name, column in columns.items()}
+        typed = {name: _typed(column, list(_comparisons(tree, name)), decimal) for name, column in columns.items()}
         kept = pd.DataFrame(typed, table.index).eval(ast.unparse(tree), engine="python", local_dict={}, global_dict={})
     except InputError as error:
         raise InputError(f'data.where="{condition}" cannot work: {error}') from error
@@ -82,16 +84,16 @@ def _constants(node: ast.expr) -> list[object]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _typed(column: pd.Series, comparisons: list[tuple[object, bool]]) -> pd.Series:
+def _typed(column: pd.Series, comparisons: list[tuple[object, bool]], decimal: Decimal | None) -> pd.Series:
     given = column.mask(is_missing(column) & ~column.isin([value for value, _ in comparisons]))
-    numbers = pd.to_numeric(given.str.replace(",", ".").str.casefold().replace({"true": "1", "false": "0"}), "coerce")
     texts = [value for value, _ in comparisons if isinstance(value, str)]
+    plain = given.str.casefold().replace({"true": "1", "false": "0"})
+    numbers = pd.to_numeric(plain.str.replace(",", "."), "coerce")
+    if not texts and (comparisons or numbers.count() == given.count()):
+        numbers = read_measurements(plain, decimal).values
     wrong = given[given.notna() & numbers.isna()]
     if texts and given.dropna().str.fullmatch(DATE).mean() > 0.5:
         column = given = _dates(given, texts)
-    commas = given[given.str.contains(",", na=False)]
-    if not texts and not len(wrong) and len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
-        raise InputError(f"in row {commas.index[0]}, the comma in '{commas.iloc[0]}' may mark decimals or thousands.")
     if comparisons and not texts and len(wrong):
         raise InputError(f"in row {wrong.index[0]}, {column.name} is '{wrong.iloc[0]}', which is not a number.")
     if texts and not len(wrong) and not all(equality for _, equality in comparisons):

@@ -9,19 +9,17 @@ import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from retinalab.data.label_parsing import spelling_key
-from retinalab.data.plan import ROLES, Fold, Plan, Record
+from retinalab.data.plan import ROLES, Fold, Plan, Record, check_whole_samples
 from retinalab.data.prepared import LoaderConfig, PreparedData, prepare
 from retinalab.data.sample_table import SampleTable
+from retinalab.data.strata import assign_patients, check_variety, is_enough_to_validate, need_patients, stratified
 from retinalab.data.tables import numbers, read_table, unguard
 from retinalab.errors import InputError, listing
 from retinalab.imaging.recipe import Recipe
-from retinalab.questions import Answer, Question, Unclear, quoted
+from retinalab.questions import Answer, Question, Unclear
 from retinalab.settings import settings
-from retinalab.shell import command_line
-from retinalab.stratify import assign_parts, random_ranks
 
 Fraction = Annotated[float, Field(gt=0, le=0.5)]
-_LEAST_VALIDATED = 10  # patients in each of two classes; with fewer, inner folds give a steadier threshold
 _GIVEN_VALIDATION = "The validation set was the one that the split names."
 
 
@@ -58,20 +56,17 @@ class Split:
         It says which in `record`. `salt` differs between folds.
         """
         record.validation.append(
-            f"About {100 * self.val_share:.3g}% of the training images were set aside for validation, by patient "
-            "and stratified by class."
+            f"About {100 * self.val_share:.3g}% of the training {samples.info.unit}s were set aside for validation, "
+            f"by patient and {stratified(samples)}."
         )
         return None
 
     def plan(self, samples: SampleTable) -> Plan:
         """Make the folds, and refuse those that leak or lack a class."""
-        if len(samples.required_classes) < samples.target.least_classes:
-            raise InputError(
-                f"All {len(samples)} usable images in {samples.root} are of one class "
-                f"({listing(samples.table.label.unique())}). Check the labels, data.task and data.limit."
-            )
+        check_variety(samples)
         record = Record()
         folds = [fold for repeat in self._repeats() for fold in self._folds(samples, repeat, record)]
+        check_whole_samples(folds, samples)
         if samples.has_own_split and any(samples.table.split.iloc[fold.train].eq("test").any() for fold in folds):
             record.note("Your data's own split was not used: images that it marks as test were trained on.")
         description = self.describe()
@@ -96,8 +91,7 @@ class Split:
     def _with_validation(self, fold: Fold, samples: SampleTable, record: Record) -> Fold:
         rows, salt = fold.train, (fold.repeat, fold.index)
         if (held_out := self.validation(samples, rows, record, *salt)) is not None:
-            patients = samples.table.iloc[rows[held_out]].groupby("label").patient.nunique()
-            fold = replace(fold, fixed_validation=bool((patients >= _LEAST_VALIDATED).sum() > 1))
+            fold = replace(fold, fixed_validation=is_enough_to_validate(samples, rows[held_out]))
         else:
             held_out = random_patients(samples.take(rows), self.val_share, self.seed, *salt)
         return replace(fold, train=rows[~held_out], val=rows[held_out])
@@ -115,9 +109,6 @@ class Split:
     def _repeats(self) -> list[int]:
         return list(range(self.repeats))
 
-    def _assign(self, samples: SampleTable, shares: list[float], *salt: object, in_each: bool = False) -> np.ndarray:
-        return assign_parts(random_ranks(samples.table.patient, self.seed, *salt), samples.labels, shares, in_each)
-
 
 @settings
 class CrossValidation(Split):
@@ -126,10 +117,11 @@ class CrossValidation(Split):
     n_folds: Annotated[int, Field(ge=2)] = 5
 
     def roles(self, samples: SampleTable, repeat: int, record: Record) -> dict[int, np.ndarray]:
-        _need_patients(samples, max(self.n_folds, 3), f"{self.n_folds} folds need", "lower split.n_folds, ")
-        parts = self._assign(samples, [1.0] * self.n_folds, repeat)
+        need_patients(samples, max(self.n_folds, 3), f"{self.n_folds} folds need", "lower split.n_folds, ")
+        parts = assign_patients(samples, [1.0] * self.n_folds, self.seed, repeat)
         record.testing.append(
-            f"Each image was tested once, in {self.describe()} stratified by class. {kept_together(samples)}"
+            f"Each {samples.info.unit} was tested once, in {self.describe()} {stratified(samples)}. "
+            + kept_together(samples)
         )
         return {index: np.where(parts == index, "test", "train") for index in range(self.n_folds)}
 
@@ -145,14 +137,14 @@ class Holdout(Split):
     val_share: Fraction = 0.15  # of all samples
 
     def roles(self, samples: SampleTable, repeat: int, record: Record) -> dict[int, np.ndarray]:
-        _need_patients(samples, 3, "a holdout split needs", "")
+        need_patients(samples, 3, "a holdout split needs", "")
         shares = [max(1 - self.val_share - self.test_share, 1e-9), self.val_share, self.test_share]
         record.testing.append(
-            f"About {self.test_share:.0%} of the images were held out for testing, at random and stratified by "
-            f"class. {kept_together(samples)}"
+            f"About {self.test_share:.0%} of the {samples.info.unit}s were held out for testing, at random and "
+            f"{stratified(samples)}. {kept_together(samples)}"
         )
         record.validation.append(f"Another {self.val_share:.0%} were set aside for validation in the same way.")
-        return {0: np.array(ROLES)[self._assign(samples, shares, repeat, in_each=True)]}
+        return {0: np.array(ROLES)[assign_patients(samples, shares, self.seed, repeat, in_each=True)]}
 
     def describe(self) -> str:
         return f"{self.test_share:.0%} held out"
@@ -275,9 +267,9 @@ def plan_and_prepare(
 
 
 def random_patients(samples: SampleTable, share: float, *salt: object) -> np.ndarray:
-    """Return whether each sample is in a random fraction of the patients, stratified by class. It is never empty."""
-    labels, patients = samples.labels, samples.patients
-    chosen = assign_parts(random_ranks(samples.table.patient, *salt), labels, [1 - share, share]) == 1
+    """Return whether each sample is in a stratified random fraction of the patients. It is never empty."""
+    labels, patients = samples.strata, samples.patients
+    chosen = assign_patients(samples, [1 - share, share], *salt) == 1
     # If every class is too small to earn a share, take a patient of the largest.
     return chosen if chosen.any() else patients == patients[np.argmax(labels == np.bincount(labels).argmax())]
 
@@ -302,13 +294,3 @@ def _usable_part(plan: Plan, samples: SampleTable) -> Plan:
     record = Record()
     record.leave_out(samples.table.id.iloc[lacking], f"are of eyes with no {roles[0].abbreviation} image")
     return plan.without(lacking, samples).with_record(record)
-
-
-def _need_patients(samples: SampleTable, least: int, need: str, advice: str) -> None:
-    counts = samples.table.groupby("label").patient.nunique()
-    if len(few := counts[(counts < least) & counts.index.isin(samples.required_classes)]):
-        raise InputError(
-            f"Too few patients in {listing(f'class {name} ({count})' for name, count in few.items())}: {need} "
-            f"at least {least} in each class. Add patients, {advice}or merge or drop classes with data.relabel, as in "
-            f"{command_line([f'data.relabel={{{quoted(few.index[0])}:null}}'])}."
-        )

@@ -56,7 +56,7 @@ def subsample(samples: SampleTable, limit: int | None) -> SampleTable:
     if limit is None or limit >= len(samples):
         return samples
     table = samples.table
-    strata = table.groupby(["label", "split"]).ngroup().to_numpy()
+    strata = table.groupby([table.label.groupby(samples.strata).transform("min"), "split"]).ngroup().to_numpy()
     ranks = random_ranks(table.patient.where(table.patient != "", table.id), "limit")
     subset = samples.take(np.flatnonzero(assign_parts(ranks, strata, [limit, len(table) - limit]) == 0))
     subset = subset.with_excluded(len(samples) - len(subset), "are outside the random subset of data.limit")
@@ -83,9 +83,10 @@ def balanced_rows(samples: SampleTable, rows: np.ndarray, most: int) -> np.ndarr
 
 
 def shuffle_labels(samples: SampleTable, seed: int) -> SampleTable:
-    """Permute the labels in a way that depends only on the ids and the seed."""
-    order = np.argsort(random_ranks(samples.table.id, f"labels{seed or ''}"))
-    shuffled = samples.with_columns(label=samples.table.label.to_numpy()[order])
+    """Permute the samples' labels in a way that depends only on the ids and the seed."""
+    first = samples.first_rows(np.arange(len(samples)))
+    order = first[np.argsort(random_ranks(samples.sample_ids.iloc[first], f"labels{seed or ''}"))]
+    shuffled = samples.with_columns(label=samples.table.label.to_numpy()[order][samples.units])
     return shuffled.with_note("The labels were shuffled, as a control: every score should be at chance.")
 
 

@@ -14,7 +14,7 @@ from retinalab.data.splits import kept_together
 from retinalab.errors import InputError
 from retinalab.questions import Answer, Question, Unclear
 from retinalab.settings import settings
-from retinalab.stratify import random_ranks
+from retinalab.stratify import memberships, random_ranks
 
 _SUGGESTED_TEST_SHARE = 0.25
 # By the side on which a patient of both periods is kept: the other side, and the reason for leaving its images out.
@@ -103,7 +103,7 @@ class Temporal(ByColumn):
             "The last patients before the cutoff had too few or too many of a class, so the last of each class were "
             "used for validation."
         )
-        held_out = np.any([newest(order[labels[order] == label]) for label in np.unique(labels)], axis=0)
+        held_out = np.any([newest(order[members[order]]) for members in memberships(labels).T], axis=0)
         return held_out if held_out.any() else patients == patients[order[0]]
 
     def _dates(self, samples: SampleTable, record: Record) -> Periods:

@@ -1,8 +1,7 @@
 """The base class of datasets. A subclass only lists its samples; checks, folds and batches are the same for all."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -10,21 +9,24 @@ import pandas as pd
 from pydantic import BeforeValidator, PositiveInt
 
 from retinalab.data import table_steps
+from retinalab.data.cells import CellReader
+from retinalab.data.covariates import Covariates
+from retinalab.data.findings import merge_findings
 from retinalab.data.folders import FileTree
-from retinalab.data.label_parsing import one_spelling
-from retinalab.data.labels import relabelled, relabelled_scheme
+from retinalab.data.labels import relabelled_scheme
 from retinalab.data.loaders import FoldDataModule
-from retinalab.data.masks import ValueRange, mask_column, mask_labels, with_own_masks
+from retinalab.data.masks import ValueRange
+from retinalab.data.measurements import Decimal
+from retinalab.data.patient_labels import PatientLabel
 from retinalab.data.plan import Fold
 from retinalab.data.prepared import LoaderConfig, PreparedData
-from retinalab.data.sample_table import POINT_COLUMNS, TEXT_COLUMNS, DatasetInfo, MaskRule, SampleTable, mask_columns
-from retinalab.data.selection import rows_where
-from retinalab.data.tables import python_strings
+from retinalab.data.sample_table import MaskRule, SampleTable, Unit, standard_columns
+from retinalab.data.tables import numbers
+from retinalab.datasets.reading import READERS, read_samples
 from retinalab.datasets.standalone import Standalone
 from retinalab.errors import InputError, listing
 from retinalab.imaging.recipe import Geometry
-from retinalab.notes import Note
-from retinalab.questions import Question, Unclear
+from retinalab.questions import Question
 from retinalab.settings import checked
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
@@ -34,13 +36,18 @@ from retinalab.targets.structures import structures_of
 
 # The command line gives pairs, since the keys of Hydra's mappings cannot hold all that a class name can.
 _Relabel = Annotated[dict[str, str | None], BeforeValidator(lambda v: dict(v) if isinstance(v, list) else v)]
+Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str | int | float) else v)]
+_SHARED_WITH_TABLE = (
+    *("root", "task", "where", "relabel", "limit", "skip_missing", "shuffle_labels"),
+    *("unit", "patient_label", "covariates", "unknown_values", "decimal"),
+)
 
 
 class RetinaData(FoldDataModule):
     """A dataset, which is also a LightningDataModule for one of its folds.
 
-    A subclass implements `read`. If it declares no `tasks` or `mask_tasks`, its rows are checked like the table of
-    `data=csv`, whose settings it then takes too.
+    A subclass implements `read`. If it declares no `tasks`, `targets` or `mask_tasks`, its rows are checked like the
+    table of `data=csv`, whose settings it then takes too.
 
     Args:
         root: The folder of the files.
@@ -50,6 +57,10 @@ class RetinaData(FoldDataModule):
         limit: The approximate size of a stratified subset of whole patients.
         skip_missing: Whether to go on without listed images that are not on disk.
         shuffle_labels: Whether to permute the labels, as a control.
+        unit: What one sample is: an `image`, or all the images of a `patient`. By default it follows the task.
+        patient_label: How a patient's label follows from images that disagree; by default from the worse eye.
+        covariates: The headings of the columns that a model sees beside the images.
+        unknown_values, decimal: As in `CellReader`.
         settings: The fields of `LoaderConfig` and, for use in your own Trainer, those of `Standalone`.
 
     Attributes:
@@ -57,12 +68,19 @@ class RetinaData(FoldDataModule):
         expected: The files that `read` looks for, for the message when they are not found.
         download: A sentence that says where to get them.
         tasks: The classes of each task. The first is the default.
+        targets: The target of each task that has several labels or a number. `read` gives those labels as the
+            target's `decode` does.
+        patient_tasks: The tasks whose unit is the patient by default.
+        label_columns: By task, or `*` for all, its own columns that give the label away.
         mask_tasks: The structures that it has masks of, and the tasks that mark several, such as `disc_cup`.
         id_namespace: Datasets with the same one share their patient ids. By default each has its own.
     """
 
     title = expected = download = id_namespace = ""
     tasks: ClassVar[Mapping[str, LabelScheme]] = {}
+    targets: ClassVar[Mapping[str, Target]] = {}
+    label_columns: ClassVar[Mapping[str, Sequence[str]]] = {}
+    patient_tasks: tuple[str, ...] = ()
     mask_tasks: tuple[str, ...] = ()
     geometry = Geometry()
     generated = is_own = False
@@ -78,6 +96,11 @@ class RetinaData(FoldDataModule):
         limit: PositiveInt | None = None,
         skip_missing: bool = False,
         shuffle_labels: bool = False,
+        unit: Unit | None = None,
+        patient_label: PatientLabel | None = None,
+        covariates: Names | None = None,
+        unknown_values: Names | None = None,
+        decimal: Decimal | None = None,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -86,15 +109,17 @@ class RetinaData(FoldDataModule):
         self.id_namespace = self.id_namespace or self.title
         self.where, self.relabel = where, relabel or {}
         self.limit, self.skip_missing, self.shuffle_labels = limit, skip_missing, shuffle_labels
+        self.unit, self.patient_label, self.covariates = unit, patient_label, covariates or []
+        self.unknown_values, self.decimal = unknown_values or [], decimal
         self.given_settings = set(settings)
         self.loader = LoaderConfig(**{k: settings.pop(k) for k in LoaderConfig.__annotations__ if k in settings})
         self._table: RetinaData | None = None
-        if not (self.tasks or self.mask_tasks):
+        if not (self.tasks or self.targets or self.mask_tasks):
             from retinalab.datasets.own_table import ListedTable  # a subclass of this one
 
-            selection = {"where": where, "relabel": relabel, "limit": limit, "shuffle_labels": shuffle_labels}
+            shared = {name: getattr(self, name) for name in _SHARED_WITH_TABLE}
             own = {name: settings.pop(name) for name in list(settings) if name not in Standalone.__annotations__}
-            self._table = ListedTable(self, root=root, task=task, skip_missing=skip_missing, **selection, **own)
+            self._table = ListedTable(self, **shared, **own)
             self.geometry = self._table.geometry
         self.standalone = Standalone(**settings)
 
@@ -129,38 +154,39 @@ class RetinaData(FoldDataModule):
     def sample_table(
         self,
         cache_dir: Path,
-        kind: type[Target] | None = None,
+        kind: type[Target] | Collection[type[Target]] | None = None,
         task: str | None = None,
         order_matters: bool = True,
         seed: int = 0,
+        unit: Unit | None = None,
+        covariates: Covariates | None = None,
+        labels: Sequence[str] = (),
     ) -> SampleTable:
         """Read and check the dataset. This object is left unchanged.
 
         Args:
             cache_dir: Where the files' digests and what is known of the masks are kept.
-            kind: The kind of target that is needed. By default it follows from the task.
+            kind: The kind of target that is needed, or those that will do. Among them it follows from the task.
+                `Classes` alone stands for any labels of whole images.
             task: The task to use unless the user has chosen one.
             order_matters: Whether it must be certain which of two classes is the positive one.
             seed: Chooses the permutation of `shuffle_labels`.
+            unit, covariates: Those of a trained model, in place of the data's own settings.
+            labels: The names of a trained model's labels, which a table may have as headings.
 
         Raises:
             Unclear: With all the questions that the data leave open.
         """
         reader = copy(self.reader)
-        kind = kind or reader.default_kind()
-        reader.task, reader.order_matters = reader.choose_task(kind, task), order_matters
-        reader.questions, reader.notes = [], []
-        try:
-            with python_strings():
-                samples = _READERS[kind](reader, reader.files(), cache_dir)
-        except InputError as error:
-            if reader.questions:
-                raise Unclear(reader.questions, str(error)) from error
-            raise
-        if reader.questions:
-            raise Unclear(reader.questions)
-        samples = table_steps.add_digests(table_steps.subsample(samples, self.limit), cache_dir)
-        return table_steps.shuffle_labels(samples, seed) if self.shuffle_labels else samples
+        kinds = [each for each in READERS if each is not Masks] if kind is Classes else kind or READERS
+        reader.kind = reader.choose_kind([kinds] if isinstance(kinds, type) else kinds)
+        reader.task, reader.order_matters = reader.choose_task(reader.kind, task), order_matters
+        if unit and reader.unit not in (None, unit):
+            raise InputError(f"The model was trained with data.unit={unit}. Leave data.unit={reader.unit} out.")
+        reader.unit = unit or reader.unit or ("patient" if reader.task in reader.patient_tasks else None)
+        reader.loader, reader.model_labels = self.loader, labels
+        reader.questions, reader.notes, reader.cells = [], [], CellReader(reader.unknown_values, reader.decimal)
+        return read_samples(reader, cache_dir, covariates, seed)
 
     def setup(self, stage: str) -> None:
         """Read the dataset, fill the cache and make the fold that `Standalone` describes."""
@@ -175,12 +201,18 @@ class RetinaData(FoldDataModule):
 
     def tasks_for(self, kind: type[Target]) -> list[str]:
         """Return the tasks that the dataset has for a kind of target."""
-        return {Classes: list(self.tasks), Masks: list(self.mask_tasks)}[kind]
+        declared = [task for task, target in self.targets.items() if type(target) is kind]
+        return list({Classes: self.tasks, Masks: self.mask_tasks}.get(kind, declared))
 
     def default_kind(self) -> type[Target]:
         """Return the first kind of target that has the chosen task, or else any task."""
-        kinds = [kind for kind in _READERS if self.tasks_for(kind)]
+        kinds = [kind for kind in READERS if self.tasks_for(kind)]
         return next((kind for kind in kinds if self.task in self.tasks_for(kind)), kinds[0])
+
+    def choose_kind(self, kinds: Collection[type[Target]]) -> type[Target]:
+        """Return the one of these kinds of target that the user's settings ask for, or else the first that it has."""
+        usual = self.default_kind()
+        return usual if usual in kinds else max(kinds, key=lambda kind: bool(self.tasks_for(kind)))
 
     def choose_task(self, kind: type[Target], preferred: str | None = None) -> str:
         """Return the task for a kind of target. The user's choice comes first."""
@@ -213,20 +245,21 @@ class RetinaData(FoldDataModule):
 
     # The steps below run on the copy that `sample_table` makes. They may add to its questions and notes.
 
+    kind: type[Target]
     order_matters: bool
+    model_labels: Sequence[str]
+    cells: CellReader
     questions: list[Question]
     notes: list[str]
     used_headings: Mapping[str, str] = {}  # a table's own headings, by our names for those columns
 
     def given_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the dataset's own columns for these rows."""
-        return rows.drop(
-            columns=[*TEXT_COLUMNS, *mask_columns(rows), *POINT_COLUMNS, "absent", "left_out"], errors="ignore"
-        )
+        return rows.drop(columns=standard_columns(rows))
 
     def known_classes(self, rows: pd.DataFrame) -> list[str]:
-        """Return the classes that `data.relabel` can name."""
-        return self.tasks[self.task].classes
+        """Return the labels that `data.relabel` can name."""
+        return self.tasks[self.task].classes if self.task in self.tasks else sorted(set(rows.label.dropna()) - {""})
 
     def clean(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the selected rows with their files, patients and eyes checked."""
@@ -236,64 +269,16 @@ class RetinaData(FoldDataModule):
         """Return the rows' labels as they are spelt in the results, and the classes."""
         return rows.label, relabelled_scheme(self.tasks[self.task], self.relabel)
 
+    def findings(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows' several labels after `data.relabel`: a column for each, of 1, 0 or NaN for unknown."""
+        target = self.targets[self.task]
+        found = pd.DataFrame(target.encode(rows.label.fillna("")), rows.index, target.scheme.classes)
+        return merge_findings(found, self.relabel)
+
+    def numbers(self, rows: pd.DataFrame) -> pd.Series:
+        """Return the rows' labels as numbers, NaN where unknown, under the name of what they measure."""
+        return numbers(rows.label.fillna("").astype(str).rename(self.task), self.root)
+
     def mask_rule(self, structure: str, names: pd.Series, cache_dir: Path) -> MaskRule:
         """Return how these mask files mark a structure."""
         return ValueRange()
-
-    def _labelled_samples(self, files: FileTree, cache_dir: Path) -> SampleTable:
-        rows, dropped = self._select(self.read(files))
-        labels, scheme = self.label_scheme(rows)
-        title = f"{self.title}, task {self.task}" if len(self.tasks) > 1 else self.title
-        return self._samples(rows.assign(label=labels), dropped, Classes(scheme), title, files)
-
-    def _masked_samples(self, files: FileTree, cache_dir: Path) -> SampleTable:
-        if self.relabel:
-            raise InputError("data.relabel is for image labels. For masks, use data.mask_values.")
-        if self.shuffle_labels:
-            raise InputError("data.shuffle_labels is for image labels, not masks. Leave it false.")
-        target = Masks.of(self.structures)
-        rows, dropped = self._select(with_own_masks(self.read_masks(files), target.structures))
-        rules = {name: self.mask_rule(name, mask_column(rows, name), cache_dir) for name in target.structures}
-        # Files cannot be read until the questions about their values are answered.
-        labels = mask_labels(rows, target, {} if self.questions else rules, files.root, cache_dir)
-        samples = self._samples(rows.assign(label=labels), dropped, target, f"{self.title}, task {self.task}", files)
-        return replace(samples, mask_rules=rules)
-
-    def _select(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Apply `data.where` and `data.relabel`. Return the rows kept, and the others with a reason in `left_out`."""
-        rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
-        reasons = pd.Series("", rows.index)
-        if self.where:
-            reasons[~rows_where(self._all_columns(rows), self.where)] = (
-                "do not meet the inclusion criteria (data.where)"
-            )
-        if self.relabel:
-            labels = relabelled(rows.label.fillna(""), self.relabel, self.known_classes(rows))
-            reasons[labels.isna() & (reasons == "")] = "are labelled " + one_spelling(rows.label.fillna(""))
-            rows = rows.assign(label=labels.fillna("").rename(rows.label.name))
-        if (reasons != "").all():
-            raise InputError("data.relabel leaves no image. Keep at least two classes.")
-        rows = rows.assign(left_out=reasons)
-        return self.clean(rows[reasons == ""]), rows[reasons != ""]
-
-    def _all_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return pd.concat(
-            [self.given_columns(rows), rows.drop(columns=RetinaData.given_columns(self, rows).columns)], axis=1
-        )
-
-    def _samples(
-        self, rows: pd.DataFrame, dropped: pd.DataFrame, target: Target, title: str, files: FileTree
-    ) -> SampleTable:
-        rows = table_steps.add_likely_patients(rows, self._all_columns(rows))
-        samples = table_steps.check_samples(pd.concat([rows, dropped]), target, files, self.skip_missing)
-        used = tuple(self.used_headings.values())
-        info = DatasetInfo(title, self.task, self.geometry, self.generated, self.id_namespace, self.is_own, used)
-        notes = (*(Note("data", text) for text in self.notes), *samples.notes)
-        given = table_steps.index_by_id(self.given_columns(rows), rows[rows.left_out == ""].id)
-        return replace(samples, info=info, given=given, notes=notes)
-
-
-_READERS: dict[type[Target], Callable[[RetinaData, FileTree, Path], SampleTable]] = {
-    Classes: RetinaData._labelled_samples,
-    Masks: RetinaData._masked_samples,
-}

@@ -3,18 +3,20 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 
 from retinalab.data import label_parsing, labels
 from retinalab.data.columns import NONE
+from retinalab.data.findings import FindingsReader, combining_cells, in_listed_order
+from retinalab.data.measurements import looks_continuous
 from retinalab.data.parallel import on_all_cores
 from retinalab.data.patient_clues import patterns_in_names, without_eye
 from retinalab.data.patients import MissingPatients, filled_from_above, ids_from_names, missing_question, patient_ids
 from retinalab.data.sample_table import UNPLACED, first_file
-from retinalab.datasets.base import RetinaData
+from retinalab.datasets.base import Names, RetinaData
 from retinalab.errors import InputError, listing
 from retinalab.imaging.appearance import looks_like_oct
 from retinalab.imaging.capture import Photograph
@@ -22,8 +24,14 @@ from retinalab.imaging.reading import dicom_tags
 from retinalab.imaging.recipe import Geometry, Modality
 from retinalab.questions import Answer, Question
 from retinalab.settings import checked
+from retinalab.targets.base import Target
+from retinalab.targets.classes import Classes
+from retinalab.targets.continuous import Continuous
 from retinalab.targets.label_scheme import LabelScheme
+from retinalab.targets.multilabel import MultiLabel
 
+TargetName = Literal["class", "multilabel", "number"]
+_KINDS: dict[TargetName, type[Target]] = {"class": Classes, "multilabel": MultiLabel, "number": Continuous}
 _ORDINARY_IMAGE = r"(?i).*\.(jpe?g|png|tiff?|bmp)"
 _LOOKED_AT = 7  # images from which the modality is told
 
@@ -32,7 +40,9 @@ class OwnData(RetinaData):
     """The base of the datasets that users lay out themselves. A subclass's `read` gives the cells as written.
 
     Args:
-        classes: The classes in order; of two, the second is the positive one.
+        target: What the labels are. By default they are classes, unless they look like numbers or lists.
+        classes: The classes in order, of two the second being the positive one; or the several labels to use.
+        blank_means_no: Whether an empty cell of several labels is no: in all their columns, or in those listed.
         patient_pattern: A regular expression whose first group is the patient in a file's name, or `none`.
         missing_patients: What an image without a patient id is, where others have one.
         disc_crops: Whether the images are already cropped to the optic disc.
@@ -48,7 +58,9 @@ class OwnData(RetinaData):
     def __init__(
         self,
         *,
+        target: TargetName | None = None,
         classes: list[str] | None = None,
+        blank_means_no: bool | Names | None = None,
         patient_pattern: re.Pattern[str] | None = None,
         missing_patients: MissingPatients | None = None,
         disc_crops: bool = False,
@@ -57,9 +69,29 @@ class OwnData(RetinaData):
     ) -> None:
         super().__init__(**common)
         self.classes, self.missing_patients, self.modality = classes, missing_patients, modality
+        self.target, self.blank_means_no = target, blank_means_no
         self.names_may_pair = patient_pattern is None
         self.patient_pattern = patient_pattern if patient_pattern and patient_pattern.pattern != NONE else None
         self.geometry = Geometry(disc_crops=disc_crops, modality=modality or "fundus")
+
+    def tasks_for(self, kind: type[Target]) -> list[str]:
+        return list(self.tasks) if kind in _KINDS.values() else super().tasks_for(kind)
+
+    def default_kind(self) -> type[Target]:
+        return _KINDS[self.target] if self.target else super().default_kind()
+
+    def choose_task(self, kind: type[Target], preferred: str | None = None) -> str:
+        if self.target and _KINDS[self.target] is not kind:
+            raise InputError(f"This model needs {kind.needs}, not data.target={self.target}. Choose another model.")
+        if self.blank_means_no is not None and kind is not MultiLabel:
+            raise InputError("data.blank_means_no is for data.target=multilabel. Add that, or leave it out.")
+        if self.classes and kind is Continuous:
+            raise InputError("data.classes has no meaning for a number. Leave it out.")
+        return super().choose_task(kind, preferred)
+
+    def label_cells(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows' label columns as they are written, under their own headings."""
+        return rows[["label"]]
 
     def name_forms(self, paths: pd.Series) -> list[pd.Series]:
         """Return the forms of the files' names that `data.patient_pattern` is searched for in."""
@@ -100,6 +132,9 @@ class OwnData(RetinaData):
     def label_scheme(self, rows: pd.DataFrame) -> tuple[pd.Series, LabelScheme]:
         if self.classes:
             return labels.listed_classes(rows.label, self.classes, self.source), LabelScheme.of("", *self.classes)
+        if not self.target and (question := self._target_question(rows)):
+            self.questions.append(question)
+            return rows.label, LabelScheme.of("", *rows.label.unique())
         scheme = labels.own_scheme(rows.label, self.source)
         if doubtful := labels.doubtful_labels(rows.label):
             self.questions.append(labels.relabel_question(rows.label, doubtful, self.relabel, self.source))
@@ -110,6 +145,31 @@ class OwnData(RetinaData):
 
     def known_classes(self, rows: pd.DataFrame) -> list[str]:
         return sorted(set(rows.label) - {""})
+
+    def findings(self, rows: pd.DataFrame) -> pd.DataFrame:
+        reader = FindingsReader(self.cells, self.relabel, self.blank_means_no, self.questions)
+        return in_listed_order(reader.read(self.label_cells(rows)), self.classes)
+
+    def numbers(self, rows: pd.DataFrame) -> pd.Series:
+        values, unread, _ = self.cells.numbers(rows.label.rename(self.label_cells(rows).columns[0]))
+        if len(bounds := unread.drop_duplicates().str.extract(r"(\d+(?:\.\d+)?)")[0].dropna()):
+            setting = labels.relabel_setting({**self.relabel, **dict(zip(unread[bounds.index], bounds, strict=True))})
+            self.cells.offer(Answer(setting, "or the like, to give them a value"))
+        return values
+
+    def _target_question(self, rows: pd.DataFrame) -> Question | None:
+        """Ask whether labels are classes, if they look like measurements or like lists of findings."""
+        cells, heading = rows.label[rows.label != ""], self.label_cells(rows).columns[0]
+        if looks_continuous(cells):
+            text = f"has {cells.nunique()} different numbers, such as {listing(cells.unique()[:3], separator='; ')}"
+            likely = Answer("data.target=number", "to predict the number")
+        elif len(combined := combining_cells(cells)):
+            text = f"has cells such as '{combined.iloc[0]}'"
+            likely = Answer("data.target=multilabel", "if each lists several findings")
+        else:
+            return None
+        answers = [likely, Answer("data.target=class", "if each different cell is a class")]
+        return Question(f"'{heading}' in {self.source} {text}. What is to be predicted?", answers)
 
     def _ask_for_modality(self, paths: pd.Series) -> None:
         if self.modality or self.geometry.widefield or paths.empty:

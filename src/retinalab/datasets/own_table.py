@@ -1,14 +1,14 @@
 """A user's own table of images and labels."""
 
-import logging
 import posixpath
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 import pandas as pd
 
 from retinalab.data import label_parsing
-from retinalab.data.columns import NONE, ColumnFinder
+from retinalab.data.columns import NONE
 from retinalab.data.file_lookup import FileLookup
 from retinalab.data.folders import FileTree, refuse_garbled, relative_ids, without_suffix
 from retinalab.data.labels import class_names, relabelled
@@ -17,6 +17,7 @@ from retinalab.data.sample_table import first_file
 from retinalab.data.tables import Columns, read_sheet, sheet_of, unguard
 from retinalab.datasets.base import RetinaData
 from retinalab.datasets.own_data import OwnData, split_by_folders
+from retinalab.datasets.table_layout import NamedColumns, find_layout
 from retinalab.errors import InputError, listing
 from retinalab.questions import Answer, Question
 from retinalab.settings import checked
@@ -26,16 +27,15 @@ from retinalab.targets.label_scheme import LabelScheme
 from retinalab.targets.masks import Masks
 from retinalab.targets.structures import standard_name
 
-log = logging.getLogger(__name__)
-
 
 class OwnTable(OwnData):
-    """A CSV or Excel table with a row per image.
+    """A CSV or Excel table with a row per image, or with a row per patient and a column for each eye's image.
 
     Args:
         labels: The table; by default the only one in `root`.
         encoding: That of a text table; by default it is detected.
-        columns: Headings by our names, where they are not the usual ones. `none` ignores a column.
+        columns: Headings by our names, where they are not the usual ones. `none` ignores a column. `label` and
+            `image` may be lists.
         mask_values: For each structure, the values that mark it in the masks. Masks of two values need none.
         mask_columns: For each structure that has files of its own, the heading of the column that names them.
     """
@@ -51,15 +51,18 @@ class OwnTable(OwnData):
         *,
         labels: Path | None = None,
         encoding: str | None = None,
-        columns: dict[str, str | None] | None = None,
+        columns: dict[str, str | list[str] | None] | None = None,
         mask_values: dict[str, list[MaskValue] | MaskValue] | None = None,
         mask_columns: dict[str, str] | None = None,
         **common: Any,
     ) -> None:
         super().__init__(**common)
         self.labels, self.encoding = labels, encoding
-        self.columns = {name: heading for name, heading in (columns or {}).items() if heading}
-        if self.columns.get("patient", NONE) != NONE:
+        self.columns = NamedColumns.of(columns or {})
+        self.target = self.target or ("multilabel" if len(self.columns.labels) > 1 else None)
+        if len(self.columns.labels) > 1 and self.target != "multilabel":
+            raise InputError(f"data.target={self.target} takes one label column, and data.columns.label has several.")
+        if self.columns.single.get("patient", NONE) != NONE:
             if self.patient_pattern:
                 raise InputError("data.columns.patient and data.patient_pattern both give the patient. Keep one.")
             self.names_may_pair = False
@@ -90,6 +93,9 @@ class OwnTable(OwnData):
     def given_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
         return self.sheet.loc[rows.index]
 
+    def label_cells(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return self.layout.labels.loc[rows.index]
+
     def clean(self, rows: pd.DataFrame) -> pd.DataFrame:
         written, main = self.written.loc[rows.index, self._named_files], first_file(rows)
         self._check_files(written, rows)
@@ -98,9 +104,9 @@ class OwnTable(OwnData):
             for row, cell in written[name][(written[name] != "") & (rows[name] == "")].items():
                 others = self.lookup.namesakes(cell)[:1]
                 absent[row] = f"{cell} (row {row}{''.join(f'; there is only {other}' for other in others)})"
-        found = main[absent == ""]
+        found = main[(absent == "") & (main != "")]
         ids = pd.Series(relative_ids(list(found)), found.index, str).reindex(rows.index)
-        if "split" not in self.columns and len(found) and (rows.split == "").all():
+        if "split" not in self.columns.single and len(found) and (rows.split == "").all():
             roles = split_by_folders([posixpath.dirname(name) for name in ids.dropna()])
             rows = rows.assign(split=pd.Series(roles, found.index, str))
         rows = rows.assign(
@@ -109,7 +115,8 @@ class OwnTable(OwnData):
             eye=self._eyes(rows.eye),
             **label_parsing.points(rows, self.source),
         )
-        return super().clean(rows)
+        rows = super().clean(rows)
+        return rows.assign(left_out=rows.left_out.mask(first_file(written) == "", "are listed without a file"))
 
     def mask_rule(self, structure: str, names: pd.Series, cache_dir: Path) -> OwnMasks:
         inventory = self.own_masks.inventory(structure, names, self.root, cache_dir)
@@ -154,30 +161,18 @@ class OwnTable(OwnData):
     def _read_columns(self, files: FileTree, answer: str) -> pd.DataFrame:
         """Return the table's columns under our names. Those that it lacks are empty."""
         usual = {name: headings.split(", ") for name, headings in self.headings.items()}
-        usual |= {name: [heading] for name, heading in self._mask_headings.items() if heading}
-        named = self.columns | {name: heading for name, heading in self._mask_headings.items() if heading}
-        expected = usual | {name: [heading] for name, heading in named.items()}
-        self.sheet = self._open(files, expected, answer)
-        if self.sheet.empty:
+        masks = {name: heading for name, heading in self._mask_headings.items() if heading}
+        usual |= {name: [heading] for name, heading in masks.items()}
+        named = replace(self.columns, single=self.columns.single | masks)
+        sheet = self._open(files, usual | named.expected, answer)
+        if sheet.empty:
             raise InputError(f"{self.source} has a header but no rows.")
-        named |= {"patient": NONE} if self.patient_pattern else {}
-        finder = ColumnFinder(self.sheet, self.source, usual, named, questions=self.questions)
-        finder.by_headings()
-        for name in ("image", *self._mask_headings):
-            finder.files(name, self.lookup)
-        finder.split()
-        finder.eye()
-        if not self._mask_headings:
-            finder.label(" To use its masks, choose a segmenter or, in an audit, add data.task=lesion.")
-        finder.patient()
-        self.used_headings = {name: str(column.name) for name, column in finder.found.items()}
-        used = ", ".join(f"'{heading}' as {name}" for name, heading in self.used_headings.items())
-        if not self.questions:
-            log.info("Columns of %s: %s.", Path(self.source).name, used)
-        table = pd.DataFrame({name: finder.found.get(name, "") for name in usual}, self.sheet.index)
-        table = table[(table != "").any(axis=1)]
-        self.sheet = self.sheet.loc[table.index]
-        return table.assign(**{name: label_parsing.whole_numbers(unguard(table[name])) for name in self._named_files})
+        self.layout = find_layout(self, sheet, usual, named, list(self._mask_headings))
+        self.sheet, self.used_headings, table = self.layout.sheet, self.layout.headings, self.layout.table
+        cells = {name: label_parsing.whole_numbers(unguard(table[name])) for name in self._named_files}
+        if self.unit == "patient" or self.layout.is_stacked:  # a missing eye may be written as N/A
+            cells = {name: column.mask(label_parsing.is_missing(column), "") for name, column in cells.items()}
+        return table.assign(**cells)
 
     def _eyes(self, column: pd.Series) -> pd.Series:
         try:
@@ -194,7 +189,7 @@ class OwnTable(OwnData):
 
     def _check_files(self, written: pd.DataFrame, rows: pd.DataFrame) -> None:
         """Refuse rows that name no file, several files, or the file of another row."""
-        if (unnamed := first_file(written) == "").any():
+        if (unnamed := first_file(written) == "").any() and self.unit != "patient" and not self.layout.is_stacked:
             raise InputError(f"{self.source}, row {unnamed.idxmax()} names no image. Fill it in, or delete the row.")
         for name, found in self.candidates.items():
             refuse_garbled(rows[name], self.root)

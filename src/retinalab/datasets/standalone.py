@@ -19,7 +19,6 @@ from retinalab.imaging.bands import ImfFilter
 from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.settings import settings
 from retinalab.targets.base import Target
-from retinalab.targets.classes import Classes
 from retinalab.targets.masks import Masks
 
 _PATCH = 160
@@ -62,7 +61,6 @@ class Standalone:
         if (fold := folds.get(self.fold)) is None:
             raise InputError(f"There is no fold {self.fold}. The folds are {listing(folds)}.")
         make: Any = {
-            Classes: lambda: Batches.for_training(data, fold.train, self.augment, fold.number),
             Masks: lambda: Patches(data, fold.train, self.augment, self.patch or _PATCH, self.patches),
-        }[type(samples.target)]
+        }.get(type(samples.target), lambda: Batches.for_training(data, fold.train, self.augment, fold.number))
         return FoldSets(data, make(), fold.val, fold.test, fold.number)
