@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -181,8 +180,8 @@ class ColumnFinder:
         once = replace(self, sheet=self.sheet[first], found={name: cells[first] for name, cells in self.found.items()})
         once.patient()
         if "patient" not in once.found and "patient" not in self.named:
-            ids = (c for c in once._unused() if plain_heading(str(c.name)) in _ROW_IDS and c.is_unique)
-            once.found |= {"patient": column for column in islice(ids, 1)}
+            ids = [c for c in once._unused() if plain_heading(str(c.name)) in _ROW_IDS and c.is_unique]
+            once.found |= {"patient": ids[0]} if ids else {}
         if "patient" in once.found:
             self.found["patient"] = once.found["patient"].set_axis(rows[first])[rows].set_axis(rows.index)
 
