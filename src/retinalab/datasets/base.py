@@ -167,7 +167,6 @@ class RetinaData(FoldDataModule):
         Args:
             cache_dir: Where the files' digests and what is known of the masks are kept.
             kind: The kind of target that is needed, or those that will do. Among them it follows from the task.
-                `Classes` alone stands for any labels of whole images.
             task: The task to use unless the user has chosen one.
             order_matters: Whether it must be certain which of two classes is the positive one.
             seed: Chooses the permutation of `shuffle_labels`.
@@ -178,8 +177,7 @@ class RetinaData(FoldDataModule):
             Unclear: With all the questions that the data leave open.
         """
         reader = copy(self.reader)
-        kinds = [each for each in READERS if each is not Masks] if kind is Classes else kind or READERS
-        reader.kind = reader.choose_kind([kinds] if isinstance(kinds, type) else kinds)
+        reader.kind = reader.choose_kind([kind] if isinstance(kind, type) else kind or READERS)
         reader.task, reader.order_matters = reader.choose_task(reader.kind, task), order_matters
         if unit and reader.unit not in (None, unit):
             raise InputError(f"The model was trained with data.unit={unit}. Leave data.unit={reader.unit} out.")

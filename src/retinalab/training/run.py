@@ -129,7 +129,7 @@ def _start(experiment: Experiment, folder: RunFolder, processes: int, backend: B
     folder.check_free(experiment.invocation, experiment.resume)
     method, cache_dir = experiment.method, experiment.cache_dir
     recipe = Recipe(experiment.data.geometry, experiment.transforms, experiment.imf)
-    samples = experiment.data.sample_table(cache_dir, method.kind, seed=experiment.seed)
+    samples = experiment.data.sample_table(cache_dir, method.kinds, seed=experiment.seed)
     saved = read_record(plan_file) if (plan_file := folder.path / "plan.json").exists() else None
     method, recipe = method.planned(samples, recipe, backend, saved)
     experiment = replace(experiment, method=(method := method.for_data(samples)))
