@@ -16,7 +16,7 @@ from retinalab.errors import InputError, listing
 from retinalab.files import read_json
 from retinalab.targets.classes import Classes, classes_of
 from retinalab.targets.continuous import Continuous
-from retinalab.targets.kinds import NUMBER_COLUMN, TEXT_COLUMNS, is_reserved
+from retinalab.targets.kinds import IMAGE_COUNT, NUMBER_COLUMN, TEXT_COLUMNS, is_reserved
 from retinalab.targets.masks import HISTOGRAM_COLUMN, SCORE_COLUMN
 from retinalab.targets.multilabel import MultiLabel
 from retinalab.targets.pixel_metrics import BINS
@@ -170,11 +170,12 @@ def _check_predictions(table: pd.DataFrame) -> None:
 
 
 def _check_complete(validation: pd.DataFrame, splits: pd.DataFrame) -> None:
+    unit, key = ("patient", "patient") if IMAGE_COUNT in validation else ("image", "id")
     wanted, present = (
-        table.set_index(["id", "repeat", "fold"]).index for table in (splits[splits.role == "val"], validation)
+        table.set_index([key, "repeat", "fold"]).index for table in (splits[splits.role == "val"], validation)
     )
     if lacking := len(wanted.difference(present)):
-        raise ValueError(f"it lacks {lacking} of the run's validation images")
+        raise ValueError(f"it lacks {lacking} of the run's validation {unit}s")
 
 
 def _remedy(path: Path) -> str:

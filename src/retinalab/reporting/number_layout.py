@@ -13,7 +13,8 @@ from retinalab.targets.kinds import target_of
 
 
 def _task(metrics: Metrics) -> str:
-    return f"Estimating {metrics['measure'] or metrics['quantity']}"
+    name = metrics["measure"] or metrics["quantity"]
+    return f"Estimating {'a number' if name == 'label' else name}"
 
 
 def _baseline(metrics: Metrics) -> str:
