@@ -122,16 +122,22 @@ class OperatingPoint:
             "specificity": f"for a specificity of {self.wanted}",
         }
         low, high = (written(float(bound([*self.thresholds.values()]))) for bound in (np.min, np.max))
-        is_one = is_binary(target)
+        is_one, has_failed = (
+            is_binary(target),
+            any(note.startswith(_NONE_CHOSEN.partition("{")[0]) for note in self.notes),
+        )
         start = f"{sample.capitalize()} is called {target.scheme.classes[1]}" if is_one else "Each label is predicted"
         if self.rule == "value":
             how = f"a probability of {self.wanted:g}, as set by threshold.value"
+        elif has_failed and low == high:
+            how = f"a probability of {low}, as none could be chosen on validation data"
         elif low == high:
             how = f"a probability of {low}, chosen on validation data {aims[self.rule]}"
         else:
             whose = "each fold's " * (len(self.thresholds) > 1)
             which = "a threshold" if is_one else "a threshold of its own"
             how = f"{which} ({low} to {high}) chosen on {whose}validation data {aims[self.rule]}"
+            how += f", or from {_EVEN} where none could be chosen" * has_failed
         return {
             "rule": self.rule,
             "wanted": self.wanted,
