@@ -143,7 +143,7 @@ class ColumnFinder:
     def eye(self) -> None:
         """Take the only column that holds nothing but words for left and right, whatever its heading."""
         if "eye" not in self.named and "eye" not in self.found:
-            columns = [column for column in self._unused() if column.nunique() < 20 and _holds_eyes(column)]
+            columns = [column for column in self._unused() if column.nunique() < 20 and holds_eyes(column)]
             if len(columns) == 1 and "domin" not in str(columns[0].name).casefold():
                 self.found["eye"] = columns[0]
 
@@ -240,7 +240,8 @@ def _is_surely_split(column: pd.Series) -> bool:
     return not vague and UNPLACED not in set(_roles(column))
 
 
-def _holds_eyes(column: pd.Series) -> bool:
+def holds_eyes(column: pd.Series) -> bool:
+    """Return whether a column holds nothing but words for left and right, and both."""
     eyes = label_parsing.meanings_of(label_parsing.eye_words(column), label_parsing.EYE_NAMES)
     return bool(eyes.notna().all()) and {"left", "right"} <= set(eyes)
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from retinalab.data.cells import CellReader
 from retinalab.data.column_values import as_groups, as_text, heading_words, natural_key
+from retinalab.data.columns import holds_eyes
 from retinalab.data.covariates import Covariate, Covariates, in_standard_words
 from retinalab.data.label_parsing import DATE
 from retinalab.data.measurements import implausible_codes, read_measurements
@@ -83,8 +84,7 @@ def _column(samples: SampleTable, heading: str) -> pd.Series:
 def _covariate(column: pd.Series, samples: SampleTable, cells: CellReader) -> Covariate:
     name, filled = str(column.name), column[column != ""]
     patients = samples.table.patient.where(samples.table.patient != "", samples.table.id).set_axis(column.index)
-    is_eye = (samples.table.eye != "").any() and _determines(column, samples.table.eye.to_numpy()) > filled.nunique()
-    if name in samples.info.standard_columns and not (is_eye and filled.nunique() < 20):
+    if name in samples.info.standard_columns and not holds_eyes(column):
         raise _refusal(name, "gives the label, or names the images, the patients or the split")
     if filled.str.fullmatch(DATE).mean() > 0.5:
         raise _refusal(name, "holds dates. Use a number in its place, such as the age")
@@ -134,14 +134,10 @@ def _refuse_copy_of_label(values: pd.Series, samples: SampleTable, patients: pd.
             continue
         # The patients outside the commonest label are those whose match could be chance.
         others = patients[known][theirs != pd.Series(theirs).mode()[0]].nunique()
-        read_off = _determines(ours, theirs) and others >= _LEAST_SHARING and count >= _LEAST_SHARING * ours.nunique()
+        read_off = others >= _LEAST_SHARING and count >= _LEAST_SHARING * ours.nunique()
+        read_off = read_off and (pd.Series(theirs).groupby(ours.to_numpy()).nunique() == 1).all()
         if read_off or (ours.dtype.kind == "f" and abs(np.corrcoef(ours, theirs)[0, 1]) > 0.999):
             raise _refusal(values.name, "gives the label away in every row, so the scores would say nothing")
-
-
-def _determines(column: pd.Series, other: np.ndarray) -> int:
-    """Return the number of rows if equal cells of `column` always have equal values in `other`, or else 0."""
-    return len(column) * bool((pd.Series(other).groupby(column.to_numpy()).nunique() == 1).all())
 
 
 def _refusal(heading: object, reason: str) -> InputError:

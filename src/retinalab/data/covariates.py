@@ -122,8 +122,11 @@ def in_standard_words(cells: pd.Series, categories: tuple[str, ...] | None = Non
     """
     cells = whole_numbers(cells)
     answers = yes_or_no(cells).map({0: "no", 1: "yes"}).fillna(cells)
-    if {"female", "male"} <= set(categories or sex_words(cells).unique()):
-        return sex_words(cells)
+    sexes = sex_words(cells)
+    # Where M is mujer the letters stay, or a new patient's M would be read alone as male.
+    is_spanish = categories is None and (sexes[cells.str.casefold() == "m"] == "female").any()
+    if {"female", "male"} <= set(categories or sexes.unique()) and not is_spanish:
+        return sexes
     return answers if set(categories or answers.unique()) - {""} == {"no", "yes"} else cells
 
 

@@ -103,7 +103,8 @@ def suspect_values(values: pd.Series) -> list[float]:
     distinct = counts.index.to_numpy(float)
     is_code = np.array([bool(re.fullmatch(_CODE, number_text(value))) for value in distinct], bool)
     if len(rest := distinct[~is_code]) < 3:  # a few grades, or yes and no
-        return [value for value in distinct[is_code].tolist() if abs(value) > _FAR * max([*np.abs(rest), 1])]
+        below = (distinct < 0) & (len(distinct) > 2) & (rest >= 0).all()
+        return distinct[is_code & (below | (distinct > _FAR * max([*np.abs(rest), 1])))].tolist()
     low, high = rest[[0, -1]]
     gaps = np.maximum(distinct - high, low - distinct) / (high - low)
     # A real value beyond the others is near them, and about as rare as they are at their ends.
@@ -150,10 +151,11 @@ def _with_decimal_point(digits: pd.Series, decimal: Decimal | None, heading: obj
     marks = last.mask(digits.str.contains(r"\..*\.|,.*,") & ~digits.str.contains(r"\..*,|,.*\."), last.map(_other))
     either = digits.str.fullmatch(_EITHER_MARK).astype(bool)
     shown = {"point": {"."}, "comma": {","}}[decimal] if decimal else set(marks[~either].dropna())
-    if not shown and "," not in set(marks[either]):
-        shown = {"."}
+    if not shown and "," not in set(marks[either]) and not digits.str.fullmatch(r"\d{3,}").any():
+        shown = {"."}  # but beside 850, 1.234 may be a larger number
     # Hand-typed columns mix the two marks, so one that the other cells lack need not separate thousands.
-    if len(unsure := digits[either & (decimal is None) & (~marks.isin(shown) | (len(shown) > 1))]):
+    is_sure = bool(decimal) or (len(shown) == 1 and digits.str.contains("[.,].*[.,]").any())
+    if not is_sure and len(unsure := digits[either & (~marks.isin(shown) | (len(shown) > 1))]):
         raise UnclearMark(f"{place_of(unsure.rename(heading))}, whose comma or point may mark decimals or thousands.")
     marks = marks.mask(either, min(shown, default=".")).fillna(".")
     plain = [cell.replace(_other(mark), "").replace(mark, ".") for cell, mark in zip(digits, marks, strict=True)]

@@ -93,6 +93,10 @@ class OwnData(RetinaData):
         """Return the rows' label columns as they are written, under their own headings."""
         return rows[["label"]]
 
+    def one_per_row(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the first image of each of the table's own rows."""
+        return rows
+
     def name_forms(self, paths: pd.Series) -> list[pd.Series]:
         """Return the forms of the files' names that `data.patient_pattern` is searched for in."""
         raise NotImplementedError
@@ -125,8 +129,9 @@ class OwnData(RetinaData):
         rows = rows.assign(patient=without_eye(ids))
         if rows.patient.nunique() < ids.nunique():
             self.notes.append("The patient ids end in the eye. Those that differ only in it count as one patient.")
-        if self.names_may_pair and not rows.patient[rows.patient != ""].duplicated().any():
-            self._ask_for_pattern(paths[paths != ""], rows.label)
+        once = self.one_per_row(rows[paths != ""])
+        if self.names_may_pair and not once.patient[once.patient != ""].duplicated().any():
+            self._ask_for_pattern(paths[once.index], rows.label)
         return self._with_missing_patients(rows, paths)
 
     def label_scheme(self, rows: pd.DataFrame) -> tuple[pd.Series, LabelScheme]:

@@ -93,6 +93,9 @@ class OwnTable(OwnData):
     def given_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
         return self.sheet.loc[rows.index]
 
+    def one_per_row(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows[~rows.index.map(lambda place: place.row).duplicated()] if self.layout.is_stacked else rows
+
     def label_cells(self, rows: pd.DataFrame) -> pd.DataFrame:
         return self.layout.labels.loc[rows.index]
 
