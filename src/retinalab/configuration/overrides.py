@@ -14,7 +14,15 @@ _TEXT = re.compile(
     r"|split\.(column|cutoff))"
 )
 _NEVER_SWEPT = re.compile(r"[+]*(hydra\..*|cache_dir|.*pattern)")
-_NAME_LISTS = ("data.classes", "data.covariates", "data.unknown_values", "data.columns.label", "report.subgroups")
+_NAME_LISTS = (
+    "data.classes",
+    "data.covariates",
+    "data.unknown_values",
+    "data.blank_means_no",
+    "data.columns.label",
+    "data.columns.image",
+    "report.subgroups",
+)
 _NAME = r"""\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^%s]*?)\s*"""  # bare, or in quotes
 
 

@@ -32,7 +32,7 @@ def weights_from_run(init: Path, network: Network, target: Target) -> dict[str, 
     if isinstance(earlier.network, FrozenNetwork):
         raise InputError(f"{init} is a head on fixed features ({name}), so it has no trained network to start from.")
     weights, fresh, last = earlier.network.body.state_dict(), network.body.state_dict(), {}
-    if (type(earlier_target), earlier_target.scheme.classes) != (type(target), target.scheme.classes):
+    if _meaning(earlier_target) != _meaning(target):
         # The last layer is whatever changes its shape with the number of outputs.
         wider = Network(network.spec, network.recipe, target.outputs + 1).body.state_dict()
         last = {key: tensor for key, tensor in fresh.items() if key in weights and wider[key].shape != tensor.shape}
@@ -43,6 +43,11 @@ def weights_from_run(init: Path, network: Network, target: Target) -> dict[str, 
             f"model.network and transforms as in {folder.parent / 'config.yaml'}."
         )
     return {key: tensor for key, tensor in weights.items() if key not in last}
+
+
+def _meaning(target: Target) -> tuple[type, list[str]]:
+    """Return a target's kind, and the names of its outputs."""
+    return type(target), list(getattr(target, "structures", target.scheme.classes))
 
 
 def _family(spec: Architecture) -> tuple[type, str]:

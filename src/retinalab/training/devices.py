@@ -124,10 +124,11 @@ class TrainerFactory:
             InputError: If the machine has a GPU that cannot be used, and the CPU was not asked for.
         """
         # Only this process's own GPU is tried, as the others may be full or someone else's.
-        index = self.new(world).strategy.root_device.index if torch.cuda.is_available() else None
+        device = self.new(world).strategy.root_device if torch.cuda.is_available() else None
+        index = device.index if device else None
         if self.arguments.get("accelerator", "auto") in _MAY_BE_CUDA and (problem := gpu_problem(index)):
             raise InputError(f"{problem} To train on the CPU all the same, add trainer.accelerator=cpu.")
-        return Backend.on(self.new(world).strategy.root_device, self.precision)
+        return Backend.on(device or self.new(world).strategy.root_device, self.precision)
 
     def placed(self, backend: Backend, number: int | None = None) -> TrainerFactory:
         """Return the factory for one process of a run with this backend. Parallel folds' processes have a `number`."""

@@ -61,7 +61,7 @@ def _score_labels(method: Method, fit: Fit, data: PreparedData, fold: Fold, data
     test = method.logits(fit, data, fold.test)
     if not (np.isfinite(val).all() and np.isfinite(test).all()):
         raise InputError(f"Training diverged in fold {fold.index}: the outputs are not finite. Lower model.lr.")
-    samples, target, steps = data.samples, data.samples.target, fit.model.steps
+    samples, target, steps = data.samples, data.samples.target, nn.Sequential(fit.model.steps)
     trained, validated, tested = map(
         samples.first_rows, (fold.train if fit.out_of_fold is None else fold.learned, rows, fold.test)
     )

@@ -136,10 +136,9 @@ def _start(experiment: Experiment, folder: RunFolder, processes: int, backend: B
     experiment.threshold.check(samples.target)
     check_subgroups(samples.given_columns(), experiment.report.subgroups)
     draft = experiment.split.plan(samples)
-    counts = samples.table.label.value_counts()
-    classes = ", ".join(f"{name} {counts.get(name, 0)}" for name in samples.scheme.classes)
+    labels = samples.target.label_summary(samples.table.label[~samples.sample_ids.duplicated()])
     patients = samples.table.patient.nunique() * has_patient_ids(samples)
-    log.info("%s: %s (%s).", samples.info.title, sample_size(len(samples), patients), classes)
+    log.info("%s: %s (%s).", samples.info.title, sample_size(len(samples), patients), labels)
     notes, weights, layout = [], [], FoldLayout(1, torch.get_num_threads())
     done = list(filter(folder.has_result, draft.folds))
     if not (folder.finished and len(done) == len(draft.folds)):

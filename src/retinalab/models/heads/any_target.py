@@ -50,7 +50,7 @@ def _to_each_label(head: Head, examples: FeatureSet, seed: int) -> HeadFit:
     details = pd.DataFrame([fit.details for fit in fits]).mean(numeric_only=True).to_dict()
     searches = [pd.DataFrame(fit.history) for fit in fits if fit.history]
     history = pd.concat(searches).groupby(level=0).mean().to_dict("records") if searches else []
-    return HeadFit(Branches.of((EVERYTHING, fit.module) for fit in fits), details, history)  # type: ignore[arg-type]
+    return HeadFit(Branches.of((EVERYTHING, fit.module) for fit in fits), details, history)
 
 
 def _to_label(head: Head, examples: FeatureSet, cells: np.ndarray, seed: int) -> HeadFit:
