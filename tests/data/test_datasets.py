@@ -163,7 +163,7 @@ def test_palette_and_rgba_masks_mark_the_same_pixels(load, tmp_path):
     samples = load(Idrid, layouts.idrid, masks=True)
     masks = prepare(samples, Recipe(transforms=Transforms(192, crop="none")), tmp_path / "cache", [0, 11]).targets
     assert masks[0].sum() == masks[11].sum() == pytest.approx(24 * 24, abs=20)
-    assert masks[0][92, 96] and masks.disc(0)[92, 96]
+    assert masks[0][0, 92, 96] and masks.disc(0)[92, 96]
 
 
 def test_the_area_threshold_never_sees_a_graded_test_image(load, tmp_path):

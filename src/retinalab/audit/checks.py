@@ -22,6 +22,7 @@ from retinalab.notes import Note
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
 from retinalab.targets.continuous import Continuous
+from retinalab.targets.cup_ratio import CupRatio
 from retinalab.targets.masks import Masks
 from retinalab.targets.multilabel import MultiLabel
 
@@ -92,6 +93,7 @@ _SHORTCUT_CHECKS: dict[type, list[Callable]] = {
 }
 _SIZE_CHECKS: dict[type, list[Callable]] = {
     Classes: [small_classes],
+    CupRatio: [small_classes],
     MultiLabel: [small_labels],
     Continuous: [],
     Masks: [],

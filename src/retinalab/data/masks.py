@@ -84,6 +84,7 @@ def mask_labels(
         names = mask_column(rows, structure)
         marked |= has_marks(names, root, rule, cache_dir)
         unknown |= (names == "").to_numpy() & (structure in ANATOMY)
+    unknown &= (rows.get("absent", pd.Series("", rows.index)).fillna("") == "").to_numpy()  # refused later, as lost
     return np.where(unknown, "", np.take(target.scheme.classes, marked))
 
 

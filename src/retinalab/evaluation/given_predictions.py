@@ -92,10 +92,16 @@ def read_predictions(source: Path | pd.DataFrame, config: TableSettings) -> Give
         sheet = sheet.apply(unguard).set_axis(unguard(sheet.columns), axis=1)
     if sheet.empty:
         raise InputError(f"{path} has no rows.")
-    if {"repeat", "lesion", "background"} <= set(sheet):  # a segmenter's, which only a run writes
+    if "repeat" in sheet and (
+        {"lesion", "background"} <= set(sheet) or _is_of_structures(sheet)
+    ):  # a segmenter's, which only a run writes
         table = sheet.assign(**{name: pd.to_numeric(sheet[name]) for name in filter(NUMBER_COLUMN.fullmatch, sheet)})
         return GivenPredictions(table.reset_index(drop=True), None, target_of(table), names_patients(table), False, [])
     return _read(_find_columns(sheet, path, config), config)
+
+
+def _is_of_structures(sheet: pd.DataFrame) -> bool:
+    return any(heading.startswith("logits_in_") or heading == "vcdr_reason" for heading in sheet)
 
 
 def _read(reader: Reader, config: TableSettings) -> GivenPredictions:

@@ -38,8 +38,8 @@ class Layout:
     curve_title: str
     curve: Callable[[pd.DataFrame], tuple[np.ndarray, np.ndarray]]
     chart: Callable[[list[charts.Curve]], Figure]
-    task: Callable[[Metrics], str] = lambda metrics: f"Marking the pixels of {metrics['measure'] or 'a lesion'}"
-    baseline: Callable[[Metrics], str] = lambda metrics: "The baseline ignores the image and marks nothing."
+    task: Callable[[Metrics], str]
+    baseline: Callable[[Metrics], str]
     tables: Callable[[Metrics], dict[str, Table]] = lambda metrics: {}
     methods: Callable[[Metrics], list[str]] = lambda metrics: []
 

@@ -7,11 +7,14 @@ import pandas as pd
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
 from retinalab.targets.continuous import MEDIAN, Continuous
+from retinalab.targets.cup_ratio import CupRatio
 from retinalab.targets.masks import COUNT_COLUMN, MASK_TEXT_COLUMN, SCORE_COLUMN, Masks
 from retinalab.targets.multilabel import MultiLabel
 
 IMAGE_COUNT = "image_count"  # only a table whose samples are patients has this column
-TARGETS: dict[str, type[Target]] = {target.kind: target for target in (Masks, Classes, MultiLabel, Continuous)}
+TARGETS: dict[str, type[Target]] = {
+    target.kind: target for target in (Masks, Classes, MultiLabel, Continuous, CupRatio)
+}
 TEXT_COLUMNS = ("id", "image", "patient", "fold_name", "label", "prediction")
 NUMBER_COLUMN = re.compile(
     rf"repeat|fold|{IMAGE_COUNT}|{COUNT_COLUMN}|{SCORE_COLUMN}|{MEDIAN}|(p|label|prediction)_.*", re.DOTALL

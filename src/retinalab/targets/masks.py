@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from retinalab.targets.base import Target
+from retinalab.targets.cup_ratio import ratios_of, without_ratio
 from retinalab.targets.estimate import Estimate, mean_over_classes
 from retinalab.targets.label_scheme import LabelScheme, presence
 from retinalab.targets.pixel_metrics import confusion_counts, image_dice, image_mean, pixel_estimates, pixel_scores
@@ -25,6 +27,7 @@ _COUNTS, _HISTOGRAMS = ("tp", "fp", "fn", "tn"), ("logits_in", "logits_out")
 _OF_ONE_LESION = dict(zip(_HISTOGRAMS, ("lesion", "background"), strict=True))
 
 
+@dataclass(frozen=True)
 class Masks(Target):
     """The pixels of one or more structures, which may overlap.
 
@@ -37,6 +40,10 @@ class Masks(Target):
     epoch_metrics = ("f1", "aupr")
     least_classes = 1
     marker = "tp"
+
+    def __post_init__(self) -> None:
+        if self.has_anatomy:  # which is compared by Dice in the literature, as lesions are by AUPR
+            object.__setattr__(self, "main_metric", "dice")
 
     @classmethod
     def of(cls, structures: Sequence[str]) -> Self:
@@ -111,6 +118,10 @@ class Masks(Target):
         sides = [np.loadtxt(table[self.column(name, structure)].tolist(), np.int64, ndmin=2) for name in _HISTOGRAMS]
         return np.stack(sides, axis=1).astype(float)
 
+    def dice(self, table: pd.DataFrame, structure: str) -> np.ndarray:
+        """Return each row's Dice for a structure, or NaN where its reference is empty."""
+        return image_dice(self.counts(table, structure))
+
     @property
     def gap_metrics(self) -> tuple[str, ...]:
         return ("dice", *["vcdr_mae"] * self.has_ratio) if self.has_anatomy else ("aupr", "f1")
@@ -124,7 +135,9 @@ class Masks(Target):
             estimates = {key: mean_over_classes([scores[key] for scores in each.values()]) for key in first}
             estimates |= {f"{key}/{name}": value for name, scores in each.items() for key, value in scores.items()}
         if self.has_ratio:
-            estimates["vcdr_mae"] = image_mean(ratio_errors(table), patients, count)
+            estimates["vcdr_mae"] = image_mean(
+                np.abs(ratios_of(table) - table.vcdr_reference.to_numpy(float)), patients, count
+            )
         return estimates
 
     def per_class(self, scores: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -137,9 +150,7 @@ class Masks(Target):
     def summary(self, table: pd.DataFrame, scores: dict[str, Any], intervals: dict[str, Any]) -> dict[str, Any]:
         first = (table.repeat == table.repeat.min()).to_numpy()
         counts = np.stack([self.counts(table, name) for name in self.structures])
-        nothing_marked = np.zeros_like(counts[:, 0])
-        nothing_marked[..., 0] = counts.sum(axis=(1, 3))
-        baseline = pd.DataFrame(pixel_scores(nothing_marked)).mean().to_dict() | {"dice": 0.0}
+        baseline = self._baseline(counts)
         entries = {
             "classes": [],
             "majority_class": "background",
@@ -159,6 +170,15 @@ class Masks(Target):
             entries["no_ratio"] = table.id[table.vcdr.isna()].nunique()
         return entries | {"baseline": baseline}
 
+    def _baseline(self, counts: np.ndarray) -> dict[str, float]:
+        """Score marking nothing or, as any model would beat that Dice, marking every pixel for anatomy."""
+        guessed = np.zeros_like(counts)
+        guessed[..., -1 if self.has_anatomy else 0] = counts.sum(axis=3)
+        scores = pd.DataFrame(pixel_scores(guessed.sum(axis=1)), self.structures)
+        scores["dice"] = pd.DataFrame(map(image_dice, guessed), self.structures).mean(axis=1)
+        each = {f"dice/{name}": value for name, value in scores.dice.items() if self.outputs > 1}
+        return scores.mean().to_dict() | each
+
     @classmethod
     def averaging(cls, metrics: dict[str, Any]) -> str:
         structures, anatomy = metrics.get("structures", ()), metrics.get("anatomy", ())
@@ -170,11 +190,6 @@ class Masks(Target):
         return (
             f"Pixels inside the field of view are scored {size}. Dice is the mean over the images that have the "
             "structure; the other scores pool all images' pixels, so F1 is the pooled Dice."
-            + " Overall scores are means over the structures."
-            * (len(structures) > 1)
+            + " Overall scores are means over the structures." * (len(structures) > 1)
+            + without_ratio(metrics)
         )
-
-
-def ratio_errors(table: pd.DataFrame) -> np.ndarray:
-    """Return each image's absolute error in the cup-to-disc ratio. Where no disc was found, the ratio counts as 0."""
-    return (table.vcdr.astype(float).fillna(0) - table.vcdr_reference.astype(float)).abs().to_numpy()

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from retinalab.data.prepared import PreparedData
+from retinalab.data.sample_table import DatasetInfo
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError, listing
 from retinalab.evaluation.operating_point import OperatingPoint, ThresholdConfig
@@ -16,7 +17,8 @@ from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.segments import least_area
 from retinalab.inference.structure_maps import StructureMaps, segment
 from retinalab.targets.base import Target
-from retinalab.targets.label_scheme import EDEMA, LabelScheme, presence
+from retinalab.targets.cup_ratio import CupRatio
+from retinalab.targets.label_scheme import EDEMA, GLAUCOMA, LabelScheme, presence
 from retinalab.targets.masks import Masks
 from retinalab.targets.matching import Match, match
 from retinalab.targets.structures import ANY_LESION, in_common
@@ -48,6 +50,33 @@ class _OnMasks(_OfSegmenter):
         return compare_with_masks(self._segmented(data, backend), data, np.arange(len(data.samples)), target), target
 
 
+class _ByRatio(_OfSegmenter):
+    @property
+    def order_matters(self) -> bool:
+        return True
+
+    def match(self, scheme: LabelScheme) -> Match:
+        if self.meanings is None and len(scheme.classes) != 2:
+            raise InputError(
+                f"The cup-to-disc ratio is scored against two classes, and the data has {listing(scheme.classes, 20)}. "
+                f"Say what each is, in that order, with meanings=[{','.join(GLAUCOMA.classes)},...]."
+            )
+        return match(GLAUCOMA, scheme, self.meanings or GLAUCOMA.classes)
+
+    def remarks(self, matched: Match, scheme: LabelScheme) -> list[str]:
+        ill = [name for name, meaning in matched.of_data.items() if meaning == GLAUCOMA.classes[1]]
+        is_plain = self.meanings is not None or ill == GLAUCOMA.classes[1:]
+        return [] if is_plain else [f"The class '{ill[0]}' was taken as glaucoma."]
+
+    def predict(self, data: PreparedData, matched: Match, backend: Backend) -> tuple[pd.DataFrame, Target]:
+        samples = data.samples.identify(np.arange(len(data.samples)))
+        ratios = pd.DataFrame(
+            [maps.ratio(data.images.recipe) for maps in self._segmented(data, backend)], samples.index
+        )
+        table = samples.assign(label=samples.label.map(matched.of_data)).join(ratios.astype({"vcdr": float}))
+        return table, CupRatio(GLAUCOMA)
+
+
 class _ByMarkedArea(_OfSegmenter):
     def match(self, scheme: LabelScheme) -> Match:
         absent, present = presence("exudates").classes
@@ -55,12 +84,20 @@ class _ByMarkedArea(_OfSegmenter):
         return match(self.model.target.scheme, scheme, usual if self.meanings is None else self.meanings)
 
     def notes(self, task: str) -> list[str]:
-        truth = {"edema": "an oedema grade above 0", "referable": "referable retinopathy"}.get(task, "the label")
         return [
-            f"Whole images are scored, and the truth is {truth}. An image is positive when over "
+            f"Whole images are scored, and the truth is {_truth(task)}. An image is positive when over "
             f"{least_area(self.model):.3%} of its field is marked, as chosen in training. The p_ columns rank that "
             "area and are no probabilities."
         ]
+
+    def description(self, data: DatasetInfo) -> dict[str, Any]:
+        (lesion,), truth = self.marked.structures, _truth(data.task)
+        return {
+            "task": f"Judging whole images by the area that is marked as {lesion}; the truth is {truth}",
+            "scoring_methods": f"Whole images were ranked by the fraction of their field of view that the model marked "
+            f"as {lesion}, and called positive above {least_area(self.model):.3%}, which had been chosen on training "
+            f"images. The truth was {truth}.",
+        }
 
     def _probabilities(self, data: PreparedData, backend: Backend) -> np.ndarray:
         areas = np.array([maps.share(*self.marked.structures) for maps in self._segmented(data, backend)])
@@ -73,13 +110,15 @@ def for_segmenter(model: Ensemble, data: RetinaData, meanings: list[str] | None)
     target = cast(Masks, model.target)
     if meanings is None and (task := _mask_task(target, data)):
         return _OnMasks(model, None, task, Masks)
+    if target.has_ratio and (meanings is not None or _may_have_glaucoma_labels(data)):
+        return _ByRatio(model, meanings, GLAUCOMA.measure if GLAUCOMA.measure in data.tasks else None)
     marks = f"The model marks {listing(target.structures)}, and {data.title} has no masks of them"
     where = f" in data.task={data.task}" if data.task else ""
     if not target.is_one_lesion:
         if meanings is not None:
             raise InputError(f"A model of {listing(target.structures)} judges no whole images. Leave out meanings.")
         advice = " Name a table's structures with data.task, data.mask_values or data.mask_columns." * data.is_own
-        raise InputError(f"{marks}{where}.{advice}")
+        raise InputError(f"{marks}{', or glaucoma labels' * target.has_ratio}{where}.{advice}")
     (lesion,) = target.structures
     stand_ins = [task for task in (lesion, "edema", "referable") if task in data.tasks]
     if meanings is None and (lesion != "exudates" or not stand_ins or data.task not in ("", *stand_ins)):
@@ -97,3 +136,13 @@ def _mask_task(target: Masks, data: RetinaData) -> str | None:
     tasks = {task: data.structures_in(task) for task in data.mask_tasks if data.task in ("", task)}
     ranks = {task: (len(in_common(target.structures, theirs)), -len(theirs)) for task, theirs in tasks.items()}
     return max((task for task in ranks if ranks[task][0]), key=ranks.__getitem__, default=None)
+
+
+def _may_have_glaucoma_labels(data: RetinaData) -> bool:
+    if data.is_own:  # unless it declares masks, which have then been found to be of other structures
+        return data.default_kind() is not Masks
+    return GLAUCOMA.measure in data.tasks and data.task in ("", GLAUCOMA.measure)
+
+
+def _truth(task: str) -> str:
+    return {"edema": "an oedema grade above 0", "referable": "referable retinopathy"}.get(task, "the label")

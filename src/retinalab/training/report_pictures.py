@@ -12,10 +12,11 @@ from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.inference.backend import Backend
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.saliency.examples import report_example
+from retinalab.targets.cup_ratio import CupRatio
 from retinalab.targets.kinds import target_of
 from retinalab.targets.masks import Masks
 from retinalab.targets.matching import Match
-from retinalab.training.mask_pictures import mask_pictures
+from retinalab.training.mask_pictures import mask_pictures, ratio_pictures
 from retinalab.training.report_examples import choose_examples
 
 _MOST_TILES = 4
@@ -77,4 +78,4 @@ def _label_pictures(pictures: ReportPictures, table: pd.DataFrame) -> dict[str, 
     return {"errors": errors, "maps": maps}
 
 
-_PICTURES: dict[type, Callable] = {Masks: mask_pictures}
+_PICTURES: dict[type, Callable] = {Masks: mask_pictures, CupRatio: ratio_pictures}
