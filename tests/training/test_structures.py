@@ -46,7 +46,7 @@ def prepared(root, **values):
 
 def nearly_right(data, target, row):
     """The output of a model that draws the cached masks a little too low."""
-    layers = np.roll(data.targets.layers(row), 1, axis=1).astype(np.float32) * 8 - 4
+    layers = np.roll(data.targets[row], 1, axis=1).astype(np.float32) * 8 - 4
     return StructureMaps.of(target, np.stack([cv2.blur(layer, (3, 3)) for layer in layers]), data.images[row])
 
 
