@@ -4,6 +4,6 @@ defaults:
 
 _target_: retinalab.datasets.demo.Demo
 root: ${cache_dir}/generated
-patients: 60
+patients: 80
 size: 512
 seed: 0

@@ -1,6 +1,7 @@
 import shutil
 from functools import partial
 
+import numpy as np
 import pytest
 
 import layouts
@@ -127,6 +128,24 @@ def test_the_generated_cohorts_labels_agree_with_their_masks(shared_dir):
     large = [cup > 0.55**2 * disc for disc, cup in (areas(discs, row) for row in range(len(discs)))]
     assert large == list(read(Demo, "glaucoma").labels == 1)
     assert list(scans.labels) == list(read(DemoOct, "edema").labels) == [0, 0, 1, 1] * 6
+
+
+def test_the_generated_cohort_has_patients_with_one_eye_unknown_cells_and_ages(shared_dir):
+    def read(task, **more):
+        data = Demo(task=task, patients=12, size=128, root=shared_dir / "cache/generated", **more)
+        return data.sample_table(shared_dir / "cache")
+
+    diseases, worse, age = read("diseases", covariates=["age", "sex", "hba1c"]), read("worse_eye"), read("age")
+    assert diseases.info.unit == "patient" and set(np.bincount(diseases.units)) == {1, 2} and not diseases.left_out
+    assert all({"0", "1", "?"} == set(diseases.table.label.str[place]) for place in range(3))
+    known = ~np.isnan(diseases.labels[:, 0])
+    assert (diseases.labels[known, 0] == worse.labels[known]).all() and np.isnan(diseases.covariates).any()
+    assert list(age.labels) == list(age.given_columns().age.astype(int))
+
+
+def test_origas_cup_ratio_is_a_number(tmp_path):
+    layouts.origa(tmp_path / "data")
+    assert set(Origa(root=tmp_path / "data", task="cup_ratio").sample_table(tmp_path / "cache").labels) == {0.5}
 
 
 def test_odir_stages_come_from_each_eyes_own_keywords(load):

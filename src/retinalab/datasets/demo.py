@@ -67,7 +67,7 @@ class Demo(Generated):
 
     @checked
     def __init__(
-        self, *, patients: PositiveInt = 60, size: Size = 512, seed: NonNegativeInt = 0, **common: Any
+        self, *, patients: PositiveInt = 80, size: Size = 512, seed: NonNegativeInt = 0, **common: Any
     ) -> None:
         super().__init__(**common)
         self.cohort = FundusCohort(patients, size, seed)
