@@ -83,6 +83,11 @@ class Masks(Target):
         return bool(self.anatomy)
 
     @property
+    def has_classes(self) -> bool:  # type: ignore[override]
+        """Whether it says anything of an image that it is marked, which all are for anatomy."""
+        return not self.has_anatomy
+
+    @property
     def has_ratio(self) -> bool:
         """Whether it gives a cup-to-disc ratio."""
         return {DISC, CUP} <= set(self.anatomy)
@@ -90,6 +95,9 @@ class Masks(Target):
     @property
     def outputs(self) -> int:
         return len(self.structures)
+
+    def label_summary(self, labels: pd.Series) -> str:
+        return super().label_summary(labels) if self.has_classes else f"masks of {', '.join(self.structures)}"
 
     def required_classes(self, labels: Collection[str]) -> set[str]:
         return set(labels) - {self.scheme.classes[0]}  # a segmenter can learn without healthy eyes

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from retinalab.data.prepared import PreparedData
-from retinalab.data.sample_table import DatasetInfo
+from retinalab.data.sample_table import POINT_COLUMNS, DatasetInfo, SampleTable
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError, listing
 from retinalab.evaluation.operating_point import OperatingPoint, ThresholdConfig
@@ -54,6 +54,10 @@ class _ByRatio(_OfSegmenter):
     @property
     def order_matters(self) -> bool:
         return True
+
+    def inputs(self, samples: SampleTable) -> SampleTable:
+        # A public set's disc centres come from its experts' outlines, and a user's own are those that `predict` gets.
+        return samples if samples.info.is_own else samples.with_columns(**dict.fromkeys(POINT_COLUMNS, np.nan))
 
     def match(self, scheme: LabelScheme) -> Match:
         if self.meanings is None and len(scheme.classes) != 2:
