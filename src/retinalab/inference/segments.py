@@ -19,6 +19,8 @@ from retinalab.inference.structure_maps import Ratio, StructureMaps
 from retinalab.targets.masks import Masks
 from retinalab.targets.structures import CUP, DISC
 
+_LONGEST_OUTLINES = 1024  # outlines need no more pixels, and a larger overlay takes longer than the network
+
 
 @dataclass(frozen=True)
 class Segmentation(Prediction):
@@ -78,7 +80,7 @@ class Segmentation(Prediction):
 class MarkedArea(DecisionRule[Segmentation]):
     """A segmenter's rule. An image is positive for a single lesion when enough of its field of view is marked."""
 
-    why_no_saliency = "a segmenter's mask, which `retinalab predict` draws, already shows where it sees them"
+    why_no_saliency = "a segmenter's mask, which `retinalab predict` draws, already shows what it sees"
 
     @property
     def target(self) -> Masks:
@@ -111,7 +113,9 @@ class MarkedArea(DecisionRule[Segmentation]):
 
     def draw(self, found: Segmentation) -> dict[str, np.ndarray]:
         masks = (mask.view(np.uint8) * np.uint8(255) for mask in found.masks.values())
-        return dict(zip(self.pictures, (*masks, overlay(found, key=not self.target.is_one_lesion)), strict=True))
+        longest = _LONGEST_OUTLINES if set(self.target.anatomy) & {DISC, CUP} else LONGEST
+        picture = overlay(found, longest, key=not self.target.is_one_lesion)
+        return dict(zip(self.pictures, (*masks, picture), strict=True))
 
     def check(self, threshold: Thresholds | None = None, masks: Path | None = None) -> None:
         if threshold is not None:
