@@ -12,7 +12,7 @@ import wandb
 import layouts
 from commands import refusal, retinalab, tiny
 from inference.made import NETWORKS, random_model, run_of, saved
-from retinalab.app.uploads import Upload, on_disk
+from retinalab.app.uploads import Eye, Upload, on_disk
 from retinalab.errors import InputError
 from retinalab.outputs import RECORD, Outputs
 from retinalab.training.isolation import isolated
@@ -81,7 +81,7 @@ def test_no_temporary_folder_has_room(tmp_path, monkeypatch):
 
 
 def test_the_page_says_so(tmp_path):
-    uploads = {"image": Upload("a.png", bytes(100))}
+    uploads = [Eye({"image": Upload("a.png", bytes(100))})]
     with pytest.raises(InputError, match="Free some space"), room_for(10), on_disk(uploads, tmp_path):
         pass
     assert not list(tmp_path.iterdir())

@@ -1,8 +1,9 @@
-"""Results as HTML. Images are embedded as data URLs, since Gradio would keep any that it served as files."""
+"""A sample's prediction and maps as HTML. Pictures are data URLs, so that the server keeps none."""
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,57 +11,113 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from retinalab.inference.pictures import model_input
-from retinalab.inference.prediction import Prediction
+from retinalab.app.figures import Figure, input_figures, map_figure, segment_figures
+from retinalab.app.uploads import Eye, Submission, Upload, on_disk
+from retinalab.datasets.synthetic.fundus import draw_fundus
+from retinalab.errors import InputError
+from retinalab.imaging.source import ROLES
+from retinalab.inference.prediction import Prediction, Thresholds
 from retinalab.inference.predictor import Predictor
 from retinalab.inference.saliency.names import METHODS
 from retinalab.inference.saliency.score import NoMeaning
-from retinalab.inference.segments import Segmentation, overlay
+from retinalab.inference.segments import Segmentation
+from retinalab.targets.thresholds import written
 
-_LONGEST = 800
-_PARTS = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True).get_template(
-    "parts.html"
-)
+Check = Callable[[], None]  # raises once nobody waits for the answer
 
 
-@dataclass(frozen=True)
-class Figure:
-    """An image on the page, whose `address` is a data URL, or empty if there is only a note."""
+def _data_url(pixels: np.ndarray) -> str:
+    encoded = io.BytesIO()
+    Image.fromarray(pixels).save(encoded, "JPEG", quality=92, subsampling=0)  # thin marks keep their colour
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
 
-    title: str
-    address: str = ""
-    note: str = ""
+
+_TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+_TEMPLATES.filters |= {"written": written, "jpeg": _data_url}
 
 
 def part(name: str, **values: object) -> str:
     """Render a macro of parts.html, with all text escaped."""
-    return str(getattr(_PARTS.module, name)(**values))
+    return str(getattr(_TEMPLATES.get_template("parts.html").module, name)(**values)).strip()
 
 
-def first_figures(prediction: Prediction) -> list[Figure]:
-    """Return the figures that need no gradients: the photograph, the model's input and any predicted lesions."""
-    sight = prediction.sight
-    figures = [
-        Figure("Photograph", _address(sight.picture(_LONGEST))),
-        Figure("What the model saw", _address(model_input(sight)), "Mirrored." * sight.view.window.mirrored),
-    ]
-    if isinstance(prediction, Segmentation):
-        figures.append(Figure("Lesions", _address(overlay(prediction, _LONGEST, key=False)), "In cyan."))
-    return figures
+def box_titles(predictor: Predictor) -> dict[str, str]:
+    """Return what to call each file of an eye, by the name of its role."""
+    geometry = predictor.recipe.geometry
+    if not predictor.uses_images:
+        return {}
+    if geometry.widefield:
+        return {role.name: f"{role.modality.capitalize()} image" for role in geometry.widefield.roles}
+    titles = {"fundus": "Optic disc crop" if geometry.disc_crops else "Fundus photograph", "oct": "OCT B-scan"}
+    return {"image": titles.get(geometry.modality, "Image")}
 
 
-def map_figures(predictor: Predictor, prediction: Prediction, methods: list[str], label: str) -> Iterator[Figure]:
-    """Yield a figure for each saliency method, with the map or the reason why the method does not apply."""
-    for method in methods:
-        try:
-            found = predictor.explain(prediction, method, label)
-        except NoMeaning as error:
-            yield Figure(METHODS[method], note=str(error))
-        else:
-            yield Figure(f"{METHODS[method]} for {found.label}", _address(found.overlay(_LONGEST)), found.note)
+@dataclass(frozen=True)
+class Results:
+    """Answers the page's requests with one model. Uploads are put in the folder `scratch` while they are read."""
+
+    predictor: Predictor
+    threshold: Thresholds | None
+    scratch: Path
+
+    def prediction(self, sample: Submission, check: Check) -> str:
+        """Return the prediction with the pictures that need no gradients, or raise an InputError."""
+        predictor, titles = self.predictor, box_titles(self.predictor)
+        with self._predicted(sample, check) as found:
+            pairs = zip(found.sights, _captions(sample), strict=True)
+            figures = [figure for sight, caption in pairs for figure in input_figures(sight, caption)]
+            figures += segment_figures(found) if isinstance(found, Segmentation) else []
+        return part(
+            "result",
+            kind=predictor.ensemble.target.kind,
+            found=found,
+            classes=predictor.classes,
+            thresholds=predictor.rule.thresholds(self.threshold),
+            names=list(map(_name, sample.eyes)),
+            lacking=[title for role, title in titles.items() if any(role not in eye.files for eye in sample.eyes)],
+            covariates=self._covariates(sample),
+            figures=figures,
+        )
+
+    def saliency(self, sample: Submission, check: Check) -> str:
+        """Return one method's map of each of the sample's images, or the reason why there is none."""
+        # A slow map runs the network many times, and each time is a chance to stop.
+        network = self.predictor.ensemble.models[0].network
+        with self._predicted(sample, check) as found, network.register_forward_pre_hook(lambda *_: check()):
+            try:
+                figures = [
+                    map_figure(self.predictor.explain(found, sample.method, sample.label or None, which=place), caption)
+                    for place, caption in enumerate(_captions(sample))
+                ]
+            except NoMeaning as error:
+                figures = [Figure(METHODS[sample.method], note=str(error))]
+        return part("pictures", figures=figures)
+
+    def warm_up(self) -> None:
+        """Make one prediction, so that the first user does not wait for torch and the decoders to initialise."""
+        encoded = io.BytesIO()
+        Image.fromarray(draw_fundus(0, "right", size=256).image).save(encoded, "JPEG")
+        eye = Eye({role: Upload("", encoded.getvalue()) for role in box_titles(self.predictor)})
+        with suppress(InputError):
+            self.prediction(Submission([eye]), lambda: None)
+
+    @contextmanager
+    def _predicted(self, sample: Submission, check: Check) -> Iterator[Prediction]:
+        """Yield the prediction, while the files that its pictures are drawn from exist."""
+        check()
+        with on_disk(sample.eyes, self.scratch) as sources:
+            yield self.predictor.predict_one(sources, self.threshold, self._covariates(sample) or None)
+
+    def _covariates(self, sample: Submission) -> dict[str, str]:
+        names = self.predictor.covariates.headings
+        return {name: sample.covariates.get(str(place), "") for place, name in enumerate(names)}
 
 
-def _address(pixels: np.ndarray) -> str:
-    encoded = io.BytesIO()
-    Image.fromarray(pixels).save(encoded, "JPEG", quality=92, subsampling=0)
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+def _name(eye: Eye) -> str:
+    files = " with ".join(eye.files[role.name].name for role in ROLES if role.name in eye.files)
+    return f"{files}, {eye.side} eye" if eye.side else files
+
+
+def _captions(sample: Submission) -> list[str]:
+    """Return what tells each eye's pictures from the others', which is nothing if there is only one."""
+    return [_name(eye) if len(sample.eyes) > 1 else "" for eye in sample.eyes]

@@ -3,10 +3,11 @@
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from retinalab.errors import InputError
+from retinalab.inference.prediction import Thresholds
 from retinalab.inference.predictor import Predictor
 from retinalab.process import environment
 
@@ -16,22 +17,24 @@ MAX_UPLOAD_MB = 64
 
 @contextmanager
 def serving(
-    predictor: Predictor, port: int = 0, threshold: float | None = None, max_upload_mb: int = MAX_UPLOAD_MB
+    predictor: Predictor, port: int = 0, threshold: Thresholds | None = None, max_upload_mb: int = MAX_UPLOAD_MB
 ) -> Iterator[str]:
     """Serve the page while the context is open, and yield its URL. Port 0 selects a free port."""
     port = _free(port)
-    with tempfile.TemporaryDirectory(prefix="retinalab-") as scratch, _environment(scratch):
+    with tempfile.TemporaryDirectory(prefix="retinalab-") as scratch, _environment(scratch), ExitStack() as stack:
         import gradio as gr
-        import matplotlib
         from starlette.middleware import Middleware
         from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-        from retinalab.app.page import Page
+        from retinalab.app.page import build_page
+        from retinalab.app.results import Results
+        from retinalab.app.routes import answering
 
-        page = Page(predictor, threshold, Path(scratch), max_upload_mb)
-        page.warm_up()
-        matplotlib.get_backend()  # Gradio calls this on every request, and the first call is slow
-        blocks = page.build()
+        blocks = build_page(predictor, max_upload_mb)
+        stack.callback(blocks.close, verbose=False)
+        routes = stack.enter_context(answering(Results(predictor, threshold, Path(scratch)), max_upload_mb))
+        # Checking the Host header prevents DNS rebinding.
+        middleware = [Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])]
         blocks.launch(
             server_name=HOST,
             server_port=port,
@@ -44,16 +47,11 @@ def serving(
             max_file_size=max_upload_mb * 2**20,
             theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),  # no web fonts
             css=Path(__file__).with_name("page.css").read_text("utf-8"),
-            head=f"<script>{Path(__file__).with_name('page.js').read_text('utf-8')}</script>",
-            # Checking the Host header prevents DNS rebinding.
-            app_kwargs={"middleware": [Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])]},
+            app_kwargs={"routes": routes, "middleware": middleware},
             quiet=True,
             prevent_thread_lock=True,
         )
-        try:
-            yield f"http://{HOST}:{port}/"
-        finally:
-            blocks.close(verbose=False)
+        yield f"http://{HOST}:{port}/"
 
 
 def _free(port: int) -> int:
