@@ -19,7 +19,7 @@ from retinalab.data.yes_no import DASHES, yes_or_no
 from retinalab.errors import InputError, listing
 from retinalab.questions import Answer, Question, as_list
 
-# The first of these that a column has separates its labels. The others do so only between labels that it has alone.
+# The first of these that a column has separates its labels. The others do so only beside a label that it has alone.
 _SEPARATORS = (r"[;\n]", r"\|", r"[,、]", r"(?<=[^\s+])\s*\+(?=\s*[^\s+])")
 _ANY_SEPARATOR = r"(?i)\s*(?:[,、|+/&]| and )\s*"
 
@@ -135,13 +135,16 @@ def listed_names(column: pd.Series) -> pd.Series:
     alone = {spelling_key(part) for parts in lists for part in parts}
 
     def split_further(part: str) -> list[str]:
-        for mark in (_ANY_SEPARATOR, r"\s+"):
-            if all(piece and spelling_key(piece) in alone for piece in re.split(mark, part)) and re.search(mark, part):
-                return re.split(mark, part)
+        if spelling_key(part) == "n/a":
+            return [part]
+        for mark, enough in ((_ANY_SEPARATOR, any), (r"\s+", all)):
+            pieces = re.split(mark, part)
+            if len(pieces) > 1 and all(pieces) and enough(spelling_key(piece) in alone for piece in pieces):
+                return pieces
         return [part]
 
-    names = {cell: [name for part in parts for name in split_further(part)] for cell, parts in zip(cells, lists)}  # noqa: B905
-    return column.astype(object).map(names).explode().astype(object)
+    names = [[name for part in parts for name in split_further(part)] for parts in lists]
+    return column.astype(object).map(dict(zip(cells, names, strict=True))).explode().astype(object)
 
 
 def combining_cells(column: pd.Series) -> pd.Series:

@@ -83,8 +83,10 @@ class Odir(RetinaData):
             if len(set(parts)) < len(parts):
                 raise files.several(paths)
             wanted = {f"{eye}_image": [f"{eye}-Fundus"] for eye in _EYES}
-            tables = [self._eyes(files.root / path, wanted) for path in paths]
-            rows = pd.concat([table.assign(split=part * (len(parts) > 1)) for table, part in zip(tables, parts)])  # noqa: B905
+            rows = pd.concat(
+                self._eyes(files.root / path, wanted).assign(split=part if len(parts) > 1 else "")
+                for path, part in zip(paths, parts, strict=True)
+            )
             images = files.by_name(rf"(?<!preprocessed_images/)\d+_(left|right){IMAGE}")
         else:
             raise self.not_found()

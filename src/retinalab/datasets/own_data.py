@@ -1,5 +1,6 @@
 """What a user's own table and own class folders have in common, which is that their content must be checked."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,6 +31,7 @@ from retinalab.targets.continuous import Continuous
 from retinalab.targets.label_scheme import LabelScheme
 from retinalab.targets.multilabel import MultiLabel
 
+log = logging.getLogger(__name__)
 TargetName = Literal["class", "multilabel", "number"]
 _KINDS: dict[TargetName, type[Target]] = {"class": Classes, "multilabel": MultiLabel, "number": Continuous}
 _ORDINARY_IMAGE = r"(?i).*\.(jpe?g|png|tiff?|bmp)"
@@ -153,7 +155,10 @@ class OwnData(RetinaData):
 
     def findings(self, rows: pd.DataFrame) -> pd.DataFrame:
         reader = FindingsReader(self.cells, self.relabel, self.blank_means_no, self.questions)
-        return in_listed_order(reader.read(self.label_cells(rows)), self.classes)
+        found = in_listed_order(reader.read(self.label_cells(rows)), self.classes)
+        if not (self.questions or self.cells.questions()):
+            log.info("Images with each label: %s.", listing((f"{k} {n}" for k, n in (found == 1).sum().items()), 30))
+        return found
 
     def numbers(self, rows: pd.DataFrame) -> pd.Series:
         values, unread, _ = self.cells.numbers(rows.label.rename(self.label_cells(rows).columns[0]))
