@@ -14,4 +14,3 @@ model:
     _target_: retinalab.models.heads.classical.LogisticHead
     c: [1.0, 10.0, 0.1, 0.01]  # the first is kept unless another is clearly better
     balanced: false
-  covariate_weight: 1.0

@@ -136,8 +136,8 @@ class FittedHead(Method):
     def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
         yield from super().unused_settings(samples)
         yield Unused(r"features\.[\w.]*\.(dropout|drop_path)", "the network is frozen")
-        if not samples.info.covariates:
-            yield Unused(r"model\.covariate_weight", "there are no data.covariates")
+        if not (samples.info.covariates and self.architecture.uses_images):
+            yield Unused(r"model\.covariate_weight", "the model does not see both images and covariates")
         if self.kind is Continuous:
             yield Unused(r"model\.head\.balanced", "a number has no classes")
         if all(np.isnan(values).all() for values in self._columns(samples).values()):

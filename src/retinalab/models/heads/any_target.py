@@ -49,8 +49,8 @@ def _to_each_label(head: Head, examples: FeatureSet, seed: int) -> HeadFit:
     fits = [_to_label(head, examples, cells, seed) for cells in examples.labels.T]
     details = pd.DataFrame([fit.details for fit in fits]).mean(numeric_only=True).to_dict()
     searches = [pd.DataFrame(fit.history) for fit in fits if fit.history]
-    history = pd.concat(searches).groupby(level=0).mean().to_dict("records") if searches else []
-    return HeadFit(Branches.of((EVERYTHING, fit.module) for fit in fits), details, history)
+    mean = pd.concat(searches).groupby(level=0).mean().astype(searches[0].dtypes) if searches else pd.DataFrame()
+    return HeadFit(Branches.of((EVERYTHING, fit.module) for fit in fits), details, mean.to_dict("records"))
 
 
 def _to_label(head: Head, examples: FeatureSet, cells: np.ndarray, seed: int) -> HeadFit:
