@@ -6,7 +6,11 @@ from scipy.special import expit, ndtri
 
 from retinalab.evaluation.summary import summarise
 from retinalab.files import plain
+from retinalab.targets.continuous import Continuous
 from retinalab.targets.kinds import target_of
+from retinalab.targets.multilabel import MultiLabel
+
+LABELS, AGE = MultiLabel.named("DR", "AMD", "myopia"), Continuous.named("age")
 
 
 def table_of(ill, scores, patients=None, folds=0, **columns):
@@ -28,3 +32,25 @@ def cohort(seed, patients=100, prevalence=0.3, auroc=0.85, eyes=1, folds=1):
 
 def scored(table, **options):
     return plain(summarise(table, target_of(table), **options))
+
+
+def identified(labels, eyes=1, folds=1):
+    rows = np.arange(len(labels))
+    names = {"id": [f"i{row}" for row in rows], "image": "", "patient": [f"p{row // eyes}" for row in rows]}
+    return pd.DataFrame(names | {"repeat": 0, "fold": rows // eyes % folds, "label": labels})
+
+
+def label_table(rng, patients=60, eyes=2, folds=1, unknown=0.15, shift=1.2):
+    """Both eyes share the labels and half of the noise. The true AUROC is that of two normals `shift` apart."""
+    truth = (rng.random((patients, 3)) < [0.4, 0.25, 0.15]).repeat(eyes, axis=0).astype(float)
+    noise = (rng.normal(size=(patients, 3)).repeat(eyes, axis=0) + rng.normal(size=truth.shape)) / 2**0.5
+    probabilities = 1 / (1 + np.exp(1 - shift * truth - noise))
+    truth[rng.random(truth.shape) < unknown] = np.nan
+    return LABELS.prediction_table(identified(LABELS.decode(truth), eyes, folds), probabilities)
+
+
+def number_table(rng, patients=60, eyes=2, folds=1):
+    """The ages have a deviation of 10. The errors are normal, with a mean of 1 and a deviation of 5."""
+    age = rng.normal(60, 10, patients).repeat(eyes)
+    errors = 1 + 4 * rng.normal(size=patients).repeat(eyes) + 3 * rng.normal(size=len(age))
+    return AGE.prediction_table(identified(AGE.decode(age), eyes, folds), (age + errors)[:, None])

@@ -6,7 +6,8 @@ import pytest
 from scipy.stats import norm
 
 from commands import metrics_of, refusal, retinalab, tiny
-from evaluation.cohorts import table_of
+from evaluation.cohorts import label_table, number_table, table_of
+from retinalab import InputError
 from retinalab.evaluation.comparison import compare
 from retinalab.evaluation.runs import FinishedRun
 from retinalab.reporting.comparison import print_comparison, write_comparison
@@ -112,3 +113,31 @@ def test_many_settings_stand_below_the_scores_on_the_page(tmp_path):
     write_comparison(compare(runs), tmp_path)
     page = (tmp_path / "comparison.html").read_text("utf-8")
     assert page.index("p (Holm)") < page.index("key_0") < page.index("key_4")
+
+
+def _finished(name, table, **metrics):
+    metrics |= {"model": name, "data": "Eyes", "classes": [], "ordered": False, "generated": False, "folds": []}
+    return FinishedRun(name, metrics, {}, {}, table.assign(role="test"), table, table)
+
+
+def test_the_smaller_error_ranks_first_and_a_bias_ranks_nothing(tmp_path):
+    close = number_table(np.random.default_rng(0))
+    runs = [_finished("far", close.assign(prediction=2 * close.prediction - close.label)), _finished("close", close)]
+    for metric in (None, "RMSE", "r2"):
+        assert compare(runs, metric).runs[0].name == "close"
+    comparison = compare(runs)
+    assert comparison.scores.difference[1] == pytest.approx((close.prediction - close.label).abs().mean())
+    assert comparison.scores.difference_low[1] > 0
+    write_comparison(comparison, tmp_path)
+    assert "Lower is better" in (tmp_path / "comparison.html").read_text("utf-8")
+    with pytest.raises(InputError, match=r"Choose from: mae, rmse, r2\."):
+        compare(runs, "bias")
+
+
+def test_runs_are_compared_by_one_label_and_paired_only_if_all_labels_agree():
+    table = label_table(np.random.default_rng(0))
+    runs = [_finished("turned", table.assign(p_AMD=1 - table.p_AMD)), _finished("right", table)]
+    assert compare(runs, "AUC/AMD").runs[0].name == "right"
+    assert compare(runs, "auroc/DR").scores.difference[1] == 0
+    with pytest.raises(InputError, match="labels differ"):
+        compare([runs[0], _finished("other", table.assign(label_myopia=0))])

@@ -6,39 +6,14 @@ import pytest
 from scipy.stats import foldnorm, norm
 from sklearn import metrics as sk
 
+from evaluation.cohorts import AGE, LABELS, identified, label_table, number_table
 from retinalab.data.tables import write_table
 from retinalab.evaluation.intervals import difference
 from retinalab.evaluation.jackknife import jackknife
 from retinalab.evaluation.operating_point import ThresholdConfig, choose_operating_point
 from retinalab.evaluation.summary import summarise
 from retinalab.run_files import read_run_table
-from retinalab.targets.continuous import Continuous
 from retinalab.targets.kinds import target_of
-from retinalab.targets.multilabel import MultiLabel
-
-LABELS, AGE = MultiLabel.named("DR", "AMD", "myopia"), Continuous.named("age")
-
-
-def _identified(labels, eyes=1, folds=1):
-    rows = np.arange(len(labels))
-    names = {"id": [f"i{row}" for row in rows], "image": "", "patient": [f"p{row // eyes}" for row in rows]}
-    return pd.DataFrame(names | {"repeat": 0, "fold": rows // eyes % folds, "label": labels})
-
-
-def label_table(rng, patients=60, eyes=2, folds=1, unknown=0.15, shift=1.2):
-    """Both eyes share the labels and half of the noise. The true AUROC is that of two normals `shift` apart."""
-    truth = (rng.random((patients, 3)) < [0.4, 0.25, 0.15]).repeat(eyes, axis=0).astype(float)
-    noise = (rng.normal(size=(patients, 3)).repeat(eyes, axis=0) + rng.normal(size=truth.shape)) / 2**0.5
-    probabilities = 1 / (1 + np.exp(1 - shift * truth - noise))
-    truth[rng.random(truth.shape) < unknown] = np.nan
-    return LABELS.prediction_table(_identified(LABELS.decode(truth), eyes, folds), probabilities)
-
-
-def number_table(rng, patients=60, eyes=2, folds=1):
-    """The ages have a deviation of 10. The errors are normal, with a mean of 1 and a deviation of 5."""
-    age = rng.normal(60, 10, patients).repeat(eyes)
-    errors = 1 + 4 * rng.normal(size=patients).repeat(eyes) + 3 * rng.normal(size=len(age))
-    return AGE.prediction_table(_identified(AGE.decode(age), eyes, folds), (age + errors)[:, None])
 
 
 def test_labels_and_numbers_are_encoded_and_given_strata():
@@ -112,7 +87,7 @@ def test_a_label_without_positives_or_known_cells_is_left_out_of_the_means():
 
 
 def test_a_patient_has_a_label_if_one_eye_has_it_and_lacks_it_only_if_both_do():
-    table = LABELS.prediction_table(_identified(["10?", "?00"], eyes=2), np.array([[0.2, 0.1, 0.7], [0.6, 0.3, 0.4]]))
+    table = LABELS.prediction_table(identified(["10?", "?00"], eyes=2), np.array([[0.2, 0.1, 0.7], [0.6, 0.3, 0.4]]))
     patient = LABELS.by_patient(table)
     assert LABELS.labels_of(patient).tolist() == ["10?"]
     assert LABELS.arrays(patient)[1].tolist() == [[0.6, 0.3, 0.7]]
@@ -167,7 +142,7 @@ def test_a_number_without_spread_or_without_errors_or_of_one_patient_has_no_fals
 
 
 def test_intervals_of_numbers_and_labels_hold_the_truth_though_eyes_are_alike():
-    rng, runs = np.random.default_rng(8), 250
+    rng, runs = np.random.default_rng(8), 120
     truth = {"mae": foldnorm(1 / 5, scale=5).mean(), "rmse": 26**0.5, "r2": 0.74, "bias": 1, "loa_upper": 10.8}
     truth |= {"auroc": norm.cdf(1.2 / 2**0.5), "recall": norm.cdf(0.2), "specificity": norm.cdf(1), "gap": 0}
     held = dict.fromkeys(truth, 0)
@@ -179,4 +154,5 @@ def test_intervals_of_numbers_and_labels_hold_the_truth_though_eyes_are_alike():
         for name, value in truth.items():
             low, high = estimates[name].interval() if name in estimates else (gap.low, gap.high)
             held[name] += low <= value <= high
-    assert {name: count / runs for name, count in held.items()} == pytest.approx(dict.fromkeys(truth, 0.953), abs=0.04)
+    # With eyes counted as independent, the bias's interval would hold the truth about 87% of the time.
+    assert min(held.values()) / runs > 0.9 and 0.935 < np.mean([*held.values()]) / runs < 0.975

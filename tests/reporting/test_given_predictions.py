@@ -189,3 +189,48 @@ def test_probabilities_that_are_no_risks_are_remarked_on():
     table = pd.DataFrame({"patient": range(600), "label": (random.random(600) < risk) * 1, "probability": risk})
     assert not any("calibration" in note for note in retinalab.score(table)["notes"])
     assert "calibration intercept of" in retinalab.score(table.assign(probability=risk**3))["notes"][-1]
+
+
+def test_columns_that_only_begin_like_a_class_s_are_the_user_s_own():
+    table = named(predictions())
+    own = {"p_value": np.linspace(0, 0.002, 80), "p_other_test": 0.3, "label_source": ["A", "B"] * 40}
+    expected = retinalab.score(table)["pooled"]
+    for form in (table, per_class(table, p_glaucoma=True), per_class(table, p_glaucoma=True, p_normal=False)):
+        found = retinalab.score(form.assign(**own), overrides={"report.subgroups": ["label_source"]})
+        assert found["pooled"] == pytest.approx(expected)
+        assert [group["name"] for group in found["subgroups"]["label_source"]["groups"]] == ["A", "B"]
+
+
+def several_labels():
+    one, other = predictions(), predictions(seed=1)
+    columns = {"label_DR": one.label, "p_DR": one.probability, "prob_AMD": other.probability}
+    return (
+        one[["patient"]]
+        .assign(**columns, label_AMD=np.take(["no", "Yes"], other.label))
+        .assign(label_DR=one.label.mask(one.index % 7 == 0), p_value=0.5, label_source="grader", diagnosis="see notes")
+    )
+
+
+def test_a_table_of_several_labels_is_scored_where_they_are_known():
+    table = several_labels()
+    found, known = retinalab.score(table, overrides={"threshold.value": 0.3}), table.dropna()
+    aurocs = [roc_auc_score(known.label_DR, known.p_DR), roc_auc_score(table.label_AMD == "Yes", table.prob_AMD)]
+    assert found["labels"] == ["DR", "AMD"] and found["pooled"]["auroc"] == pytest.approx(np.mean(aurocs))
+    assert found["per_label"]["DR"]["recall"] == pytest.approx(recall_score(known.label_DR, known.p_DR >= 0.3))
+    with pytest.raises(InputError, match="row 3: label_AMD is 'maybe', not 1 or 0"):
+        retinalab.score(table.assign(label_AMD=table.label_AMD.mask(table.index == 3, "maybe")))
+
+
+def test_a_table_of_a_number_is_told_from_one_of_classes():
+    table = predictions()
+    ages = table[["patient"]].assign(label=np.arange(80) + 20, prediction=np.arange(80) + 20 + table.probability)
+    assert retinalab.score(ages.assign(p_value=0.1, score=3))["pooled"]["mae"] == pytest.approx(
+        table.probability.mean()
+    )
+    renamed = ages.rename(columns={"label": "years", "prediction": "guess"}).mask(ages.isin([21]).to_numpy())
+    found = retinalab.score(renamed, overrides={"data.columns.label": "years", "data.columns.prediction": "guess"})
+    assert (found["quantity"], found["images"]) == ("years", 79)
+    grades = table[["patient"]].assign(label=np.arange(80) % 4, prediction=np.arange(80) % 2)
+    with pytest.raises(InputError, match=r"add data\.target=number"):
+        retinalab.score(grades)
+    assert retinalab.score(grades, overrides={"data.target": "number"})["pooled"]["bias"] == -1

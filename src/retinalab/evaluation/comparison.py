@@ -90,10 +90,6 @@ def compare(
         paired: Whether to test each run's difference from the reference.
         reference: One of the runs; by default the best.
     """
-    if other := next((run for run in runs if run.target.kind != runs[0].target.kind), None):
-        raise InputError(
-            f"Runs {runs[0].name} and {other.name} predict different kinds of target, and cannot be compared."
-        )
     score, slash, part = (metric or runs[0].target.main_metric).partition("/")
     score = _OTHER_NAMES.get(score.lower(), score.lower())
     metric = score + slash + part
@@ -124,6 +120,8 @@ def compare(
             notes += _close_call([runs[place] for place in order[:2]], [validation[place] for place in order[:2]])
     if score not in _WITHOUT_THRESHOLD and len({run.threshold_rule for run in runs}) > 1:
         notes.append("These runs chose their thresholds by different rules, which alone can explain a difference.")
+    if len({run.target.kind for run in runs}) > 1:
+        notes.append("These runs have different kinds of target, so their scores may not measure the same thing.")
     if any(run.metrics["generated"] for run in runs):
         notes.append("Scores on generated images say nothing about real eyes.")
     runs, scores = [runs[place] for place in order], scores.iloc[order].reset_index(drop=True)

@@ -76,12 +76,16 @@ def differing_settings(runs: list[FinishedRun]) -> pd.DataFrame:
     typed = {key for run in runs for key in run.typed} - {"model"}
     table = pd.DataFrame({"model": [run.metrics["model"] for run in runs]})
     for key in sorted(typed):
-        table[key] = [run.typed.get(key, str(run.config.get(key, "default"))) for run in runs]
+        table[key] = [run.typed.get(key, _shown(run.config.get(key, "default"))) for run in runs]
     for rows in table.groupby(list(table)).indices.values():
         for key in sorted({key for row in rows for key in runs[row].config}):
             if len({str(runs[row].config.get(key)) for row in rows}) > 1:
-                table[key] = [str(run.config.get(key, "")) for run in runs]
+                table[key] = [_shown(run.config.get(key, "")) for run in runs]
     return table[[key for key in table if key == "model" or table[key].nunique() > 1]]
+
+
+def _shown(value: object) -> str:
+    return "null" if value is None else str(value)  # as it is typed
 
 
 def _read(folder: Path, name: str) -> FinishedRun:

@@ -55,12 +55,12 @@ def characteristics(
     """
     # Only classes divide the samples: labels overlap, and a number has no groups.
     label_rows, everyone = _LABEL_ROWS.get(type(target), _class_rows), pd.Series(True, samples.index)
-    classes = _classes(samples, target.scheme) if label_rows is _class_rows else []
+    classes = _classes(samples, target.scheme) if label_rows is _class_rows and target.has_classes else []
     groups = [("All", everyone, everyone), *classes, *(parts := _parts(samples, splits))]
     rows = [_row("Images", [f"{images.sum()}" for _, images, _ in groups])]
     if patient_ids:
         rows.insert(0, _row("Patients", [f"{samples.patient[people].nunique()}" for _, _, people in groups]))
-    rows += label_rows(target, samples, groups, unit == "patient")
+    rows += label_rows(target, samples, groups, unit == "patient") if target.has_classes else []
     age, sex = find_age(given), find_sex(given)
     known = {column.name: column for column in (age, sex if sex is None else sex.mask(sex == "")) if column is not None}
     unlisted = []

@@ -1,6 +1,7 @@
 """A comparison in the terminal, and as CSV, LaTeX and HTML."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -8,11 +9,13 @@ import pandas as pd
 from retinalab.data.tables import write_table
 from retinalab.evaluation.comparison import Comparison
 from retinalab.evaluation.score_names import SCORE_NAMES, score_name
-from retinalab.files import write_text
+from retinalab.files import plain, write_text
 from retinalab.outputs import Outputs
-from retinalab.reporting import charts
+from retinalab.reporting import charts, diagrams
+from retinalab.reporting.drawing import rendered
 from retinalab.reporting.layouts import LAYOUTS
 from retinalab.reporting.pages import write_page
+from retinalab.reporting.tables import Cell, Estimate, Table
 from retinalab.reporting.terminal import print_table
 from retinalab.reporting.wording import number, unit_of
 from retinalab.targets.base import higher_is_better
@@ -22,7 +25,7 @@ _SETTINGS_BESIDE_SCORES = 3  # including the model
 
 def print_comparison(comparison: Comparison) -> None:
     """Print the table of a comparison, with its notes."""
-    table = _worded(comparison)
+    table = _worded(comparison).map(str)
     print_table(_title(comparison), "", list(table), table.to_numpy().tolist(), _method(comparison), comparison.notes)
 
 
@@ -39,7 +42,7 @@ def write_comparison(comparison: Comparison, out: Path) -> None:
     with outputs.replacing(csv) as scratch:
         write_table(scratch, comparison.table)
     with outputs.replacing(latex) as scratch:
-        write_text(scratch, _latex(_worded(comparison)))
+        write_text(scratch, _latex(_worded(comparison).map(str)))
     with outputs.replacing(page) as scratch:
         _write_html(scratch, comparison)
 
@@ -52,17 +55,41 @@ def _write_html(path: Path, comparison: Comparison) -> None:
     beside = comparison.settings.drop(columns=apart).to_numpy()
     labels = [f"{run.name}: " + ", ".join(row) for run, row in zip(shown, beside, strict=False)]
     layout = LAYOUTS[shown[0].target.kind]
-    curves = [(label, *layout.curve(run.test)) for label, run in zip(labels, shown, strict=True)]
+    curves = [
+        (label, *own.curve(run.test))
+        for label, run in zip(labels, shown, strict=True)
+        if (own := LAYOUTS[run.target.kind]).chart is layout.chart
+    ]
+    scores = table.drop(columns=apart)
     write_page(
         path,
         "comparison.html",
         title=_title(comparison),
-        table=table.drop(columns=apart),
-        settings=table.set_index("Run")[apart].T,
+        tables={
+            "runs": Table("", list(scores), scores.to_numpy().tolist()),
+            "settings": Table("", ["Setting", *table.Run], [[key, *table[key]] for key in apart]),
+        },
         method=_method(comparison),
         notes=comparison.notes,
-        curves={layout.curve_title: layout.draw_curves(curves)},
+        figures={"forest": _forest(comparison), "curves": layout.draw_curves(curves)},
+        curve_title=layout.curve_title,
     )
+
+
+def _forest(comparison: Comparison) -> bytes:
+    """Draw each run's test score. The first row is the reference, or else the best run."""
+    key, scores = comparison.metric, plain(comparison.scores.to_dict("records"))
+    rows = [
+        {
+            "name": run.name,
+            "count": f"{row['test_images']:.0f}",
+            "pooled": {key: row["test"]},
+            "ci95": {key: [row["test_low"], row["test_high"]]},
+        }
+        for run, row in zip(comparison.runs, scores, strict=True)
+    ]
+    first = rows.pop(next((place for place, run in enumerate(comparison.runs) if run is comparison.reference), 0))
+    return rendered(partial(diagrams.forest, first, {"": rows}, [key], "Tested"))["svg"]
 
 
 def _latex(table: pd.DataFrame) -> str:
@@ -85,7 +112,7 @@ def _method(comparison: Comparison) -> str:
         sizes = {part: first[f"{part}_images"] for part in ("validation", "test")}
         shared = " and ".join(f"{size:.0f} {part} {unit}s" for part, size in sizes.items() if size > 0)
         sentences.append(f"The runs are scored on the same {shared}.")
-    sentences.append("Brackets hold 95% confidence intervals, which allow for several images of one patient.")
+    sentences.append("The intervals are 95% confidence intervals, which allow for several images of one patient.")
     if reference and comparison.tests:
         corrected = f"; p has Holm's correction for {comparison.tests} tests" * (comparison.tests > 1)
         sentences.append(f"Differences are in test score, from run {reference.name}{corrected}.")
@@ -95,9 +122,11 @@ def _method(comparison: Comparison) -> str:
 def _worded(comparison: Comparison) -> pd.DataFrame:
     scores = comparison.scores.astype(object).where(comparison.scores.notna(), None)
 
-    def with_interval(name: str) -> list[str]:
+    def with_interval(name: str) -> list[Cell]:
         rows = scores[[name, f"{name}_low", f"{name}_high"]].to_numpy()
-        return ["" if row[0] is None else "{} ({} to {})".format(*map(number, row)) for row in rows]
+        return [
+            "" if value is None else Estimate(value, None if low is None else [low, high]) for value, low, high in rows
+        ]
 
     table = pd.concat([pd.Series([run.name for run in comparison.runs], name="Run"), comparison.settings], axis=1)
     units = {unit_of(run.metrics) for run in comparison.runs}

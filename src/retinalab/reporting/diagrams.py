@@ -48,7 +48,7 @@ def forest(overall: Group, sections: dict[str, list[Group]], keys: list[str], co
 
     `counted` heads the column of the groups' counts.
     """
-    rows: list[tuple[str, Group | None]] = [(overall["name"], overall)]
+    rows: list[tuple[str, Group | None]] = [(label(overall["name"]) or "-", overall)]
     for section, groups in sections.items():
         rows += [(label(section), None)] * bool(section)
         rows += [(f"   {label(group['name'])}", group) for group in groups]

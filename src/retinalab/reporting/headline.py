@@ -80,7 +80,8 @@ def _against_chance(metrics: Metrics) -> tuple[str, bool]:
     name, value, bounds = score_name(key), metrics["pooled"][key], metrics["ci95"][key]
     if value is None or bounds is None or (chance := metrics["baseline"][key]) is None:
         return f"These test images cannot tell whether the model beats chance: {name} has no interval.", False
-    found = f"{'macro ' * ('labels' in metrics)}{name} is {number(value)} ({span(bounds)}), and guessing gives {number(chance)}."
+    name = f"macro {name}" if "labels" in metrics else name
+    found = f"{name} is {number(value)} ({span(bounds)}), and guessing gives {number(chance)}."
     if bounds[0] > chance:
         return f"The model beats chance: {found}", True
     if bounds[1] < chance:

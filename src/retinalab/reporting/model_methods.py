@@ -15,6 +15,7 @@ _NAMES = {
     "FocalLoss": "the focal loss",
     "DiceCrossEntropyLoss": "the sum of cross-entropy and the Dice loss",
     "NoImage": NO_IMAGE,
+    "ImageDiceCrossEntropyLoss": "the sum of cross-entropy and each image's Dice loss",
     "Pixels": "the pixel values",
     "Curvelets": "the magnitudes of curvelet coefficients",
     "LogisticHead": "L2-regularised logistic regression",
@@ -57,7 +58,7 @@ _AUGMENTATIONS = {
     "contrast": "changes of contrast",
     "gamma": "changes of gamma",
     "jitter": "colour jitter",
-    "camera": "changes to another camera's colour, focus and noise",
+    "camera": "imitations of other cameras",
     "cupping": "warps that change the cup's size",
     "shift_crop": "crops shifted by up to {} px",
 }
@@ -237,6 +238,8 @@ def _features(features: Config) -> str:
 def _network(network: Config, start: str = "") -> str:
     """Name a network, and where its weights come from unless `start` says so. No file is named."""
     kind, weights = _named(network), str(network.get("weights") or "")
+    if widths := network.get("plain"):
+        return f"a small U-Net of widths {', '.join(map(str, widths))} ({start or 'random initial weights'})"
     if "encoder" in network:
         return f"a U-Net with the encoder {_network(network['encoder'], start)}"
     if kind == "Retfound":

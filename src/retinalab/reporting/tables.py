@@ -48,6 +48,11 @@ class Table:
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def has_intervals(self) -> bool:
+        """Whether some cell is an `Estimate`."""
+        return any(isinstance(cell, Estimate) for row in self.rows for cell in row)
+
     def in_blocks(self) -> list[Table]:
         """Return the table cut into blocks of columns that fit a page, each with the rows' names."""
         spans = [slice(start, start + _PAGE_COLUMNS) for start in range(1, len(self.headings), _PAGE_COLUMNS)]

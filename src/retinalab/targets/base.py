@@ -27,6 +27,7 @@ class Target:
         main_metric: The metric that ranks runs and that a sweeper maximises.
         epoch_metrics: The metrics that are logged after each validation epoch.
         least_classes: How many of the classes the data must have.
+        has_classes: Whether the samples' labels say something, and are worth counting.
         patient_rule: How `by_patient` joins a patient's images. It completes "each patient counts once, by ...".
         marker: A column that only this kind's predictions table has, if `describes` goes by one.
     """
@@ -38,6 +39,7 @@ class Target:
     main_metric: ClassVar[str]
     epoch_metrics: ClassVar[tuple[str, ...]]
     least_classes: ClassVar[int]
+    has_classes: ClassVar[bool] = True
     patient_rule: ClassVar[str] = "the worse eye"
     marker: ClassVar[str]
 

@@ -60,12 +60,13 @@ def _steps(recipe: Recipe) -> list[str]:
     steps = ["disc crops as supplied" if geometry.disc_crops else crops[transforms.crop]]
     if geometry.modality != "fundus":
         steps = [f"whole frame (modality {geometry.modality})"]
-    if geometry.modality == "oct":
-        cut = "whole frame" if transforms.crop == "none" else "cropped to the rows of the retina"
-        steps = [f"OCT B-scan, {cut}", "levels scaled from the noise floor to the brightest layer"]
     if geometry.widefield:
         steps = [f"ultra-widefield ({geometry.widefield.modalities} modalities), left eyes mirrored"]
-    steps.append({"rgb": "colour", "grey": "grey", "green": "green channel"}[transforms.colour])
+    if geometry.modality == "oct":
+        cut = "whole B-scan" if transforms.crop == "none" else "B-scan cropped to the rows of the retina"
+        steps = [cut, "levels scaled from the noise floor to the brightest layer"]
+    else:
+        steps.append({"rgb": "colour", "grey": "grey", "green": "green channel"}[transforms.colour])
     if transforms.even_light:
         steps.append("light evened out")
     if transforms.stretch:

@@ -50,7 +50,7 @@ def _of_labels(table: pd.DataFrame, target: Target) -> pd.DataFrame:
         called = table[f"prediction_{name}"].to_numpy(bool)
         each = table[_SAMPLE].assign(
             label=np.where(truth == 1, name, f"no {name}"),
-            prediction=np.where(called, name, f"no {name}") + pd.Series(stated).map(" (p = {:.2f})".format),
+            prediction=np.where(called, name, f"no {name}") + pd.Series(stated).map(" (p\u00a0=\u00a0{:.2f})".format),
             about=name,
             group=group,
             fit=np.where(truth == 1, stated, 1 - stated),

@@ -19,7 +19,7 @@ from retinalab.targets.matching import Match
 from retinalab.training.mask_pictures import mask_pictures, ratio_pictures
 from retinalab.training.report_examples import choose_examples
 
-_MOST_TILES = 4
+_MOST_TILES, _SIDE = 4, 384
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class ReportPictures:
         transforms = Transforms(size=size, crop=recipe.transforms.crop, disc_share=recipe.transforms.disc_share)
         plain, sources = Recipe(recipe.geometry, transforms), self.data.samples.sources
         first, *others = (plain.prepare(sources[row]) for row in self.rows(sample)[:_MOST_TILES].tolist())
-        if not others:
+        if self.data.samples.info.unit != "patient":
             return first
         tiles = [first, *others, np.zeros_like(first)]
         return np.vstack([np.hstack(pair) for pair in zip(tiles[::2], tiles[1::2], strict=False)])
@@ -66,7 +66,7 @@ class ReportPictures:
 def _label_pictures(pictures: ReportPictures, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
     samples, matched = pictures.data.samples, pictures.matched
     wrong, right = (each.itertuples() for each in choose_examples(table, target_of(table)))
-    errors = [case._asdict() | {"pixels": pictures.photograph(case.id, 224)} for case in wrong]
+    errors = [case._asdict() | {"pixels": pictures.photograph(case.id, _SIDE)} for case in wrong]
     maps = []
     for case in right:
         model, rows = pictures.model_for(case).to(pictures.backend.device), pictures.rows(case.id)
