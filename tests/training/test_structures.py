@@ -1,5 +1,7 @@
 """Scores of several structures, checked against masks that are compared pixel by pixel."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pandas as pd
@@ -7,8 +9,12 @@ import pytest
 from PIL import Image
 from sklearn.metrics import f1_score, roc_auc_score
 
+import layouts
 from own_data import load
 from retinalab.data.prepared import prepare
+from retinalab.datasets.glaucoma import Origa
+from retinalab.datasets.own_table import OwnTable
+from retinalab.errors import InputError
 from retinalab.evaluation.summary import summarise
 from retinalab.imaging.recipe import Recipe, Transforms
 from retinalab.imaging.window import Window
@@ -20,6 +26,7 @@ from retinalab.targets.masks import Masks
 from retinalab.targets.pixel_metrics import histograms
 from retinalab.targets.structures import in_common
 from retinalab.training.mask_comparison import compare_with_masks
+from retinalab.training.mask_transfer import for_segmenter
 
 SHAPE, SIZE, ROWS = (240, 300), 48, np.arange(4)
 DISC_CUP = Masks.of(("disc", "cup"))
@@ -121,3 +128,19 @@ def test_the_ratio_ranks_glaucoma_and_calls_no_eye_positive():
     metrics = summarise(table, target_of(table))
     assert (metrics["target"], list(metrics["pooled"]), metrics["no_ratio"]) == (CupRatio.kind, ["auroc", "aupr"], 3)
     assert metrics["pooled"]["auroc"] == pytest.approx(roc_auc_score(ill, np.nan_to_num(ratios)))
+
+
+def test_a_disc_model_is_scored_on_masks_where_there_are_some_and_else_by_its_ratio(tmp_path):
+    def chosen(data, target=DISC_CUP):
+        return for_segmenter(SimpleNamespace(target=target), data, None)
+
+    layouts.origa(bare := tmp_path / "bare")
+    layouts.origa_kaggle(whole := tmp_path / "whole")
+    assert [chosen(Origa(root=root)).task for root in (bare, whole)] == ["glaucoma", "disc_cup"]
+    assert chosen(OwnTable(root=bare, mask_values={"cup": 2, "fovea": 3})).task == "cup"
+    with pytest.raises(InputError, match="marks vessels, and ORIGA has no masks of them"):
+        chosen(Origa(root=whole), Masks.of(["vessels"]))
+    # The model must find the disc itself, though the reference masks say where it is.
+    by_ratio = chosen(data := Origa(root=whole, task="glaucoma"))
+    samples = data.sample_table(tmp_path / "cache", by_ratio.kind)
+    assert samples.sources[0].disc and not by_ratio.inputs(samples).sources[0].disc

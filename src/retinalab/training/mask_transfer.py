@@ -1,12 +1,14 @@
 """The ways to score a segmenter on another dataset: on its masks, or on its labels."""
 
 from collections.abc import Iterator
+from copy import copy
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from retinalab.data.masks import mask_column
 from retinalab.data.prepared import PreparedData
 from retinalab.data.sample_table import POINT_COLUMNS, DatasetInfo, SampleTable
 from retinalab.datasets.base import RetinaData
@@ -16,6 +18,7 @@ from retinalab.inference.backend import Backend
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.segments import least_area
 from retinalab.inference.structure_maps import StructureMaps, segment
+from retinalab.reporting.wording import joined
 from retinalab.targets.base import Target
 from retinalab.targets.cup_ratio import CupRatio
 from retinalab.targets.label_scheme import EDEMA, GLAUCOMA, LabelScheme, presence
@@ -112,17 +115,21 @@ class _ByMarkedArea(_OfSegmenter):
 def for_segmenter(model: Ensemble, data: RetinaData, meanings: list[str] | None) -> Transfer:
     """Return the way to score a segmenter on a dataset: on its masks if it can be, and else on its labels."""
     target = cast(Masks, model.target)
-    if meanings is None and (task := _mask_task(target, data)):
+    by_ratio = target.has_ratio and (meanings is not None or _may_have_glaucoma_labels(data))
+    task = _mask_task(target, data) if meanings is None else None
+    if task and (data.task or not by_ratio or _has_masks(data, task)):
         return _OnMasks(model, None, task, Masks)
-    if target.has_ratio and (meanings is not None or _may_have_glaucoma_labels(data)):
+    if by_ratio:
         return _ByRatio(model, meanings, GLAUCOMA.measure if GLAUCOMA.measure in data.tasks else None)
-    marks = f"The model marks {listing(target.structures)}, and {data.title} has no masks of them"
+    names = joined(list(target.structures))
+    marks = f"The model marks {names}, and {data.title} has no masks of them"
     where = f" in data.task={data.task}" if data.task else ""
     if not target.is_one_lesion:
         if meanings is not None:
-            raise InputError(f"A model of {listing(target.structures)} judges no whole images. Leave out meanings.")
-        advice = " Name a table's structures with data.task, data.mask_values or data.mask_columns." * data.is_own
-        raise InputError(f"{marks}{', or glaucoma labels' * target.has_ratio}{where}.{advice}")
+            raise InputError(f"A model of {names} judges no whole images. Leave out meanings.")
+        advice = " Name a table's structures with data.task, data.mask_values or data.mask_columns."
+        advice = advice if data.is_own else f" Choose other data{' or another task' * bool(data.task)}."
+        raise InputError(f"{marks}{' or glaucoma labels' * target.has_ratio}{where}.{advice}")
     (lesion,) = target.structures
     stand_ins = [task for task in (lesion, "edema", "referable") if task in data.tasks]
     if meanings is None and (lesion != "exudates" or not stand_ins or data.task not in ("", *stand_ins)):
@@ -140,6 +147,17 @@ def _mask_task(target: Masks, data: RetinaData) -> str | None:
     tasks = {task: data.structures_in(task) for task in data.mask_tasks if data.task in ("", task)}
     ranks = {task: (len(in_common(target.structures, theirs)), -len(theirs)) for task, theirs in tasks.items()}
     return max((task for task in ranks if ranks[task][0]), key=ranks.__getitem__, default=None)
+
+
+def _has_masks(data: RetinaData, task: str) -> bool:
+    """Return whether this copy of a public dataset has a task's masks. Many have only its images and labels."""
+    reader = copy(data)
+    reader.task, reader.notes = task, []
+    try:
+        rows = reader.read_masks(reader.files())
+    except InputError:
+        return False
+    return any((mask_column(rows, name) != "").any() for name in reader.structures)
 
 
 def _may_have_glaucoma_labels(data: RetinaData) -> bool:
