@@ -50,12 +50,12 @@ def _train(job: Job) -> float:
             sys.exit(1)  # rank 0 prints the message
         raise
 
+    from retinalab.reporting.wording import main_metric
     from retinalab.run_files import read_metrics
     from retinalab.targets.base import higher_is_better
-    from retinalab.targets.kinds import TARGETS
 
     metrics = read_metrics(folder)
-    name = TARGETS[metrics["target"]].main_metric
+    name = main_metric(metrics)
     if (score := metrics["validation"][name]) is None:  # an undefined score must not end the search
         return 0.0 if higher_is_better(name) else -math.inf
     return score if higher_is_better(name) else -score  # sweepers maximise

@@ -128,10 +128,17 @@ class _Number(DecisionRule[Measurement]):
         return f"{name}, predicted as {found.label}"
 
 
+_RULES: dict[type, type[DecisionRule[Any]]] = {
+    Classes: _ChosenClass,
+    MultiLabel: _PresentLabels,
+    Continuous: _Number,
+    Masks: MarkedArea,
+}
+
+
 def decision_rule(ensemble: Ensemble) -> DecisionRule[Any]:
     """Return the rule for an ensemble's kind of target."""
-    rules = {Classes: _ChosenClass, MultiLabel: _PresentLabels, Continuous: _Number, Masks: MarkedArea}
-    return rules[type(ensemble.target)](ensemble)
+    return _RULES[type(ensemble.target)](ensemble)
 
 
 def _by_name(threshold: Thresholds | None, names: list[str]) -> dict[str, float]:

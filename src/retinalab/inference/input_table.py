@@ -7,12 +7,14 @@ from pathlib import Path
 import pandas as pd
 
 from retinalab.data import label_parsing
+from retinalab.data.columns import share_of_files
 from retinalab.data.file_lookup import FileLookup
 from retinalab.data.folders import FileTree
 from retinalab.data.patient_clues import without_eye
 from retinalab.data.patients import patient_ids
 from retinalab.data.sample_table import IMAGE_COLUMNS, POINT_COLUMNS, Sources, first_file
 from retinalab.data.tables import MissingColumn, find_column, read_sheet, sheet_of, unguard
+from retinalab.data.wide_tables import stack_images
 from retinalab.errors import InputError, listing
 from retinalab.inference.inputs import InputForm, Item
 
@@ -40,12 +42,16 @@ def listed_items(
         path, sheet = _DATAFRAME, sheet_of(given)
     else:
         path, sheet = given, read_sheet(given, {"file": files} | {name: [name] for name in form.covariates.headings})
+    root = root or path.parent
+    found: dict[str, pd.Series] = {}
     if form.uses_images and find_column(sheet, files, path) is None:
-        raise MissingColumn(path, "file", files, [heading for heading in sheet if heading])
+        sheet, found = _by_content(sheet, path, root, files)
     if form.unit != "patient" and form.uses_images:
         wanted["patient"] = []
-    found = {name: find_column(sheet, headings, path) for name, headings in wanted.items()}
-    table = pd.DataFrame({name: "" if column is None else column for name, column in found.items()}, sheet.index)
+    for name, headings in wanted.items():
+        if (column := find_column(sheet, headings, path)) is not None:
+            found[name] = column
+    table = pd.DataFrame({name: found.get(name, "") for name in wanted}, sheet.index)
     if form.uses_images:  # a remark below the list is no row of it
         table = table[(table != "").any(axis=1)]
     if table.empty:
@@ -53,12 +59,33 @@ def listed_items(
     covariates = _covariates(sheet.loc[table.index], path, form, shared)
     table = table.assign(eye=label_parsing.eyes(table.eye, path), **label_parsing.points(table, path))
     patients = without_eye(patient_ids(unguard(table.patient), path)) if wanted["patient"] else table.patient
-    root = (root or path.parent) if form.uses_images else Path()
+    root = root if form.uses_images else Path()  # files that are not opened keep the names that they were given
     problems = _locate_files(table, root) if form.uses_images else {}
     return [
         Item(source, f"{path}, row {row}: {problems[row]}." if row in problems else "", patient, values, number, row)
         for source, row, patient, values in zip(Sources(table, root), table.index, patients, covariates, strict=True)
     ]
+
+
+def _by_content(
+    sheet: pd.DataFrame, path: Path, root: Path, usual: list[str]
+) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+    """Find the images of a table that has no usual heading for them: in one column, or in one for each eye.
+
+    Returns:
+        The table with a row for each image, and the standard columns that its layout gives.
+    """
+    lookup, found = FileLookup(FileTree(root)), {}
+
+    def names_files(column: pd.Series) -> bool:
+        return share_of_files(column, lookup) > 0.5
+
+    if stacked := stack_images(sheet, path, [], names_files):
+        sheet = stacked.sheet
+        found = {"eye": sheet[stacked.eye], "patient": f"{path.name}, row " + stacked.rows.astype(str)}
+    if len(columns := [column for _, column in sheet.items() if names_files(column)]) != 1:
+        raise MissingColumn(path, "file", usual, [heading for heading in sheet if heading])
+    return sheet, found | {"image": columns[0]}
 
 
 def _covariates(sheet: pd.DataFrame, path: Path, form: InputForm, shared: Mapping[str, object]) -> list:

@@ -26,7 +26,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xls", ".xlsx")
 _NAMED = 20  # files that are passed over, in a message
 
 Named = str | Path | Source
-Input = Named | pd.DataFrame | Iterable[Named]
+type Input = Named | pd.DataFrame | Iterable[Named]
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 _TRANSFERS = {Classes: for_classifier, MultiLabel: for_labels, Continuous: for_number, Masks: for_segmenter}
 _UNUSED = [
     Unused(r"data\.(balanced_sampler|blended_pairs)", "nothing is trained here"),
-    Unused(r"data\.(unit|covariates)", "the model takes what it was trained with"),
+    Unused(r"data\.covariates", "the model takes those that it was trained with"),
 ]
 
 
@@ -131,7 +131,17 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
 
 def _read(evaluation: Evaluation, transfer: Transfer) -> SampleTable:
     """Read the dataset in the form that the model takes."""
-    return evaluation.data.sample_table(evaluation.cache_dir, transfer.kind, transfer.task, transfer.order_matters)
+    model = transfer.model
+    samples = evaluation.data.sample_table(
+        evaluation.cache_dir,
+        transfer.kind,
+        transfer.task,
+        transfer.order_matters,
+        unit=model.form.unit,
+        covariates=model.form.covariates,
+        labels=model.classes,
+    )
+    return transfer.inputs(samples)
 
 
 def _recipe_for(model: Ensemble, data: DatasetInfo) -> Recipe:
@@ -145,7 +155,8 @@ def _recipe_for(model: Ensemble, data: DatasetInfo) -> Recipe:
         raise InputError(f"The model was trained on {kinds[ours]}, and {data.title} has {kinds[not ours]}.")
     if (ours_is := recipe.geometry.modality) != data.geometry.modality:
         raise InputError(f"The model was trained with data.modality={ours_is}, and this is {data.geometry.modality}.")
-    if data.geometry.disc_crops and not (recipe.geometry.disc_crops or recipe.transforms.crop == "disc"):
+    reads_only_disc = recipe.transforms.crop == "disc" or all(each.spec.reads_only_disc for each in model.networks)
+    if data.geometry.disc_crops and not (recipe.geometry.disc_crops or reads_only_disc):
         raise InputError(f"The model looks at whole photographs, and {data.title} has only crops of the disc.")
     transforms = replace(recipe.transforms, crop="disc") if recipe.geometry.disc_crops else recipe.transforms
     return Recipe(replace(recipe.geometry, disc_crops=data.geometry.disc_crops), transforms, recipe.imf)

@@ -8,6 +8,7 @@ import pandas as pd
 from retinalab.data.label_parsing import spelling_key
 from retinalab.data.prepared import PreparedData
 from retinalab.datasets.base import RetinaData
+from retinalab.datasets.own_data import OwnData
 from retinalab.errors import InputError, listing
 from retinalab.inference.backend import Backend
 from retinalab.inference.ensemble import Ensemble
@@ -106,7 +107,8 @@ class _OneLabel(Transfer):
         )
 
     def _pooled(self, probabilities: np.ndarray, matched: Match) -> np.ndarray:
-        present = probabilities[:, self.model.classes.index(*matched.of_model)]
+        (name,) = matched.of_model
+        present = probabilities[:, self.model.classes.index(name)]
         return np.column_stack([1 - present, present])
 
 
@@ -142,8 +144,8 @@ class _SameNumber(Transfer):
 
 def for_labels(model: Ensemble, data: RetinaData, meanings: list[str] | None) -> Transfer:
     """Return the way to score a model of several labels: on several if the data has them, and else on two classes."""
-    tasks = data.tasks_for(MultiLabel)
-    if tasks and (data.task in tasks or data.task not in data.tasks):
+    wants_classes = data.target == "class" if isinstance(data, OwnData) else data.task in data.tasks
+    if data.tasks_for(MultiLabel) and not wants_classes:
         return _SharedLabels(model, meanings, None, MultiLabel).on_best_task(data)
     return _OneLabel(model, meanings, None).on_best_task(data)
 

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from retinalab.data.loaders import ordered_loader
 from retinalab.data.prepared import PreparedData
-from retinalab.data.sample_table import DatasetInfo
+from retinalab.data.sample_table import DatasetInfo, SampleTable
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError
 from retinalab.evaluation.operating_point import OperatingPoint, ThresholdConfig, choose_operating_point
@@ -50,6 +50,10 @@ class Transfer:
         """Return the entries of metrics.json that this way of scoring sets itself."""
         return {}
 
+    def inputs(self, samples: SampleTable) -> SampleTable:
+        """Return the samples without any annotation that the model must not be given."""
+        return samples
+
     def match(self, scheme: LabelScheme) -> Match:
         """Return how the model's classes correspond to the data's."""
         return match(self.model.target.scheme, scheme, self.meanings)
@@ -65,7 +69,7 @@ class Transfer:
     def on_best_task(self, data: RetinaData) -> Self:
         """Return this way of scoring with the dataset's task that tests the model most fully, if any matches."""
         sizes, by_name = {}, replace(self, meanings=None)
-        schemes = data.tasks
+        schemes = {**data.tasks, **{task: target.scheme for task, target in data.targets.items()}}
         for task in filter(schemes.__contains__, data.tasks_for(self.kind)):
             with suppress(InputError):
                 sizes[task] = len(by_name.match(schemes[task]).scheme.classes)
