@@ -83,7 +83,9 @@ def _of_note(note: Note, samples: SampleTable) -> Finding:
         advice = "Check in audit.csv that none of them should be used."
         return Finding("Left out", note.text, advice, Severity.MINOR, ids=note.ids)
     if note.kind == "folds" and note in samples.notes:
-        advice = "Give the patients in a column or with data.patient_pattern, or report that the folds were by image."
+        advice = "Say so beside your results."
+        if samples.info.is_own:
+            advice = "Give the patients in a column or with data.patient_pattern. If nobody knows them, say so."
         return Finding("No patient ids", note.text, advice, Severity.MISLEADS, ids=note.ids)
     title = "About the folds" if note.kind == "folds" else "About the data"
     return Finding(title, note.text, "Check that this is what you intend.", Severity.MINOR, ids=note.ids)

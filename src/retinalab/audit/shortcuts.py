@@ -22,6 +22,10 @@ from retinalab.stratify import assign_parts, random_ranks
 FALSE_ALARMS = 0.002  # Bonferroni-corrected over cues and classes; dependent folds raise the true rate a few times
 LEAST_AUROC = 0.65  # large datasets make weaker cues significant, but those barely inflate a score
 ADVICE = "A model may learn that instead of the disease; test it on another clinic's images."
+_COLOUR_ADVICE = (
+    "Unless the disease changes the colour, as a cataract does, that comes from the camera. Test the model on another "
+    "clinic's images, and for fundus photographs compare with transforms.even_light=true."
+)
 _FOLDS, _MOST_PER_CLASS, _SHOWN = 5, 2000, 6
 
 # A property of the file; where, when or how it was taken; a fact about the patient; or a column that may be either.
@@ -76,6 +80,7 @@ def cues(image_stats: np.ndarray, modality: str) -> list[Cue]:
             "overall colour",
             np.column_stack([colour, colour / np.maximum(colour.sum(axis=1, keepdims=True), 1)]),
             lambda i: "RGB {:.0f}, {:.0f}, {:.0f}".format(*colour[i]),
+            advice=_COLOUR_ADVICE,
         ),
     ]
     return [replace(cue, name=f"{cue.name} of the {modality}") for cue in found] if modality else found
