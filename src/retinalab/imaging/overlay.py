@@ -46,7 +46,7 @@ def drawn(picture: np.ndarray, masks: Mapping[str, np.ndarray], outlined: Collec
     for name, colour in colours_of(masks).items():
         if name in outlined:
             outlines, _ = cv2.findContours(masks[name].view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-            cv2.drawContours(overlay, outlines, -1, colour, max(round(max(picture.shape) / 600), 1))
+            cv2.drawContours(overlay, outlines, -1, colour, max(round(max(picture.shape) / 600), 2))
         else:
             overlay[masks[name]] = colour
     return overlay
