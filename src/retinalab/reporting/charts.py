@@ -60,7 +60,7 @@ def history(folds: list[pd.DataFrame], columns: dict[str, str], y: str) -> Figur
     """Draw a thin line per fold and column, against the histories' first column."""
     step = folds[0].columns[0]
     figure, axes = new_axes(step.capitalize(), y)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     lines = {}
     for (column, name), colour in zip(columns.items(), COLOURS, strict=False):
         for fold in folds:

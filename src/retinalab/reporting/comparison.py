@@ -25,8 +25,11 @@ _SETTINGS_BESIDE_SCORES = 3  # including the model
 
 def print_comparison(comparison: Comparison) -> None:
     """Print the table of a comparison, with its notes."""
-    table = _worded(comparison).map(str)
-    print_table(_title(comparison), "", list(table), table.to_numpy().tolist(), _method(comparison), comparison.notes)
+    table, apart = _worded(comparison).map(str), _settings_apart(comparison)
+    scores = table.drop(columns=apart)
+    print_table(_title(comparison), "", list(scores), scores.to_numpy().tolist(), _method(comparison), comparison.notes)
+    if apart:
+        print_table("Settings that differ", "", ["Run", *apart], table[["Run", *apart]].to_numpy().tolist(), "", [])
 
 
 def comparison_paths(out: Path) -> list[Path]:
@@ -47,11 +50,14 @@ def write_comparison(comparison: Comparison, out: Path) -> None:
         _write_html(scratch, comparison)
 
 
+def _settings_apart(comparison: Comparison) -> list[str]:
+    """Return the settings that get a table of their own, as many would push the scores out of sight."""
+    return list(comparison.settings)[1:] if comparison.settings.shape[1] > _SETTINGS_BESIDE_SCORES else []
+
+
 def _write_html(path: Path, comparison: Comparison) -> None:
     shown = comparison.runs[: len(charts.COLOURS)]
-    table = _worded(comparison)
-    # Many settings would push the scores off the page, so they get a table of their own below the curves.
-    apart = list(comparison.settings)[1:] if comparison.settings.shape[1] > _SETTINGS_BESIDE_SCORES else []
+    table, apart = _worded(comparison), _settings_apart(comparison)
     beside = comparison.settings.drop(columns=apart).to_numpy()
     labels = [f"{run.name}: " + ", ".join(row) for run, row in zip(shown, beside, strict=False)]
     layout = LAYOUTS[shown[0].target.kind]
@@ -72,7 +78,7 @@ def _write_html(path: Path, comparison: Comparison) -> None:
         method=_method(comparison),
         notes=comparison.notes,
         figures={"forest": _forest(comparison), "curves": layout.draw_curves(curves)},
-        curve_title=layout.curve_title,
+        curve_title=layout.curve_title + f" (the first {len(shown)} runs)" * (len(shown) < len(comparison.runs)),
     )
 
 
@@ -112,7 +118,7 @@ def _method(comparison: Comparison) -> str:
         sizes = {part: first[f"{part}_images"] for part in ("validation", "test")}
         shared = " and ".join(f"{size:.0f} {part} {unit}s" for part, size in sizes.items() if size > 0)
         sentences.append(f"The runs are scored on the same {shared}.")
-    sentences.append("The intervals are 95% confidence intervals, which allow for several images of one patient.")
+    sentences.append("The 95% confidence intervals allow for several images of one patient.")
     if reference and comparison.tests:
         corrected = f"; p has Holm's correction for {comparison.tests} tests" * (comparison.tests > 1)
         sentences.append(f"Differences are in test score, from run {reference.name}{corrected}.")
