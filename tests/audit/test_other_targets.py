@@ -87,6 +87,7 @@ def test_rare_labels_are_named_from_samples_and_from_predictions():
     rows = clinic(patients=40)
     samples = as_target(rows.assign(label=rows.label + digits(rows.index < 6)), DISEASES)
     predictions = DISEASES.prediction_table(samples.identify(np.arange(80)), np.zeros((80, 2)))
+    assert list(labels_of(samples).counts())[1:] == [("amd", 6, 3)]
     for table in (samples.table, predictions):
         (finding,) = class_sizes(DISEASES, table)
         assert "test patients: amd (3)." in finding.text

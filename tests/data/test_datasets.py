@@ -109,6 +109,9 @@ def test_each_structure_is_read_from_its_own_values(load, module, write, task, e
     ("module", "write", "task", "lost", "message"),
     [
         (Refuge, layouts.refuge_reduced, None, "image/T0002_0.jpg", "1 of the 12.*T0002"),
+        (Refuge, layouts.refuge_reduced, None, "mask/V0002_0.bmp", "1 of the 12.*the mask of V0002"),
+        (Drive, layouts.drive, None, "DRIVE/test/1st_manual/02_manual1.gif", "1 of the 12.*the mask of 02"),
+        (G1020, layouts.g1020, None, "G1020/Images/image_5.jpg", "1 of the 12.*image_5"),
         (Hrf, layouts.hrf, "artery_vein", "mask/01_h_mask.tif", "does not tell arteries from veins"),
     ],
 )

@@ -1,6 +1,6 @@
 """The standalone audit, which reports as findings the images and folds that would stop a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 from pathlib import Path
@@ -21,6 +21,9 @@ from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError
 from retinalab.notes import Note
 from retinalab.settings import settings
+
+_CHECK = "Check that this is what you intend."
+_GIVE_PATIENTS = "Give the patients in a column or with data.patient_pattern. If nobody knows them, say so."
 
 
 @settings
@@ -51,7 +54,7 @@ def inspect(inspection: Inspection, folder: Path) -> None:
     readable = joined.take(kept)
     findings += misfit_annotations(readable)
     found = audit(readable, cache_dir, dict(_other_gradings(data, samples)))
-    findings += [*found.findings, *(_of_note(note, samples) for note in samples.notes)]
+    findings += [*found.findings, *_of_notes(samples.notes, samples, "About the data")]
     publish(
         Audit(worst_first(findings), found.strengths), readable, samples.info.title, inspection.report_images, folder
     )
@@ -72,23 +75,27 @@ def _of_folds(samples: SampleTable, split: Split) -> Iterator[Finding]:
     except InputError as error:
         yield Finding("The folds cannot be made", "A run would be refused.", str(error), Severity.STOPS)
         return
-    yield from (_of_note(note, samples) for note in plan.notes)
+    yield from _of_notes(plan.notes, samples, "About the folds")
     tested = samples.table.iloc[np.concatenate([fold.test for fold in plan.folds])]
     yield from class_sizes(samples.target, tested)
 
 
-def _of_note(note: Note, samples: SampleTable) -> Finding:
-    """Return a remark of the dataset's reader or of the split as a finding."""
-    if note.ids and set(note.ids) <= {file for file, _ in samples.left_out}:
-        advice = "Check in audit.csv that none of them should be used."
-        return Finding("Left out", note.text, advice, Severity.MINOR, ids=note.ids)
-    if note.kind == "folds" and note in samples.notes:
-        advice = "Say so beside your results."
-        if samples.info.is_own:
-            advice = "Give the patients in a column or with data.patient_pattern. If nobody knows them, say so."
-        return Finding("No patient ids", note.text, advice, Severity.MISLEADS, ids=note.ids)
-    title = "About the folds" if note.kind == "folds" else "About the data"
-    return Finding(title, note.text, "Check that this is what you intend.", Severity.MINOR, ids=note.ids)
+def _of_notes(notes: Iterable[Note], samples: SampleTable, title: str) -> Iterator[Finding]:
+    """Yield the remarks of the dataset's reader or of the split. The plain ones make one finding, with this title."""
+    left_out, plain = {file for file, _ in samples.left_out}, []
+    for note in notes:
+        if note.kind == "folds" and note in samples.notes:
+            advice = _GIVE_PATIENTS if samples.info.is_own else "Say so beside your results."
+            yield Finding("No patient ids", note.text, advice, Severity.MISLEADS, ids=note.ids)
+        elif note.ids and set(note.ids) <= left_out:
+            advice = "Check in audit.csv that none of them should be used."
+            yield Finding("Left out", note.text, advice, Severity.MINOR, ids=note.ids)
+        elif note.ids:
+            yield Finding(title, note.text, _CHECK, Severity.MINOR, ids=note.ids)
+        else:
+            plain.append(note.text)
+    if plain:
+        yield Finding(title, " ".join(plain), _CHECK, Severity.MINOR)
 
 
 def _other_gradings(data: RetinaData, samples: SampleTable) -> Iterator[tuple[str, pd.Series]]:

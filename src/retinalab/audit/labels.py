@@ -51,11 +51,13 @@ class ClassLabels:
         return differs(self.samples.table.label, eyes)
 
     def counts(self) -> Iterator[tuple[str, int, int]]:
-        """Yield each class of each contrast with its numbers of images and patients."""
-        for contrast in self.contrasts:
-            for index, name in [*enumerate(contrast.names), (-1, f"{contrast.names[-1]} unknown")]:
-                if (members := contrast.labels == index).any() or index >= 0:
-                    yield name, int(members.sum()), len(np.unique(self.samples.patients[members]))
+        """Yield each class with its numbers of images and patients."""
+        (contrast,) = self.contrasts
+        for index, name in enumerate(contrast.names):
+            yield name, *self._size(contrast.labels == index)
+
+    def _size(self, members: np.ndarray) -> tuple[int, int]:
+        return int(members.sum()), len(np.unique(self.samples.patients[members]))
 
 
 class SeveralLabels(ClassLabels):
@@ -77,6 +79,12 @@ class SeveralLabels(ClassLabels):
 
     def conflicts(self, eyes: pd.Series, files: pd.Series) -> pd.Series:
         return (pd.DataFrame(self.samples.labels).groupby(eyes).transform("nunique") > 1).any(axis=1)
+
+    def counts(self) -> Iterator[tuple[str, int, int]]:
+        for name, column in zip(self.names, self.samples.labels.T, strict=True):
+            yield name, *self._size(column == 1)
+            if (unknown := np.isnan(column)).any():
+                yield f"{name} unknown", *self._size(unknown)
 
 
 class Numbers(ClassLabels):
