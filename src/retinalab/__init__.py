@@ -10,7 +10,7 @@ from retinalab.errors import InputError
 from retinalab.process import environment
 
 if TYPE_CHECKING:
-    from retinalab.api import Run, compare, embed, evaluate, report, score, train
+    from retinalab.api import Run, bundle, compare, embed, evaluate, report, score, train
     from retinalab.datasets.base import RetinaData
     from retinalab.imaging.source import Source
     from retinalab.inference.predictor import Predictor
@@ -27,6 +27,7 @@ __all__ = [
     "Run",
     "SegmentationModule",
     "Source",
+    "bundle",
     "compare",
     "embed",
     "evaluate",
@@ -38,7 +39,7 @@ __all__ = [
 ]
 # Imported on first use, as torch and Lightning take seconds.
 _MODULES = {
-    **dict.fromkeys(["Run", "compare", "embed", "evaluate", "report", "score", "train"], "api"),
+    **dict.fromkeys(["Run", "bundle", "compare", "embed", "evaluate", "report", "score", "train"], "api"),
     **dict.fromkeys(["ClassificationModule", "MultiLabelModule", "RegressionModule"], "methods.label_modules"),
     "SegmentationModule": "methods.segmentation",
     "RetinaData": "datasets.base",

@@ -159,7 +159,7 @@ def compare(
 
     Args:
         runs: Runs, their folders, or the folders of sweeps.
-        metric: A name in metrics.json; by default AUROC, or AUPR for masks.
+        metric: A name in metrics.json; by default the runs' main one, such as AUROC, MAE or Dice.
         reference: The run that the others are tested against, instead of the best.
         unpaired: Whether to list runs whose folds differ, without differences.
         out: A folder for comparison.csv, comparison.tex and comparison.html.
@@ -214,6 +214,21 @@ def embed(
         network, profiles = embedding_network(os.fspath(source), fold, _arguments(overrides))
         items = gather(images, network.recipe.geometry, Path(root) if root else None)
         return embed_items(network, items, profiles if check else None, device, precision=precision)
+
+
+def bundle(run: PathLike, out: PathLike, fold: int | None = None) -> Path:
+    """Write a run's model with its thresholds and a model card, and with nothing of its patients.
+
+    Args:
+        run: The run, or its folder.
+        out: The bundle's folder, which is returned. `load` takes it like a run.
+        fold: The one fold to keep; by default all.
+    """
+    with quietly():
+        from retinalab.reporting.model_card import export_bundle
+
+        export_bundle(Path(run).expanduser(), folder := Path(out).expanduser(), fold)
+        return folder
 
 
 def _run(

@@ -1,6 +1,7 @@
 """Models of patients, covariates, several labels and numbers, against arithmetic on their own weights."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -68,6 +69,9 @@ def test_a_patient_is_the_mean_of_their_images_however_they_are_named(run, eyes)
     assert (list(table.patient), list(table.imputed)) == (["007", "p2"], ["", "Years ill"])
     assert table.image[0] == "1_a.png;1_b.png"
     pd.testing.assert_frame_equal(model.predict(pd.read_csv("list.csv", sep=";", dtype=str)), table)
+    for layout in ("image,patient,years ill,sex\n1_a.png;1_b.png,1", "OS,OD,years ill,sex\n1_a.png,1_b.png"):
+        Path("other.csv").write_text(f"{layout},3.5,F\n2_a.png,{2 if 'patient' in layout else ''},,M\n")
+        np.testing.assert_allclose(model.predict("other.csv")[columns], expected, atol=1e-5)
     found = model.predict_one(eyes[:2], covariates={"years ill": 3.5, "sex": "F"})
     assert list(found.probabilities.values()) == pytest.approx(expected[0], abs=1e-5)
     for option in (["--patient", "1"], ["--patient-pattern", r"^(\d)_"]):

@@ -16,7 +16,7 @@ Score a trained run on other data, with nothing refitted. Images that it learned
   part=test               only that part of the data's official split
   device=cuda:1           where to compute; by default a GPU, if there is one
   precision=32-true       exact arithmetic, instead of the device's fastest
-  meanings=[...]          the model's class for each of the data's, where they cannot be matched by themselves
+  meanings=[...]          the model's class, label or number for each of the data's, where their names differ
   threshold.sensitivity=  another operating point, chosen on the run's validation data; also specificity and value
   report.subgroups=[...]  the data's own columns to break the scores down by
   same_patient_ids=false  if ids that the run trained on belong to other people here

@@ -78,7 +78,7 @@ def _possible(predictor: Predictor, asked: list[str] | None) -> list[str]:
 
     reasons = {method: why_not(predictor.ensemble, method) for method in METHODS}
     if all(reasons.values()):
-        raise InputError(f"No method can explain this model. {reasons['gradient']}")
+        raise InputError(f"No method can explain this model: {str(reasons['gradient']).partition(': ')[2]}")
     asked = asked or [usual_method(predictor.ensemble)]
     for method in METHODS:
         if reasons[method] and method in asked:

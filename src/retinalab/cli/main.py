@@ -15,11 +15,11 @@ VERBS = {
     "evaluate": "score a run on other data, with nothing refitted: run=RUN data=...",
     "report": "score a run or any tool's predictions again, with another threshold or subgroups",
     "compare": "rank runs or a sweep, with paired differences",
-    "predict": "classify or segment images with a trained run",
+    "predict": "apply a trained run or a bundle to images",
     "explain": "draw saliency maps over images",
     "embed": "write the features of images, from a trained run or a pretrained model",
     "serve": "open a trained run in a local web page",
-    "export": "write a trained run as an ONNX file",
+    "export": "write a trained run as an ONNX file, or as a bundle for a colleague",
     "bands": "draw an image's modes, the kept band and augmented copies",
     "cache": "show the cache of prepared images, or prune it",
 }

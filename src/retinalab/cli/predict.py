@@ -51,6 +51,8 @@ def main(arguments: list[str]) -> None:
     scored = table[table.status == OK]
     if len(scored):
         shown = scored.head(_SHOWN).drop(columns=["status", "reason", *predictor.rule.pictures])
+        if predictor.unit == "patient" and (shown.patient != "").all():
+            shown = shown.drop(columns="image")
         shown = shown.loc[:, ~shown.columns.str.startswith("prediction_") & (shown != "").any()]
         print(shown.to_string(index=False, float_format="{:.4f}".format))
     if imputed := Counter(name for cell in scored.get("imputed", ()) for name in cell.split(";") if name):

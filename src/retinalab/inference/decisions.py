@@ -97,7 +97,7 @@ class _PresentLabels(DecisionRule[Findings]):
 
 
 class _Number(DecisionRule[Measurement]):
-    output_name, no_prediction = "prediction", math.nan
+    output_name, no_prediction, is_two_sided = "prediction", math.nan, True
 
     @property
     def columns(self) -> list[str]:

@@ -14,7 +14,7 @@ from retinalab.data.patient_clues import without_eye
 from retinalab.data.patients import patient_ids
 from retinalab.data.sample_table import IMAGE_COLUMNS, POINT_COLUMNS, Sources, first_file
 from retinalab.data.tables import MissingColumn, find_column, read_sheet, sheet_of, unguard
-from retinalab.data.wide_tables import stack_images
+from retinalab.data.wide_tables import Place, stack_images
 from retinalab.errors import InputError, listing
 from retinalab.inference.inputs import InputForm, Item
 
@@ -46,6 +46,8 @@ def listed_items(
     found: dict[str, pd.Series] = {}
     if form.uses_images and find_column(sheet, files, path) is None:
         sheet, found = _by_content(sheet, path, root, files)
+    elif form.uses_images and form.unit == "patient":
+        sheet = _one_file_a_row(sheet, find_column(sheet, wanted["image"], path), root)
     if form.unit != "patient" and form.uses_images:
         wanted["patient"] = []
     for name, headings in wanted.items():
@@ -53,10 +55,11 @@ def listed_items(
             found[name] = column
     table = pd.DataFrame({name: found.get(name, "") for name in wanted}, sheet.index)
     if form.uses_images:  # a remark below the list is no row of it
-        table = table[(table != "").any(axis=1)]
+        is_listed = (table != "").any(axis=1).to_numpy()
+        sheet, table = sheet[is_listed], table[is_listed]
     if table.empty:
         raise InputError(f"{path} has a header but no rows.")
-    covariates = _covariates(sheet.loc[table.index], path, form, shared)
+    covariates = _covariates(sheet, path, form, shared)
     table = table.assign(eye=label_parsing.eyes(table.eye, path), **label_parsing.points(table, path))
     patients = without_eye(patient_ids(unguard(table.patient), path)) if wanted["patient"] else table.patient
     root = root if form.uses_images else Path()  # files that are not opened keep the names that they were given
@@ -86,6 +89,17 @@ def _by_content(
     if len(columns := [column for _, column in sheet.items() if names_files(column)]) != 1:
         raise MissingColumn(path, "file", usual, [heading for heading in sheet if heading])
     return sheet, found | {"image": columns[0]}
+
+
+def _one_file_a_row(sheet: pd.DataFrame, images: pd.Series | None, root: Path) -> pd.DataFrame:
+    """Split the cells that list a patient's files with semicolons, as predictions.csv does."""
+    if images is None or not images.str.contains(";").any():
+        return sheet
+    is_whole = images.map(lambda cell: ";" not in cell or os.path.isfile(root / cell))  # noqa: PTH113
+    names = images.str.split(";").mask(is_whole, images).explode().str.strip()
+    places = [row if is_whole[row] else Place(row, name) for row, name in names.items()]
+    sheet = sheet.loc[names.index].assign(**{str(images.name): names.to_numpy(str)})
+    return sheet.set_axis(pd.Index(places, dtype=object))
 
 
 def _covariates(sheet: pd.DataFrame, path: Path, form: InputForm, shared: Mapping[str, object]) -> list:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from retinalab.imaging.overlay import FALSE_ALARM
 from retinalab.inference.preprocessed_image import PreprocessedImage
@@ -38,7 +37,7 @@ def model_input(sight: PreprocessedImage) -> np.ndarray:
 def write_png(path: Path, pixels: np.ndarray, outputs: Outputs) -> None:
     """Write uint8 grey or RGB pixels as one of a command's `outputs`."""
     with outputs.replacing(path) as scratch:
-        Image.fromarray(pixels).save(scratch, "PNG", compress_level=1)
+        scratch.write_bytes(cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes())
 
 
 def outlined(picture: np.ndarray, sight: PreprocessedImage) -> np.ndarray:

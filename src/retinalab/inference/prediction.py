@@ -71,6 +71,7 @@ class DecisionRule[Found: Prediction]:
     Attributes:
         pictures: The names of the pictures that `predict` writes for each image.
         why_no_saliency: Why saliency maps have no meaning, if they have none.
+        is_two_sided: Whether what lowers the output explains it as much as what raises it.
         output_name: The name of an exported model's output.
         has_prediction: Whether a table of predictions has the column `prediction`.
         no_prediction: The `prediction` of a sample that cannot be used.
@@ -80,6 +81,7 @@ class DecisionRule[Found: Prediction]:
 
     pictures: ClassVar[tuple[str, ...]] = ()
     why_no_saliency: ClassVar[str] = ""
+    is_two_sided: ClassVar[bool] = False
     output_name: ClassVar[str] = "probabilities"
     has_prediction: ClassVar[bool] = True
     no_prediction: ClassVar[str | float] = ""

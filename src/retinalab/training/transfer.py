@@ -70,9 +70,10 @@ class Transfer:
         """Return this way of scoring with the dataset's task that tests the model most fully, if any matches."""
         sizes, by_name = {}, replace(self, meanings=None)
         schemes = {**data.tasks, **{task: target.scheme for task, target in data.targets.items()}}
-        for task in filter(schemes.__contains__, data.tasks_for(self.kind)):
-            with suppress(InputError):
-                sizes[task] = len(by_name.match(schemes[task]).scheme.classes)
+        for task in data.tasks_for(self.kind):
+            if schemes[task].classes:  # a user's own labels are not known until they are read
+                with suppress(InputError):
+                    sizes[task] = len(by_name.match(schemes[task]).scheme.classes)
         return replace(self, task=max(sizes, key=sizes.__getitem__, default=None))
 
     def scored_as(self, matched: Match) -> Target:

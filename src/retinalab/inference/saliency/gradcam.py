@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from retinalab.inference.decisions import decision_rule
 from retinalab.inference.saliency.score import NoMeaning, Score
 from retinalab.models.features.curvelets import CurveletFeatures
 from retinalab.models.features.fixed import PooledFeatures
@@ -33,7 +34,7 @@ def gradcam(score: Score, image: Tensor) -> Tensor:
     """Return the Grad-CAM map, (1, 1, size, size), of one image. The folds' maps are summed before the ReLU.
 
     Each curvelet subband counts as a layer with a map of its own. Magnitudes are never negative, so one subband
-    with evidence against the class would otherwise blank the whole image.
+    with evidence against the class would otherwise blank the whole image. The map of a number keeps both signs.
     """
     traces = [_trace(network, image) for network in score.ensemble.networks]
     value = score.of_outputs([trace.output for trace in traces])
@@ -45,7 +46,8 @@ def gradcam(score: Score, image: Tensor) -> Tensor:
         weights = trace.as_maps(gradient).sum(dim=(2, 3), keepdim=True)
         weighted = (weights * trace.as_maps(activation.detach())).sum(dim=1, keepdim=True)
         maps.append(_upsample(weighted, image.shape[-1], trace.periodic))
-    return torch.stack(maps).unflatten(0, (len(traces), -1)).sum(dim=0).relu().sum(dim=0)
+    summed = torch.stack(maps).unflatten(0, (len(traces), -1)).sum(dim=0)
+    return (summed if decision_rule(score.ensemble).is_two_sided else summed.relu()).sum(dim=0)
 
 
 def _trace(network: Network, image: Tensor) -> _Trace:
