@@ -6,10 +6,14 @@ import pytest
 
 import retinalab as package
 from commands import metrics_of, refusal, retinalab
-from families import raw_folder
+from retinalab.datasets.synthetic.cohort import FundusCohort
 
 DISEASES = ("data.task=diseases", "model=logreg", "data.covariates=[age,sex]", "report.images=false")
 AGE = ("data.task=age", "model=logreg", "report.images=false")
+
+
+def raw_folder(run):
+    return FundusCohort(12, 128, 0).write(run.parent / "cache/generated")
 
 
 def command(tmp_path, run, table, *settings):
@@ -56,12 +60,8 @@ def test_one_label_is_scored_against_two_classes_of_its_name(trained, tmp_path):
     np.testing.assert_allclose(found.p_Glaucoma, expected, atol=1e-5)
     validation = pd.read_csv(run / "val_predictions.csv")
     lowest = validation.p_glaucoma[validation.label_glaucoma == 1].min()
-    assert (
-        validation.p_glaucoma[validation.p_glaucoma < lowest].max()
-        < metrics_of(tmp_path / "out")["operating_point"]["threshold"]
-        <= lowest
-        or lowest == validation.p_glaucoma.min()
-    )
+    threshold = metrics_of(tmp_path / "out")["operating_point"]["threshold"]
+    assert (validation.p_glaucoma >= threshold).equals(validation.p_glaucoma >= lowest)
 
 
 @pytest.mark.parametrize(

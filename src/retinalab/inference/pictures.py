@@ -42,8 +42,7 @@ def write_png(path: Path, pixels: np.ndarray, outputs: Outputs) -> None:
 
 def outlined(picture: np.ndarray, sight: PreprocessedImage) -> np.ndarray:
     """Outline a tight crop, so that the unmarked area outside it is not mistaken for a negative result."""
-    window = sight.view.window
-    if max(window.width, window.height) < 0.8:
+    if window := sight.close_up:
         left, top, width, height = window.box(picture.shape)
         cv2.rectangle(picture, (left - 1, top - 1), (left + width, top + height), (170, 170, 170))
     return picture

@@ -59,6 +59,12 @@ class PreprocessedImage:
         view = recipe.view(source, opened)
         return cls(next(iter(photographs.values())), view, grey_levels(recipe.finish(view.pixels)))
 
+    @property
+    def close_up(self) -> Window | None:
+        """The part of the photograph that the model looked at, if that is only a small one."""
+        window = self.view.window
+        return window if max(window.width, window.height) < 0.8 else None
+
     def batch(self, device: torch.device | str = "cpu") -> Tensor:
         """Return the model's input, (1, channels, size, size) float32."""
         return torch.tensor(self.levels, dtype=torch.float32, device=device).permute(2, 0, 1)[None]
