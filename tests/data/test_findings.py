@@ -60,6 +60,11 @@ def test_doubts_in_a_list_stay_unknown():
         read(dx="[1, 0]|[0, 1]")
 
 
+def test_a_column_is_told_from_a_list_by_its_cells():
+    assert read(DR="no|No|") == (["DR"], "0|0|", [])
+    assert read(DR="DR|DR|none|DR;AMD") == (["AMD", "DR"], "01|01|00|11", [])
+
+
 def test_merged_labels_are_absent_only_if_all_are():
     columns = {"NPDR": "1|0|0|", "PDR": "|0||1", "Other": "1|0|1|0", "AMD": "0|1|1|0"}
     assert read({"npdr": "DR", "PDR": "DR", "other": None}, False, **columns)[:2] == (["DR", "AMD"], "10|01|?1|10")

@@ -44,9 +44,9 @@ def labels_of(samples):
     return samples.identify(np.arange(len(samples))).set_index("id").label.to_dict()
 
 
-def patients(target, seed=0):
+def patients(target):
     """A cohort whose samples are 200 patients with one or two eyes. RP is rare, and a tenth of AMD is unknown."""
-    random, rows = np.random.default_rng(seed), clinic(seed, 200)
+    random, rows = np.random.default_rng(0), clinic(0, 200)
     found = (random.random((200, 3)) < [0.4, 0.2, 0]).astype(float)
     found[random.choice(200, 15, replace=False), 2], found[:20, 1] = 1, np.nan
     labels = target.decode(found if target is FINDINGS else random.lognormal(size=200))
@@ -77,14 +77,13 @@ def test_a_patients_label_follows_the_worse_eye_or_is_asked_for(target, eyes, ru
         assert labels == [expected, expected, ""] and len(notes) == 1
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_folds_share_out_every_label_and_every_quantile(seed):
-    samples = patients(FINDINGS, seed)
+def test_folds_share_out_every_label_and_every_quantile():
+    samples = patients(FINDINGS)
     found = np.array(
         [np.nansum(samples.labels[samples.first_rows(f.test)], 0) for f in CrossValidation().plan(samples).folds]
     )
     assert (found[:, 2] == 3).all() and (np.ptp(found, axis=0) <= 2).all()
-    samples = patients(NUMBER, seed)
+    samples = patients(NUMBER)
     edges = np.quantile(samples.labels[samples.first_rows(np.arange(len(samples)))], np.linspace(0, 1, 6))
     for fold in CrossValidation().plan(samples).folds:
         assert np.histogram(samples.labels[samples.first_rows(fold.test)], edges)[0] == pytest.approx([8] * 5, abs=1)

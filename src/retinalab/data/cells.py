@@ -68,6 +68,8 @@ class CellReader:
         except UnclearMark as error:
             self._unclear_mark = self._unclear_mark or error
             read = read_measurements(column, "comma")
+        if len(read.unread) and not read.values.count():
+            raise InputError(f"{place_of(read.unread)}, and holds no number. Choose another column or data.target.")
         self.doubt(read.unread, "is no plain number")
         real = read_measurements(pd.Series(self.unknown_in(column.name, real=True), dtype=object), "point").values
         for value in suspect_values(read.values.dropna()):

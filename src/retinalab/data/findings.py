@@ -14,7 +14,6 @@ from retinalab.data.cells import CellReader
 from retinalab.data.column_values import natural_key, without_values
 from retinalab.data.label_parsing import is_missing, one_spelling, spelling_key, whole_numbers
 from retinalab.data.labels import MAX_CLASSES, Relabel, denies_disease, is_ungradable, relabel_setting, relabelled
-from retinalab.data.measurements import place_of
 from retinalab.data.yes_no import DASHES, yes_or_no
 from retinalab.errors import InputError, listing
 from retinalab.questions import Answer, Question, as_list
@@ -47,7 +46,7 @@ class FindingsReader:
         if others := [name for name in named if spelling_key(name) not in map(spelling_key, columns)]:
             raise InputError(f"data.blank_means_no names '{others[0]}'. The label columns are: {listing(columns, 20)}.")
         columns = columns.apply(lambda column: without_values(column, self.cells.unknown_in(column.name), "?"))
-        if any(is_yes_no(column, 0.5) or _is_graded(column, columns) for _, column in columns.items()):
+        if any(_is_flag(column, columns.shape[1]) for _, column in columns.items()):
             return self._from_flags(columns)
         return merge_findings(self._from_lists(columns), self.relabel)
 
@@ -81,11 +80,11 @@ class FindingsReader:
         filled = columns.mask(columns.isin(DASHES), "")
         parts = pd.concat([listed_names(column) for column in (filled[name] for name in filled)])
         parts = one_spelling(parts[parts != ""])
-        if set(parts) <= {"0", "1"}:
-            raise InputError(f"{place_of(columns.iloc[:, 0])}, which names no finding. Give each its own column.")
         distinct = pd.Series(parts.unique(), dtype=object)
         unknown = set(distinct[is_missing(distinct)])
         named = [name for name in distinct if name not in unknown and not denies_disease(name, list(distinct))]
+        if set(named) <= {"1"}:  # as in [0, 1, 0]
+            raise InputError(f"{listing(columns)} names no finding. List their names, or give each a yes/no column.")
         for _, column in columns.items():
             self.cells.doubt(column[column.isin(filter(is_ungradable, named))], "may mean that nothing is known")
         parts = parts[parts.isin([*named, *unknown])]
@@ -178,7 +177,11 @@ def in_listed_order(findings: pd.DataFrame, classes: Sequence[str] | None) -> pd
     return pd.DataFrame({name: findings[ours[spelling_key(name)]] for name in classes})
 
 
-def _is_graded(column: pd.Series, columns: pd.DataFrame) -> bool:
-    """Return whether one of several columns holds only grades, which are then no names of findings."""
+def _is_flag(column: pd.Series, count: int) -> bool:
+    """Return whether one of `count` label columns says yes or no, perhaps among remarks, and lists no names."""
     filled = whole_numbers(column[~is_missing(column)])
-    return columns.shape[1] > 1 and len(filled) > 0 and bool(filled.str.fullmatch(r"\d").all())
+    if filled.empty or filled.str.contains(r"\w\s*[;|]\s*\w").any():
+        return False
+    are_grades = count > 1 and filled.str.fullmatch(r"\d").all()
+    only_no = (yes_or_no(filled) == 0).all() and not filled.str.casefold().eq("none").all()
+    return bool(is_yes_no(column, 0.5) or are_grades or only_no)

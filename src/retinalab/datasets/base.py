@@ -21,7 +21,7 @@ from retinalab.data.patient_labels import PatientLabel
 from retinalab.data.plan import Fold
 from retinalab.data.prepared import LoaderConfig, PreparedData
 from retinalab.data.sample_table import MaskRule, SampleTable, Unit, standard_columns
-from retinalab.data.tables import numbers
+from retinalab.data.tables import numbers, plain_heading
 from retinalab.datasets.reading import READERS, read_samples
 from retinalab.datasets.standalone import Standalone
 from retinalab.errors import InputError, listing
@@ -181,6 +181,12 @@ class RetinaData(FoldDataModule):
         reader.task, reader.order_matters = reader.choose_task(reader.kind, task), order_matters
         if unit and reader.unit not in (None, unit):
             raise InputError(f"The model was trained with data.unit={unit}. Leave data.unit={reader.unit} out.")
+        if covariates is not None and reader.covariates:
+            ours, theirs = (set(map(plain_heading, names)) for names in (reader.covariates, covariates.headings))
+            if ours != theirs:
+                raise InputError(
+                    "A trained model keeps the covariates that it learned from. Leave data.covariates out."
+                )
         reader.unit = unit or reader.unit or ("patient" if reader.task in reader.patient_tasks else None)
         reader.loader, reader.model_labels = self.loader, labels
         reader.questions, reader.notes, reader.cells = [], [], CellReader(reader.unknown_values, reader.decimal)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from retinalab.datasets.own_table import OwnTable
 
 log = logging.getLogger(__name__)
-_IF_MASKS = " To use its masks, choose a segmenter or, in an audit, add data.task=lesion."
+_IF_MASKS = " To use its masks, choose a segmenter, or name their structures with data.task=lesion or data.mask_values."
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ def _patients_of_rows(table: pd.DataFrame, stacked: Stacked, fill_gaps: bool) ->
     if not (blank.all() or fill_gaps):
         return table.patient
     names = table.image.mask(is_missing(table.image)).groupby(stacked.rows).transform("first").fillna("")
-    return table.patient.mask(blank, names.map(lambda name: f"{without_suffix(name)} etc" if name else ""))
+    return table.patient.mask(blank, names.map(lambda name: f"patient of {without_suffix(name)}" if name else ""))
 
 
 def _unit_question(source: Path, heading: str) -> Question:
