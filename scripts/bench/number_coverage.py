@@ -63,7 +63,8 @@ def main() -> None:
     normal, heavy = (pd.DataFrame({n: percentages(n, each, true[each], draws) for n in PATIENTS}) for each in true)
     print(f"| Patients | {' | '.join(map(str, PATIENTS))} |\n|{'---|' * (len(PATIENTS) + 1)}")
     for name in normal.index:
-        print(f"| {name} | {' | '.join(map('{:.1f} ({:.1f})'.format, normal.loc[name], heavy.loc[name]))} |")
+        cells = (f"{normal[count][name]:.1f} ({heavy[count][name]:.1f})" for count in PATIENTS)
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":
