@@ -23,7 +23,8 @@ MODELS, DATASETS, EXPERIMENTS = (
 )
 SEGMENTERS = {"unet", "exudate_svm"}
 ONLY_MASKS = {"eophtha", "tjdr", "drive", "hrf", "chase", "les"}
-WITH_MASKS = ONLY_MASKS | {"demo", "demo_oct", "diaretdb", "idrid", "ddr", "refuge", "drishti", "origa", "g1020", "csv"}
+WITH_EXUDATES = {"demo", "diaretdb", "idrid", "ddr", "eophtha", "tjdr", "csv"}
+WITH_MASKS = ONLY_MASKS | WITH_EXUDATES | {"demo_oct", "refuge", "drishti", "origa", "g1020"}
 ALIKE = {"hrf", "chase", "les", "drishti"}  # they differ from DRIVE and REFUGE only in their readers, tested elsewhere
 UNORDERED = {"odir", "demo_widefield"}  # with more than two classes
 WIDEFIELD = (
@@ -75,6 +76,8 @@ def sample_table(tmp_path_factory):
 
 def refusal_for(model, dataset):
     """The start of the message for a pair that cannot work."""
+    if model == "exudate_svm" and dataset in WITH_MASKS - WITH_EXUDATES:
+        return "The exudate SVM"
     if model in SEGMENTERS:
         return None if dataset in WITH_MASKS else "This model needs masks"
     if dataset in ONLY_MASKS:
@@ -91,7 +94,7 @@ def test_a_models_own_check_takes_every_dataset_that_it_can_learn(model, sample_
         expected = refusal_for(model, dataset)
         with pytest.raises(InputError, match=expected) if expected else nullcontext():
             samples = sample_table(dataset, method.kind)
-            assert method.supports(samples.target) == (expected is None)
+            assert method.supports(samples.target) == (expected in (None, "The exudate SVM"))
             # A network's check depends on the data only through these, and building it takes a while.
             if (
                 case := (samples.target.outputs, samples.info.geometry, samples.info.task, samples.scheme.ordered)
