@@ -23,7 +23,7 @@ PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
 STEP = re.compile(
     r"^```python\n(?P<program>(?s:.*?))^```|^(?: {4})?(?P<command>(?:retinalab|python train\.py) [a-z-].*)", re.M
 )
-EXTENDING = "extending"  # test_packaging.py runs this page against the wheel
+RUN_ELSEWHERE = ("extending", "worked-study")  # by test_packaging.py, against the wheel, and by test_worked_study.py
 # These need a cluster, a GPU or large weights, so only their settings are checked.
 TOO_LARGE = re.compile(r"retfound|launcher|_best")
 
@@ -62,6 +62,7 @@ def run_command(command, trained):
         if "-m" in words:
             shutil.rmtree("SWEEP", ignore_errors=True)
         words = [*tiny(*words, "report.images=false"), "hydra.sweep.dir=SWEEP"]
+        words += ["model.patch=32", "model.patches=8"] * ("model=unet" in words)
     if verb == "evaluate":
         disc_model = "acrima" in command and trained("data.task=glaucoma", "transforms.crop=disc", "model=knn")
         words = [*(f"run={disc_model}" if disc_model and word == "run=RUN" else word for word in words), "logger=csv"]
@@ -72,7 +73,7 @@ def run_command(command, trained):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if steps(page) and page.stem != EXTENDING], ids=lambda page: page.stem
+    "page", [page for page in PAGES if steps(page) and page.stem not in RUN_ELSEWHERE], ids=lambda page: page.stem
 )
 def test_a_pages_commands_and_programs_run_in_order(page, trained, tmp_path, monkeypatch):
     shutil.copytree(trained(), tmp_path / "RUN")

@@ -95,7 +95,7 @@ def _objections(run: Path, ensemble: Ensemble) -> Iterator[str]:
             if part := _unsafe_part(step):
                 yield (
                     f"its head ({part}) may keep the features of training images, which would identify them. "
-                    "Train a model that keeps only weights, such as model=logreg, mlp or forest."
+                    "Train a model that keeps only weights, such as model=logreg, mlp or random_forest."
                 )
         for text in filter(_is_path, _texts(asdict(model.network.spec))):
             yield f"its network cannot be built without the path {text}. Give that file as `weights` instead."
