@@ -338,7 +338,10 @@ def test_a_patients_images_and_covariates_give_several_labels_and_are_then_clear
         expect(result.locator("h2")).to_have_text("DR, glaucoma 0.png; 1.png")
         expect(result.locator(".threshold")).to_contain_text(["0.02", "0.98", "0.03"])
         expect(result.locator(".given")).to_have_text("age: 61, sex: male")
-        expect(result.locator(".maps figcaption")).to_contain_text(["0.png", "1.png"])
+        expect(result.locator("h3")).to_have_text(["0.png", "1.png"])
+        maps = result.locator(".maps img")
+        expect(maps).to_have_count(2)
+        assert maps.first.get_attribute("src") != maps.last.get_attribute("src")
         expect(page.get_by_label("age", exact=True)).to_have_value("")
 
         drop(page, files / "2.png")

@@ -12,6 +12,7 @@ from retinalab.inference.pictures import HEAT_COLOURS, model_input
 from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.inference.saliency.maps import SaliencyMap
 from retinalab.inference.saliency.names import METHODS
+from retinalab.targets.structures import CUP, DISC
 
 _LONGEST = 1200  # pixels, enough for an enlarged picture
 _CLOSE_UP = 0.8  # a window that spans less of the photograph is shown alone
@@ -34,27 +35,26 @@ class Figure:
     scale: list[str] = field(default_factory=list)
 
 
-def input_figures(sight: PreprocessedImage, caption: str) -> list[Figure]:
+def input_figures(sight: PreprocessedImage) -> list[Figure]:
     """Return the photograph and the model's input."""
-    seen = _sentences(caption, "Mirrored." * sight.view.window.mirrored)
-    return [
-        Figure("Photograph", sight.picture(_LONGEST), caption),
-        Figure("What the model saw", model_input(sight), seen),
-    ]
+    seen = Figure("What the model saw", model_input(sight), "Mirrored." * sight.view.window.mirrored)
+    return [Figure("Photograph", sight.picture(_LONGEST)), seen]
 
 
-def segment_figures(found: segments.Segmentation) -> list[Figure]:
-    """Return what a segmenter marked, at the scale of the part of the photograph that it saw."""
-    pixels, remark = _framed(partial(segments.overlay, found, key=False), found.sight.view.window)
-    key = {name: _css(colour) for name, colour in found.colours.items()}
-    return [Figure("What the model marked", pixels, remark, key)]
+def segment_figure(found: segments.Segmentation) -> Figure:
+    """Return what a segmenter marked. A disc and its cup are shown at their own scale."""
+    photograph, window = found.sight.photograph, found.sight.view.window
+    if set(found.colours) <= {DISC, CUP} and (marked := found.mask).any():
+        window = Window.around(photograph, marked, margin=int(marked.any(axis=1).sum()) // 2)
+    pixels, remark = _framed(partial(segments.overlay, found, key=False), window)
+    return Figure("What the model marked", pixels, remark, {name: _css(rgb) for name, rgb in found.colours.items()})
 
 
-def map_figure(found: SaliencyMap, caption: str) -> Figure:
+def map_figure(found: SaliencyMap) -> Figure:
     """Return a saliency map, at the scale of the part of the photograph that the model saw."""
     pixels, remark = _framed(found.overlay, found.sight.view.window)
-    title, note = f"{METHODS[found.method]} for {found.label}", _sentences(caption, remark, found.note)
-    return Figure(title, pixels, note, scale=[_css(colour) for colour in HEAT_COLOURS[::15].tolist()])
+    scale = [_css(colour) for colour in HEAT_COLOURS[::15].tolist()]
+    return Figure(f"{METHODS[found.method]} for {found.label}", pixels, f"{remark} {found.note}", scale=scale)
 
 
 def _framed(draw: Callable[[int], np.ndarray], window: Window) -> tuple[np.ndarray, str]:
@@ -62,10 +62,6 @@ def _framed(draw: Callable[[int], np.ndarray], window: Window) -> tuple[np.ndarr
     if max(window.width, window.height) >= _CLOSE_UP:
         return draw(_LONGEST), ""
     return window.mirror(False).crop(draw(round(_LONGEST / 2 / min(window.width, window.height)))), "Close-up."
-
-
-def _sentences(caption: str, *remarks: str) -> str:
-    return " ".join(filter(None, [caption and f"{caption}.", *remarks]))
 
 
 def _css(colour: tuple[int, int, int]) -> str:

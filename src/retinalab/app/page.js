@@ -148,21 +148,25 @@ async function drawMaps() {
   mapRequests.abort();
   const { signal } = (mapRequests = new AbortController());
   if (!shown.every((each) => each.isAnswered)) return; // predictions come first, and show() then calls this
-  const missing = [];
-  for (const { element, body } of shown.filter((each) => each.element.querySelector(".maps"))) {
-    const drawn = new Map(all(".map:not(.pending)", element).map((slot) => [slot.dataset.address, slot]));
-    const slots = wanted.methods.map((method) => {
-      const address = `map?${new URLSearchParams({ method, label: wanted.label })}`;
-      if (drawn.has(address)) return drawn.get(address);
-      const slot = make("div", "map pending", `${titles[method]} is being computed…`);
-      Object.assign(slot.dataset, { address, method });
-      slot.append(make("button", "cancel", "Cancel"));
-      missing.push([slot, address, body]);
-      return slot;
-    });
-    element.querySelector(".maps").replaceChildren(...slots);
+  const slots = shown.flatMap(({ element, body }) => all(".maps", element).flatMap(layOut).map((slot) => [slot, body]));
+  for (const [slot, body] of slots) {
+    if (slot.matches(".pending") && !signal.aborted) await fill(slot, slot.dataset.address, body, signal);
   }
-  for (const [slot, address, body] of missing) await fill(slot, address, body, signal);
+}
+
+// Gives one image's row a slot for each map that is wanted, and returns them.
+function layOut(row) {
+  const slots = wanted.methods.map((method) => {
+    const address = `map?${new URLSearchParams({ method, label: wanted.label, which: row.dataset.which })}`;
+    const present = [...row.children].find((slot) => slot.dataset.address === address);
+    if (present) return present;
+    const slot = make("div", "map pending", `${titles[method]} is being computed…`);
+    Object.assign(slot.dataset, { address, method });
+    slot.append(make("button", "cancel", "Cancel"));
+    return slot;
+  });
+  row.replaceChildren(...slots);
+  return slots;
 }
 
 // Changes the maps that are wanted, and has Gradio's controls follow.

@@ -41,7 +41,7 @@ def build_page(predictor: Predictor, max_upload_mb: int) -> gr.Blocks:
                 side = gr.Dropdown(_SIDES, value="", label="Eye", visible=asks_side)
                 fields = [side, *map(_field, covariates)]
                 with gr.Row():
-                    button = partial(gr.Button, size="md", min_width=140)
+                    button = partial(gr.Button, size="md", min_width=160)
                     another = button("Add another eye", visible=takes_patient and asks_side)
                     predict = button("Predict", variant="primary", visible=waits)
                     forget = button(f"Forget this {'patient' if takes_patient or not boxes else 'eye'}")

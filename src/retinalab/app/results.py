@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from retinalab.app.figures import Figure, input_figures, map_figure, segment_figures
+from retinalab.app.figures import Figure, input_figures, map_figure, segment_figure
 from retinalab.app.uploads import Eye, Submission, Upload, on_disk
 from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.errors import InputError
@@ -64,9 +64,9 @@ class Results:
         """Return the prediction with the pictures that need no gradients, or raise an InputError."""
         predictor, titles = self.predictor, box_titles(self.predictor)
         with self._predicted(sample, check) as found:
-            pairs = zip(found.sights, _captions(sample), strict=True)
-            figures = [figure for sight, caption in pairs for figure in input_figures(sight, caption)]
-            figures += segment_figures(found) if isinstance(found, Segmentation) else []
+            rows = [input_figures(sight) for sight in found.sights]
+            if isinstance(found, Segmentation):
+                rows[0].append(segment_figure(found))
         return part(
             "result",
             kind=predictor.ensemble.target.kind,
@@ -76,22 +76,19 @@ class Results:
             names=list(map(_name, sample.eyes)),
             lacking=[title for role, title in titles.items() if any(role not in eye.files for eye in sample.eyes)],
             covariates=self._covariates(sample),
-            figures=figures,
+            rows=rows,
         )
 
     def saliency(self, sample: Submission, check: Check) -> str:
-        """Return one method's map of each of the sample's images, or the reason why there is none."""
+        """Return one method's map of one of the sample's images, or the reason why there is none."""
         # A slow map runs the network many times, and each time is a chance to stop.
         network = self.predictor.ensemble.models[0].network
         with self._predicted(sample, check) as found, network.register_forward_pre_hook(lambda *_: check()):
             try:
-                figures = [
-                    map_figure(self.predictor.explain(found, sample.method, sample.label or None, which=place), caption)
-                    for place, caption in enumerate(_captions(sample))
-                ]
+                figure = map_figure(self.predictor.explain(found, sample.method, sample.label, which=sample.which))
             except NoMeaning as error:
-                figures = [Figure(METHODS[sample.method], note=str(error))]
-        return part("pictures", figures=figures)
+                figure = Figure(METHODS[sample.method], note=str(error))
+        return part("picture", figure=figure)
 
     def warm_up(self) -> None:
         """Make one prediction, so that the first user does not wait for torch and the decoders to initialise."""
@@ -116,8 +113,3 @@ class Results:
 def _name(eye: Eye) -> str:
     files = " with ".join(eye.files[role.name].name for role in ROLES if role.name in eye.files)
     return f"{files}, {eye.side} eye" if eye.side else files
-
-
-def _captions(sample: Submission) -> list[str]:
-    """Return what tells each eye's pictures from the others', which is nothing if there is only one."""
-    return [_name(eye) if len(sample.eyes) > 1 else "" for eye in sample.eyes]

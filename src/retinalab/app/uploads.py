@@ -33,17 +33,19 @@ class Eye:
 
 @dataclass(frozen=True)
 class Submission:
-    """One sample, and for a saliency map the method and the class to explain.
+    """One sample, and what is asked about it.
 
     Attributes:
         eyes: Its images. Only a model of patients takes more than one.
         covariates: What was typed for each covariate, by its place among the model's.
+        method, label, which: For a saliency map, as in `Predictor.explain`.
     """
 
     eyes: list[Eye]
     covariates: dict[str, str] = field(default_factory=dict)
     method: str = ""
     label: str = ""
+    which: int = 0
 
 
 async def read_submission(request: Request, max_upload_mb: int) -> Submission:
@@ -63,8 +65,8 @@ async def read_submission(request: Request, max_upload_mb: int) -> Submission:
                     covariates[name] = value
                 else:
                     eyes[group].side = value
-    asked = request.query_params
-    return Submission(list(eyes.values()), covariates, asked.get("method", ""), asked.get("label", ""))
+    asked = request.query_params.get
+    return Submission(list(eyes.values()), covariates, asked("method", ""), asked("label", ""), int(asked("which", 0)))
 
 
 @contextmanager

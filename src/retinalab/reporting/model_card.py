@@ -11,7 +11,7 @@ from retinalab.inference.ensemble import BUNDLE, Ensemble
 from retinalab.reporting.headline import headline
 from retinalab.reporting.model_methods import network_in_words
 from retinalab.reporting.results import DESCRIPTION, training_of
-from retinalab.reporting.wording import Metrics, capitalised, joined, number, span
+from retinalab.reporting.wording import Metrics, averaging, capitalised, joined, number, sees_images, span
 from retinalab.run_files import read_config, read_metrics, read_record, read_run_table, reading
 from retinalab.targets.thresholds import written
 
@@ -19,7 +19,7 @@ _OWN_FOLDER = re.compile(r"(?<=\bOwn data) \(.*\)", re.S)  # the title of a user
 _NO_SCORES = "This run has no test scores."
 _GENERATED = "It learned from generated images, so it says nothing about real eyes."
 _SCORED = "The scores are of each fold's model on test data that it did not learn from."
-_ELSEWHERE = "They may not hold for another camera or population."
+_ELSEWHERE = "The scores may not hold for another camera or population."
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _of_run(run: Path) -> ModelCard:
     metrics = _completed(run, read_metrics(run))
     top, pooled = headline(metrics), metrics["pooled"]
     scores = [[score_name(key), number(pooled[key]), span(metrics["ci95"][key])] for key in top.scores if key in pooled]
-    facts = top.facts | {"Preparation": capitalised(metrics["method"].get("Preparation", ""))}
+    facts = top.facts | {"Preparation": capitalised(metrics["method"].get("Preparation", "")) * sees_images(metrics)}
     # A run's notes may name its files, folders and sites, so the card only states the gravest finding anew.
     shortcuts = [cue["cue"] for cue in metrics["cues"] if cue["shortcut"]]
     remarks = [
@@ -78,7 +78,7 @@ def _of_run(run: Path) -> ModelCard:
         top.verdict,
         f"The audit found a shortcut to the label, which the model may have learned: {joined(shortcuts)}."
         * bool(shortcuts),
-        f"{_SCORED} {_ELSEWHERE}",
+        f"{_SCORED} {averaging(metrics)} {_ELSEWHERE}",
     ]
     summary = "{} {} (95% interval {}) on test data.".format(*scores[0])
     return ModelCard(top.title, summary, {k: v for k, v in facts.items() if v}, scores, list(filter(None, remarks)))
