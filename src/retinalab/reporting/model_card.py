@@ -18,8 +18,8 @@ from retinalab.targets.thresholds import written
 _OWN_FOLDER = re.compile(r"(?<=\bOwn data) \(.*\)", re.S)  # the title of a user's data names their folder
 _NO_SCORES = "This run has no test scores."
 _GENERATED = "It learned from generated images, so it says nothing about real eyes."
-_SCORED = "The scores are of each fold's model on test data that it did not learn from."
-_ELSEWHERE = "The scores may not hold for another camera or population."
+_SCORED = "Each fold's model was scored on test data that it did not learn from."
+_ELSEWHERE = "It may do worse with another camera or population."
 
 
 @dataclass(frozen=True)
