@@ -18,10 +18,11 @@ from sklearn.svm import SVC, LinearSVC
 
 import retinalab as package
 from commands import refusal, retinalab, tiny
-from inference.made import LIGHTCNN, fundus, random_model, run_of, saved
+from inference.made import fundus, random_model, run_of, saved
 from retinalab.data.covariates import Covariate, Covariates
 from retinalab.imaging.source import Source
 from retinalab.inference import bundle
+from retinalab.models.branches import Branches
 from retinalab.models.fitted import FeatureSet
 from retinalab.models.heads.classical import EstimatorHead, KnnHead, MlpHead, SvmHead
 from retinalab.models.network import Model
@@ -49,7 +50,7 @@ def study(tmp_path_factory):
     data = ["data=csv", f"data.root={top / 'St_Ignatius'}", "data.labels=Gradings.csv", "report.images=false"]
     settings = ["model=logreg", "transforms.size=16", "split=group", "split.column=hospital"]
     retinalab("train", *tiny(*data, *settings), f"hydra.run.dir={top / 'run'}")
-    export_bundle(top / "run", top / "bundle")
+    retinalab("export", top / "run", "--bundle", top / "bundle")
     return top
 
 
@@ -137,7 +138,7 @@ def test_a_released_run_bundles(run, tmp_path):
 def test_a_head_that_keeps_training_samples_is_refused(head, keeps_samples, tmp_path):
     features, numbers = np.random.default_rng(0).normal(size=(12, 2)).astype(np.float32), np.arange(12)
     fitted = head.fit(FeatureSet(features, numbers % 2, numbers, 2), 0).module
-    run = run_of(tmp_path / "run", Model(random_model(LIGHTCNN).network, [fitted]))
+    run = run_of(tmp_path / "run", Model(random_model().network, [Branches.of([(slice(None), fitted)])]))
     stored = b"".join(contents(run).values())
     assert any(row.tobytes() in stored or row.astype(float).tobytes() in stored for row in features) == keeps_samples
     if keeps_samples:
