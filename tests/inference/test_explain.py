@@ -131,4 +131,5 @@ def test_the_report_gets_the_cheapest_map_that_has_meaning(tmp_path):
         ("Vanilla gradient", (256, 320, 3)),
     ]
     assert found[2] is None
+    assert report_example(Ensemble.load(tmp_path / "cnn"), source, []) is None
     assert "gradient is zero" in refusal("explain", tmp_path / "knn", source.image)

@@ -54,9 +54,20 @@ def test_one_label_is_scored_against_two_classes_of_its_name(trained, tmp_path):
     run = trained(*DISEASES)
     table, number = clinic(run)
     table = table.assign(label=np.where(number % 2, "Glaucoma", "normal"))
-    retinalab(*command(tmp_path, run, table, "data.target=class", "threshold.sensitivity=1", "report.images=true"))
+    retinalab(
+        *command(
+            tmp_path,
+            run,
+            table,
+            "data.target=class",
+            "data.unit=image",
+            "threshold.sensitivity=1",
+            "report.images=true",
+        )
+    )
     found = pd.read_csv(tmp_path / "out/predictions.csv")
-    expected = package.load(run).predict(table, root=raw_folder(run)).set_index("patient").p_glaucoma[found.id]
+    alone = table.set_index("image").loc[found.image].assign(patient=range(len(found)))
+    expected = package.load(run).predict(alone, root=raw_folder(run)).p_glaucoma
     np.testing.assert_allclose(found.p_Glaucoma, expected, atol=1e-5)
     validation = pd.read_csv(run / "val_predictions.csv")
     lowest = validation.p_glaucoma[validation.label_glaucoma == 1].min()

@@ -14,6 +14,7 @@ Score a trained run on other data, with nothing refitted. Images that it learned
 
   fold=N                  one fold's model, instead of the mean of all
   part=test               only that part of the data's official split
+  data.unit=image         give a model of patients one image at a time
   device=cuda:1           where to compute; by default a GPU, if there is one
   precision=32-true       exact arithmetic, instead of the device's fastest
   meanings=[...]          the model's class, label or number for each of the data's, where their names differ

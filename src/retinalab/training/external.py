@@ -132,15 +132,18 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
 def _read(evaluation: Evaluation, transfer: Transfer) -> SampleTable:
     """Read the dataset in the form that the model takes."""
     model = transfer.model
+    unit = "image" if evaluation.data.reader.unit == "image" else model.form.unit  # a patient may have one image
     samples = evaluation.data.sample_table(
         evaluation.cache_dir,
         transfer.kind,
         transfer.task,
         transfer.order_matters,
-        unit=model.form.unit,
+        unit=unit,
         covariates=model.form.covariates,
         labels=model.classes,
     )
+    if samples.info.unit != model.form.unit:
+        samples = samples.with_note("The model was trained on patients, and was given one image at a time.")
     return transfer.inputs(samples)
 
 

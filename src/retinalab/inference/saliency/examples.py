@@ -27,7 +27,8 @@ def report_example(
         among: The classes or labels, of which the likeliest is explained; or the number's name.
         covariates: The sample's encoded covariates, (k,). They are ignored if the model takes none.
     """
-    if not (methods := [method for method in USUAL_METHODS if why_not(ensemble, method) is None]):
+    methods = [method for method in USUAL_METHODS if why_not(ensemble, method) is None]
+    if not (methods and among):  # the absence of a label is no output of the model
         return None
     sources = [sources] if isinstance(sources, Source) else sources
     images = tuple(PreprocessedImage.of(source, ensemble.recipe) for source in sources)
@@ -40,5 +41,6 @@ def report_example(
     for method in methods:
         with suppress(NoMeaning):
             found = saliency_map(ensemble, images[0], method, label, sample=sample)
-            return METHODS[method] + remark, found.overlay(_LONGEST)
+            if found.values.any():
+                return METHODS[method] + remark, found.overlay(_LONGEST)
     return None
