@@ -16,6 +16,7 @@ from retinalab.configuration.building import build
 from retinalab.datasets.synthetic.cohort import FundusCohort
 from retinalab.errors import InputError
 from retinalab.imaging.recipe import Recipe
+from tiny_auto import AUTO
 
 MODELS, DATASETS, EXPERIMENTS = (
     sorted(path.stem for path in (Path(conf.__file__).parent / group).glob("[a-z]*.yaml"))
@@ -54,6 +55,7 @@ def small(model):
     settings += ["features.parts.dinov2.layers=[0]", "+features.parts.dinov2.network.options.depth=1"] * (
         model == "ordinal"
     )
+    settings += AUTO[1:] * (model == "auto")
     settings += ["model.head._target_=sklearn.naive_bayes.GaussianNB"] * (model == "sklearn")
     return (f"model={model}", *tiny_vit, *settings, "transforms.size=32")
 

@@ -62,7 +62,7 @@ def test_every_picture_points_at_the_planted_lesion(finder, tmp_path, eye, spot)
     options = ("--method", "all", "--steps", 16, "--out", tmp_path)
     retinalab("explain", finder, source.image, "--eye", eye, "--disc", *CENTRE, *options)
     photograph = np.asarray(Image.open(source.image))
-    for method in METHODS:
+    for method in METHODS.keys() - {"patches"}:
         picture = np.asarray(Image.open(tmp_path / f"eye.{method}.png"))
         assert picture.shape == photograph.shape
         added_blue = picture[..., 2] - 0.75 * photograph[..., 2]
@@ -109,7 +109,7 @@ def test_a_method_without_meaning_is_named_and_draws_nothing(tmp_path, capsys):
     retinalab(*command, "--method", "all")
     drawn = {path.suffixes[0][1:] for path in (tmp_path / "maps").glob("*.png")}
     assert drawn == {"gradient", "integrated_gradients", "guided_ig", "smoothgrad"}
-    assert capsys.readouterr().err.count("has no meaning") == 3
+    assert capsys.readouterr().err.count("has no meaning") == 4
 
 
 def test_the_class_is_the_predicted_one_unless_named(finder, tmp_path):

@@ -78,8 +78,10 @@ def test_too_few_steps_are_owned_up_to(sight):
 def test_the_seven_maps_are_repeatable_differ_from_each_other_and_change_with_the_weights(sight, name):
     first, second = ensemble_of(name, 0), ensemble_of(name, 1)
     label = max(CLASSES, key=lambda label: saliency_map(first, sight, "gradcam", label).values.sum())
-    maps = {method: saliency_map(first, sight, method, label, steps=4).values for method in METHODS}
-    assert len({values.tobytes() for values in maps.values()}) == len(METHODS)
+    maps = {
+        method: saliency_map(first, sight, method, label, steps=4).values for method in METHODS.keys() - {"patches"}
+    }
+    assert len({values.tobytes() for values in maps.values()}) == 7
     assert np.linalg.norm(maps["gradient"] - maps["guided_backprop"]) > 0.01 * np.linalg.norm(maps["gradient"])
     for method, values in maps.items():
         assert values.any()

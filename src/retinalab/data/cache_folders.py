@@ -19,6 +19,7 @@ _PACKAGE = Path(__file__).parents[1]
 _DECODERS = ("numpy", "pillow", "pydicom", "tifffile", "imagecodecs")
 _NUMERICAL = ("retinalab.imaging.", "retinalab.models.", "retinalab.datasets.synthetic.")  # imports that are followed
 _PREPARED = (("data.cache",), (*_DECODERS, "EMD-signal"))
+_FEATURES = ("fixed", "layers", "view_statistics", "cameras")
 _MASKS = (("data.masks", "data.mask_values", "data.cache"), _DECODERS)
 # For each kind of entry, the modules that compute it and the libraries that they use, apart from OpenCV.
 _MADE_BY: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
@@ -29,7 +30,7 @@ _MADE_BY: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "marked": _MASKS,
     "masks": _MASKS,
     "features": (
-        ("data.cache", "models.features.fixed", "models.features.layers", "inference.cpu_kernels"),
+        ("data.cache", "inference.cpu_kernels", *(f"models.features.{name}" for name in _FEATURES)),
         (*_PREPARED[1], "torch", "timm"),
     ),
     "generated": (("datasets.synthetic.widefield_cohort",), ()),

@@ -9,6 +9,7 @@ from retinalab.models.covariates import ScaleCovariates
 from retinalab.models.exudates.detector import ExudateSvm
 from retinalab.models.features.fixed import Backbone, Curvelets, NoImage, Pixels
 from retinalab.models.features.layers import LayerStatistics
+from retinalab.models.features.view_statistics import ViewStatistics
 from retinalab.models.fitted import Affine, Decision
 from retinalab.models.heads.elm import Elm
 from retinalab.models.heads.estimator_step import Estimator
@@ -30,6 +31,7 @@ _BUILT_IN: dict[str, type] = {
     "curvelets": Curvelets,
     "backbone": Backbone,
     "layer_statistics": LayerStatistics,
+    "views": ViewStatistics,
     "affine": Affine,
     "standardise": Standardise,
     "covariates": ScaleCovariates,

@@ -18,17 +18,20 @@ from retinalab.inference.saliency import paths
 from retinalab.inference.saliency.gradcam import NO_MAPS, gradcam
 from retinalab.inference.saliency.guided import NO_RECTIFIER, guided_backprop
 from retinalab.inference.saliency.names import METHODS
+from retinalab.inference.saliency.patches import patch_contributions
 from retinalab.inference.saliency.score import NoMeaning, Score
 from retinalab.models.features.fixed import Pixels
 from retinalab.models.features.layers import SideBySide
+from retinalab.models.features.view_statistics import ViewNetwork
 from retinalab.models.heads.sklearn_layers import Relu
 
 MAX_STEPS = 10_000
-USUAL_METHODS = ("gradcam", "gradient")  # the cheapest methods, and the more telling first
+USUAL_METHODS = ("patches", "gradcam", "gradient")  # the cheapest methods, and the more telling first
 _ONE_PASS: dict[str, Callable[[Score, Tensor], Tensor]] = {
     "gradient": Score.gradient,
     "guided_backprop": guided_backprop,
     "gradcam": gradcam,
+    "patches": patch_contributions,
     "guided_gradcam": lambda score, image: gradcam(score, image) * guided_backprop(score, image),
 }
 _STEPPED: dict[str, Callable[[Score, Tensor, int | None], Tensor]] = {
@@ -71,7 +74,9 @@ def why_not(ensemble: Ensemble, method: str) -> str | None:
         reason = next(filter(None, reasons))
     elif pixels and method in ("gradcam", "guided_gradcam"):
         reason = NO_MAPS
-    elif SideBySide in parts and method in ("gradcam", "guided_gradcam"):
+    elif method == "patches" and ViewNetwork not in parts:
+        reason = "only the frozen views of model=auto are pooled from patches"
+    elif parts & {SideBySide, ViewNetwork} and method in ("gradcam", "guided_gradcam"):
         reason = "the model reads how its feature maps vary, and their mean gradient says nothing of that"
     elif pixels and method == "guided_backprop" and Relu not in parts:
         reason = NO_RECTIFIER

@@ -8,4 +8,5 @@ METHODS = {
     "smoothgrad": "SmoothGrad",
     "gradcam": "Grad-CAM",
     "guided_gradcam": "Guided Grad-CAM",
+    "patches": "Patch contributions",
 }

@@ -71,6 +71,12 @@ class ViewNetwork(nn.Module):
         """Return one view's features, (batch, features), of the images or of altered copies."""
         return torch.cat([pooled(*layer, view.grid) for layer in self.patches(view, images, alter)], dim=1)
 
+    def widths(self, view: View) -> list[int]:
+        """Return how many features each of a view's layers has."""
+        network = self.networks[view.network]
+        blank = network.mean.new_zeros(1, 3, network.tile, network.tile)
+        return [pooled(*layer, view.grid).shape[1] for layer in self.patches(replace(view, tiles=1), blank)]
+
     def patches(self, view: View, images: Tensor, alter: Alteration | None = None) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield each layer's patches, (batch, channels, rows, columns), and their shares of the retina in view."""
         network, count = self.networks[view.network], view.tiles
@@ -92,7 +98,7 @@ def pooled(patches: Tensor, shares: Tensor, grid: int) -> Tensor:
     """Return the channels' weighted means, their standard deviations, and then the means of the grid's cells."""
     mean = (patches * shares).sum(dim=(2, 3), keepdim=True)
     variance = ((patches - mean).square() * shares).sum(dim=(2, 3))
-    cells = [F.adaptive_avg_pool2d(patches, grid).flatten(1)] if grid else []
+    cells = [F.adaptive_avg_pool2d(patches * shares, grid).flatten(1) * shares[0].numel()] if grid else []
     return torch.cat([mean.flatten(1), (variance + 1e-8).sqrt(), *cells], dim=1)  # the root of zero has no gradient
 
 

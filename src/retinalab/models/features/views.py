@@ -11,18 +11,19 @@ from torch import Tensor
 from torch.nn import functional as F
 
 Frame = Literal["field", "disc"]
-Colour = Literal["plain", "even", "standard", "grey"]
+Colour = Literal["plain", "even", "standard", "grey", "band"]
 
 _LUMINANCE = (0.2989, 0.5870, 0.1140)
 _COARSE = 56  # the side at which the lighting is estimated
 _LIGHT_SIGMA = 2.5  # in pixels of that side: wider than any lesion that should stay
+_BAND_GAIN = 0.7  # gives an IMF band about the contrast that even light has
 _SPREAD = 0.2  # the standard deviation of a standardised picture
 
 
 def framed(images: Tensor, frame: Frame, side: int) -> tuple[Tensor, Tensor]:
     """Return a frame's pixels, (batch, 3, side, side), and where they show retina, (batch, 1, side, side)."""
     pixels = images[:, :3].expand(-1, 3, -1, -1)
-    both = torch.cat([pixels, (pixels.detach().amax(dim=1, keepdim=True) > 0).to(pixels.dtype)], dim=1)
+    both = torch.cat([pixels, (pixels.detach().abs().amax(dim=1, keepdim=True) > 0).to(pixels.dtype)], dim=1)
     if frame == "disc" and images.shape[1] == 4:
         both = F.grid_sample(both, _disc_grid(images[:, 3].detach(), 2 * side), align_corners=False)
     both = resized(both, side)
@@ -37,6 +38,8 @@ def coloured(pixels: Tensor, inside: Tensor, colour: Colour) -> Tensor:
     """
     if colour == "plain":
         return pixels
+    if colour == "band":
+        return 0.5 + pixels * _BAND_GAIN
     if colour == "even":
         return (0.5 + _local_contrast(pixels, inside) * inside).clamp(0, 1)
     if colour == "grey":

@@ -9,6 +9,31 @@ PENALTIES = np.array([0.03, 0.1, 0.3, 1, 3, 10, 30], np.float32)  # in units of 
 _NEGLIGIBLE = 1e-6  # of the largest eigenvalue: below it, 32 bits give noise
 
 
+def ridge_regressions(
+    features: np.ndarray, truth: np.ndarray, patients: np.ndarray, changes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Regress each column of `truth`, (samples, columns), on the samples in which it is not NaN.
+
+    Returns:
+        For each of `PENALTIES`: `RidgePath.held_out`, and the weight and bias of `RidgePath.coefficients`. They are 0
+        for an unknown cell, and for a column that fewer than two patients have.
+    """
+    held_out, weight, bias = (
+        np.zeros((len(PENALTIES), *shape, truth.shape[1]), np.float32)
+        for shape in (features.shape[:1], features.shape[1:], ())
+    )
+    unknown = np.isnan(truth)
+    patterns = [column.tobytes() for column in unknown.T]
+    for pattern in dict.fromkeys(patterns):
+        columns = np.flatnonzero([each == pattern for each in patterns])
+        rows = np.flatnonzero(~unknown[:, columns[0]])
+        if len(np.unique(patients[rows])) > 1:
+            path, targets = RidgePath(features[rows], patients[rows], changes), truth[rows[:, None], columns]
+            held_out[:, rows[:, None], columns] = path.held_out(targets)
+            weight[..., columns], bias[..., columns] = path.coefficients(targets)
+    return held_out, weight, bias
+
+
 class RidgePath:
     """One decomposition of the features, from which every penalty's fit follows.
 
@@ -17,17 +42,18 @@ class RidgePath:
     Args:
         features: (samples, features) float32.
         patients: An integer for each sample. A patient's samples are left out together.
+        changes: (any, features): changes that should not move a prediction. Each counts as a squared error.
     """
 
-    def __init__(self, features: np.ndarray, patients: np.ndarray) -> None:
+    def __init__(self, features: np.ndarray, patients: np.ndarray, changes: np.ndarray) -> None:
         self._mean, self._patients = features.mean(axis=0), patients
-        self._centred = centred = features - self._mean
+        self._design = centred = np.vstack([features - self._mean, changes])
+        self.penalties = PENALTIES * max(features.var(axis=0).sum(), 1e-12)
         is_wide = centred.shape[0] <= centred.shape[1]
         values, vectors = eigh(centred @ centred.T if is_wide else centred.T @ centred, driver="evd")
         kept = values > _NEGLIGIBLE * max(values[-1], 0) + 1e-12
         self._values, vectors = values[kept], vectors[:, kept]
         self._basis = vectors if is_wide else centred @ (vectors / np.sqrt(self._values))
-        self.penalties = PENALTIES * max(self._values.sum() / len(features), 1e-12)
 
     def held_out(self, targets: np.ndarray) -> np.ndarray:
         """Predict each sample of (samples, outputs) without its patient, as (penalties, samples, outputs).
@@ -35,7 +61,7 @@ class RidgePath:
         Each prediction is given as its difference from the other patients' mean. That mean falls as a sample's own
         target rises, so a later fit could read the target from it.
         """
-        count, basis = len(targets), self._basis
+        count, basis = len(targets), self._basis[: len(targets)]
         centred = (targets - targets.mean(axis=0)).astype(np.float32)
         shrinkage = self._values / (self._values + self.penalties[:, None])
         residuals = centred - basis @ (shrinkage[:, :, None] * (basis.T @ centred))
@@ -49,11 +75,11 @@ class RidgePath:
                 predicted[place][rows] = centred[rows] - errors - others_mean
         return predicted
 
-    def coefficients(self, targets: np.ndarray, penalty: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the weight, (features, outputs), and bias that predict the targets' difference from their mean."""
+    def coefficients(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weights, (penalties, features, outputs), and biases that predict the difference from the mean."""
         centred = (targets - targets.mean(axis=0)).astype(np.float32)
-        dual = self._basis @ (self._basis.T @ centred / (self._values + self.penalties[penalty])[:, None])
-        weight = self._centred.T @ dual
+        projected = self._basis[: len(targets)].T @ centred
+        weight = self._design.T @ (self._basis @ (projected / (self._values + self.penalties[:, None])[..., None]))
         return weight, -self._mean @ weight
 
 
