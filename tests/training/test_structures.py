@@ -79,6 +79,15 @@ def test_anatomy_is_scored_on_whole_masks_at_their_own_size(tmp_path):
     assert metrics["pooled"]["vcdr_mae"] == pytest.approx(np.abs(table.vcdr.fillna(0) - reference).mean())
 
 
+def test_a_speck_or_a_ragged_mark_gives_no_ratio():
+    speck, cross = np.full((2, 2, SIZE, SIZE), -5.0)
+    speck[:, 20:23, 20:23] = cross[:, 20:26, 4:44] = cross[:, 4:44, 20:26] = 5
+    recipe, image = Recipe(transforms=Transforms(size=SIZE, crop="disc")), np.ones((SIZE, SIZE, 1))
+    for logits, word in ((speck, "small"), (cross, "ragged")):
+        vcdr, reason = StructureMaps.of(DISC_CUP, logits, image).ratio(recipe)
+        assert vcdr is None and word in reason
+
+
 def test_a_lesion_beyond_the_crop_is_missed(tmp_path):
     data = prepared(tmp_path / "d", scar=[1, 2])
     target = data.samples.target

@@ -25,6 +25,12 @@ def cup_within(cup: np.ndarray, disc: np.ndarray) -> np.ndarray:
     return np.minimum(one_region(np.minimum(cup, disc)), disc)
 
 
+def solidity(mask: np.ndarray) -> float:
+    """Return the fraction of its convex hull that a bool mask fills. It must mark something."""
+    hull = cv2.convexHull(cv2.findNonZero(mask.view(np.uint8)))
+    return float(mask.sum() / cv2.fillConvexPoly(np.zeros(mask.shape, np.uint8), hull, (1,)).sum())
+
+
 def vertical_diameter(values: np.ndarray) -> float:
     """Return the longest vertical chord of a map or a bool mask, in pixels. That is the REFUGE challenge's measure.
 

@@ -11,7 +11,7 @@ from torch import nn
 from tqdm import tqdm
 
 from retinalab.errors import InputError
-from retinalab.imaging.disc_and_cup import cup_within, one_region, vertical_ratio
+from retinalab.imaging.disc_and_cup import cup_within, one_region, solidity, vertical_ratio
 from retinalab.imaging.recipe import Recipe
 from retinalab.imaging.window import Window
 from retinalab.inference.backend import REFERENCE, Backend
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # Anything that covers less of the field of view is a speck. A disc covers over 5% of a crop round it, and about 2%
 # of a 45 degree photograph.
 _LEAST_DISC_IN_CROP, _LEAST_DISC = 0.01, 0.0005
+_LEAST_SOLIDITY = 0.8  # a disc is convex, and what a model marks where there is none is often ragged
 
 
 class Ratio(NamedTuple):
@@ -98,6 +99,8 @@ class StructureMaps:
             return Ratio(None, "no disc was found")
         if share < (_LEAST_DISC_IN_CROP if is_crop else _LEAST_DISC):
             return Ratio(None, "no disc was found, only a mark that is too small to be one")
+        if solidity(self.marks(DISC)) < _LEAST_SOLIDITY:
+            return Ratio(None, "no disc was found, only a mark that is too ragged to be one")
         return Ratio(vertical_ratio(self[CUP], self[DISC]))
 
 
