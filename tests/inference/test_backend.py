@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import joblib
 import pytest
 import timm
+import timm
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -127,6 +128,13 @@ def test_a_gpu_beside_many_cores_still_gets_whole_batches(tmp_path, monkeypatch)
     monkeypatch.setattr(Backend, "run", lambda _, module, batch, *rest: sizes.append(len(batch)) or batch)
     batching.in_batches(by_image([item] * 128), lambda _: image, None, lambda *_: None, gpu, random_model().network, "")
     assert sizes == [8] * 16
+
+
+def test_threads_take_turns_at_a_network_that_collects_its_maps_with_hooks():
+    network = random_model().network
+    assert batching._is_thread_safe(network)
+    network.body = timm.create_model("test_resnet", features_only=True, feature_cls="hook")
+    assert not batching._is_thread_safe(network)
 
 
 HOSTS = {
