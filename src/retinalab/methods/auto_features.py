@@ -16,7 +16,7 @@ from retinalab.data.prepared import LoaderConfig, PreparedData
 from retinalab.data.store import Store, reserve
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.backend import Backend
-from retinalab.methods.auto_plan import COPIES, in_words
+from retinalab.methods.auto_plan import copies, in_words
 from retinalab.models.features.cameras import as_by_another_camera
 from retinalab.models.features.view_statistics import View, ViewNetwork, ViewStatistics
 from retinalab.models.network import FrozenNetwork
@@ -61,7 +61,7 @@ class ViewFeatures:
         """Return what another camera would add to the features of some of these rows, (copies, features)."""
         keys = data.images.keys
         # The keys are hashes, so these are a random few, which other folds mostly share.
-        rows = np.array(sorted(rows, key=keys.__getitem__)[: COPIES * (view.colour != "band")], int)
+        rows = np.array(sorted(rows, key=keys.__getitem__)[: copies(view)], int)
         original, altered = (self._filled(view, data, rows, backend, each) for each in (False, True))
         changes = [altered.read(keys[row]) - original.read(keys[row]) for row in rows]
         return np.array(changes, np.float32).reshape(len(rows), *original.shape)

@@ -16,8 +16,6 @@ from retinalab.models.networks.backbones import Timm
 from retinalab.models.networks.retfound import Retfound
 from retinalab.settings import settings
 
-COPIES = 160  # the training images of a fold of which each view also sees an altered copy
-
 # Seconds for one tile through DINOv2-S, and to prepare one image: on two cores with bf16, and on a GPU's machine.
 _TILE_SECONDS = {False: 0.03, True: 0.001}
 _IMAGE_SECONDS = {False: 0.03, True: 0.008}
@@ -25,6 +23,7 @@ _TRAINING_COST = 3.0  # of a step with gradients, over one without
 _FINE_TUNED_FROM = 2000  # samples
 _MOST_LARGE_IMAGES = 5000  # that are cached at four tiles a side only for the sake of the disc crop
 _DISC_SHARE = 0.24  # of the field's width. The disc then fills the crop as it does in published crops
+_COPIES = 160
 _DISC_GRID = 4
 _MOST_WITH_GRID = 1500  # images; the grid has so many features that a fit takes the cube of their number
 _MEASURED = 25  # files
@@ -95,8 +94,8 @@ def frozen_plan(
     frames, taken = _frames(recipe), list[View]()
 
     def seconds(views: list[View]) -> float:
-        tiles = sum(_cost(view, sources[view.network]) for view in views)
-        return images * _IMAGE_SECONDS[on_gpu] + (images + min(images, COPIES)) * tiles * _TILE_SECONDS[on_gpu]
+        tiles = sum((images + min(images, copies(view))) * _cost(view, sources[view.network]) for view in views)
+        return images * _IMAGE_SECONDS[on_gpu] + tiles * _TILE_SECONDS[on_gpu]
 
     for view in _wanted(frames, recipe, sources, _DISC_GRID * (images <= _MOST_WITH_GRID)):
         is_sharp = view.tiles == 1 or view.tiles * tile <= 1.5 * side
@@ -120,6 +119,11 @@ def fine_tuning_plan(
     if samples < _FINE_TUNED_FROM or seconds > 60 * minutes:
         return None
     return AutoPlan(tile * (2 if 2 * tile <= 1.5 * side else 1), fine_tune=True, minutes=round(seconds / 60, 1))
+
+
+def copies(view: View) -> int:
+    """Return of how many of a fold's images a view also sees an altered copy. An IMF band has no colours to alter."""
+    return 0 if view.colour == "band" else _COPIES // view.tiles
 
 
 def usual_side(samples: SampleTable) -> int:
