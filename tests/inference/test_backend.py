@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import joblib
 import pytest
 import timm
-import timm
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
