@@ -79,7 +79,7 @@ def test_a_pages_commands_and_programs_run_in_order(page, trained, tmp_path, mon
     shutil.copytree(trained(), tmp_path / "RUN")
     monkeypatch.chdir(tmp_path)
     create = timm.create_model
-    monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **options: create(name, **options))
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained=False, **options: create(name, **options))
     for name in ("eye.jpg", "images/eye.jpg", "new_images/eye.jpg"):
         saved(Path(name))
     layouts.folder(Path("study"))

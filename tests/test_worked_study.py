@@ -30,9 +30,9 @@ def test_the_notebook_runs_and_finds_what_its_text_says(tmp_path, monkeypatch):
     study = tmp_path / "study"
     audit = (study / "audit" / "audit.html").read_text("utf-8")
     assert "p0001_left" in audit and "p0003_left" in audit
-    model, baseline = (pd.read_csv(study / name / "predictions.csv", index_col="id") for name in ("elm", "baseline"))
+    model, baseline = (pd.read_csv(study / name / "predictions.csv", index_col="id") for name in ("disc", "baseline"))
     assert model.fold.to_dict() == baseline.fold.to_dict()
     assert len(model) == 71
     assert len(pd.read_csv(study / "comparison" / "comparison.csv")) == 2
-    assert metrics_of(study / "report")["pooled"]["auroc"] == metrics_of(study / "elm")["pooled"]["auroc"] > 0.5
+    assert metrics_of(study / "report")["pooled"]["auroc"] == metrics_of(study / "disc")["pooled"]["auroc"] > 0.7
     assert pd.read_csv(study / "predicted.csv").status.tolist() == ["ok", "ok"]
