@@ -15,7 +15,6 @@ from retinalab.inference.saliency.names import METHODS
 from retinalab.targets.structures import CUP, DISC
 
 _LONGEST = 1200  # pixels, enough for an enlarged picture
-_CLOSE_UP = 0.8  # a window that spans less of the photograph is shown alone
 
 
 @dataclass(frozen=True)
@@ -43,23 +42,24 @@ def input_figures(sight: PreprocessedImage) -> list[Figure]:
 
 def segment_figure(found: segments.Segmentation) -> Figure:
     """Return what a segmenter marked. A disc and its cup are shown at their own scale."""
-    photograph, window = found.sight.photograph, found.sight.view.window
+    photograph, window = found.sight.photograph, found.sight.close_up
     if set(found.colours) <= {DISC, CUP} and (marked := found.mask).any():
-        window = Window.around(photograph, marked, margin=int(marked.any(axis=1).sum()) // 2)
+        around = Window.around(photograph, marked, margin=int(marked.any(axis=1).sum()) // 2)
+        window = around if max(around.width, around.height) < 1 else window  # a disc crop is close enough already
     pixels, remark = _framed(partial(segments.overlay, found, key=False), window)
     return Figure("What the model marked", pixels, remark, {name: _css(rgb) for name, rgb in found.colours.items()})
 
 
 def map_figure(found: SaliencyMap) -> Figure:
     """Return a saliency map, at the scale of the part of the photograph that the model saw."""
-    pixels, remark = _framed(found.overlay, found.sight.view.window)
+    pixels, remark = _framed(found.overlay, found.sight.close_up)
     scale = [_css(colour) for colour in HEAT_COLOURS[::15].tolist()]
     return Figure(f"{METHODS[found.method]} for {found.label}", pixels, f"{remark} {found.note}", scale=scale)
 
 
-def _framed(draw: Callable[[int], np.ndarray], window: Window) -> tuple[np.ndarray, str]:
-    """Draw over the photograph, given its longest side. If the window is small, return only that, and a remark."""
-    if max(window.width, window.height) >= _CLOSE_UP:
+def _framed(draw: Callable[[int], np.ndarray], window: Window | None) -> tuple[np.ndarray, str]:
+    """Draw over the photograph, given its longest side. With a window, return only that part, and a remark."""
+    if window is None:
         return draw(_LONGEST), ""
     return window.mirror(False).crop(draw(round(_LONGEST / 2 / min(window.width, window.height)))), "Close-up."
 

@@ -75,7 +75,8 @@ def _field(covariate: Covariate) -> gr.Dropdown | gr.Textbox:
 
 def _missing_maps(predictor: Predictor) -> list[str]:
     """Return the reasons why some saliency methods are not offered."""
-    reasons = [reason for method in METHODS if (reason := why_not(predictor.ensemble, method))]
-    if len(reasons) < len(METHODS):
+    expected = [method for method in METHODS if method != "patches"]  # only one kind of model has that
+    reasons = [reason for method in expected if (reason := why_not(predictor.ensemble, method))]
+    if meaningful_methods(predictor.ensemble):
         return reasons
     return [f"No map can be drawn. {reasons[0]}"] if predictor.uses_images and not predictor.rule.pictures else []
