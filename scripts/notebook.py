@@ -16,7 +16,7 @@ def notebook(markdown: str) -> dict[str, Any]:
     cells = [_cell("markdown", parts[0])]
     for language, code, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         if language == "sh":  # Windows' shell knows only double quotes
-            code = re.sub(r"^(?=.)", "!", code.replace("'", '"'), flags=re.M)
+            code = re.sub(r"^(?=\S)", "!", code.replace("'", '"'), flags=re.M)
         cells += [_cell("code", code) | {"execution_count": None, "outputs": []}, _cell("markdown", text)]
     return {
         "cells": [cell | {"id": f"cell-{place}"} for place, cell in enumerate(cells) if cell["source"]],

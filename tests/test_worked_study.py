@@ -22,7 +22,7 @@ def test_the_notebook_runs_and_finds_what_its_text_says(tmp_path, monkeypatch):
     variables = {}
     for lines in (cell["source"] for cell in NOTEBOOK["cells"] if cell["cell_type"] == "code"):
         if lines[0].startswith("!"):
-            for line in lines:
+            for line in "".join(lines).replace("\\\n", " ").splitlines():
                 retinalab(*shlex.split(line.removeprefix("!retinalab ")))
         else:
             exec("".join(lines), variables)
