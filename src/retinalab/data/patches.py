@@ -36,19 +36,20 @@ class Patches(torch.utils.data.Dataset):
     def _patch(self, draw: Draw) -> tuple[np.ndarray, np.ndarray, int]:
         random = np.random.default_rng(draw.seed)
         row = random.choice(self.rows)
-        image, masks = self.augment.with_masks(*self._piece(self.images[row], self.masks[row], random), draw.seed)
+        image, masks = self._piece(self.images[row], self.masks[row], random)
+        image, masks = self.augment.with_masks(image, masks, draw.seed)
         start = max(len(image) - self.side, 0) // 2
         middle = np.s_[start : start + self.side, start : start + self.side]
         return image[middle], masks[middle], row
 
     def _piece(self, image: np.ndarray, masks: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Return a part of an image, and of its masks as `_levels`."""
-        size, places = len(image), np.empty(0)
+        size, places = len(image), np.empty((0, 2), np.int64)
         if random.random() < _ON_STRUCTURE:
             present = np.flatnonzero(masks.any(axis=(1, 2)))  # each is chosen equally often, however small
             places = np.argwhere(masks[random.choice(present), ::_STEP, ::_STEP]) if len(present) else places
-        centre = random.choice(places) * _STEP if len(places) else random.integers(size, size=2)
-        centre = centre + random.integers(-self.side // 3, self.side // 3 + 1, size=2)
+        anchor = random.choice(places) * _STEP if len(places) else random.integers(size, size=2)
+        centre = anchor + random.integers(-self.side // 3, self.side // 3 + 1, size=2)
         wide = min(int(self.side * _WIDER), size)
         top, left = (centre - wide // 2).clip(0, size - wide)
         down, across = slice(top, top + wide), slice(left, left + wide)

@@ -40,7 +40,7 @@ def patient_labels(
     if (ids == "").all():
         raise InputError(
             "data.unit=patient needs patient ids, and this data has none. For your own data, name them with "
-            "data.columns.patient or data.patient_pattern."
+            "data.columns.patient or data.patient_pattern. Otherwise use data.unit=image."
         )
     patients, labels = pd.factorize(ids.where(ids != "", rows.id))[0], rows.label.fillna("")
     values = pd.DataFrame(target.encode(labels).reshape(len(rows), -1), rows.index).astype(float)

@@ -167,7 +167,7 @@ class OwnTable(OwnData):
         masks = {name: heading for name, heading in self._mask_headings.items() if heading}
         usual |= {name: [heading] for name, heading in masks.items()}
         named = replace(self.columns, single=self.columns.single | masks)
-        sheet = self._open(files, usual | named.expected, answer)
+        sheet = self._open(files, {**usual, **named.expected}, answer)
         if sheet.empty:
             raise InputError(f"{self.source} has a header but no rows.")
         self.layout = find_layout(self, sheet, usual, named, list(self._mask_headings))

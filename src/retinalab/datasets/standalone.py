@@ -60,7 +60,8 @@ class Standalone:
         folds = {fold.number: fold for fold in plan.folds}
         if (fold := folds.get(self.fold)) is None:
             raise InputError(f"There is no fold {self.fold}. The folds are {listing(folds)}.")
-        make: Any = {
+        own: dict[type, Any] = {
             Masks: lambda: Patches(data, fold.train, self.augment, self.patch or _PATCH, self.patches),
-        }.get(type(samples.target), lambda: Batches.for_training(data, fold.train, self.augment, fold.number))
+        }
+        make = own.get(type(samples.target), lambda: Batches.for_training(data, fold.train, self.augment, fold.number))
         return FoldSets(data, make(), fold.val, fold.test, fold.number)

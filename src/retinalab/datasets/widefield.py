@@ -20,11 +20,10 @@ class WidefieldTable(OwnTable):
     title = "the ultra-widefield table"
     download = "The study's data is private; list your own as patient,eye,label,rg,faf,disc_x,disc_y."
     headings: ClassVar = label_parsing.WIDEFIELD_HEADINGS
-    mask_tasks = ()
 
     def __init__(self, *, widefield: Widefield, **common: Any) -> None:
         super().__init__(**common)
-        self.geometry = Geometry(widefield=widefield)
+        self.geometry, self.mask_tasks = Geometry(widefield=widefield), ()
 
 
 class WidefieldDemo(Generated):

@@ -20,10 +20,10 @@ def other_camera(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     gamma = np.exp(random.uniform(-0.4, 0.5) + random.uniform(-0.25, 0.25, channels))
     gain = np.exp(random.uniform(-0.3, 0.15) + random.uniform(-0.15, 0.15, channels))
     if channels == 3:
-        gain *= [random.uniform(1, 1.35), 1, random.uniform(0.1, 1)]
+        gain = gain * np.array([random.uniform(1, 1.35), 1, random.uniform(0.1, 1)])
     haze = 0.4 * random.random() ** 2
     curves = (1 - haze) * gain * _LEVELS[:, None] ** gamma + haze * gain * random.uniform(0.3, 0.8, channels)
-    changed = cv2.LUT(image, (255 * curves[None]).astype(np.float32)).reshape(image.shape)
+    changed: np.ndarray = cv2.LUT(image, (255 * curves[None]).astype(np.float32)).reshape(image.shape)
 
     light = cv2.resize(
         random.uniform(0.85, 1.15, (3, 3)).astype(np.float32), (width, height), None, 0, 0, cv2.INTER_CUBIC

@@ -21,7 +21,7 @@ def strips(groups: Mapping[str, np.ndarray], measure: str) -> Figure:
         axes.plot(across, values, "o", color=COLOURS[0], ms=3, mew=0, alpha=0.5, rasterized=is_dense, zorder=1)
     places, median = range(len(known)), {"color": COLOURS[1], "lw": 1.5}
     axes.boxplot(known, positions=places, widths=0.55, whis=0, showfliers=False, showcaps=False, medianprops=median)
-    slant = {"rotation": 25, "ha": "right"} if len(known) > 2 else {}
-    axes.set_xticks(places, [label(name, 24) for name in groups], **slant)
+    rotation, anchor = (25, "right") if len(known) > 2 else (0, "center")
+    axes.set_xticks(places, [label(name, 24) for name in groups], rotation=rotation, ha=anchor)
     axes.set_ylim(-0.02, 1.02)
     return figure

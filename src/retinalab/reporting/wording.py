@@ -44,7 +44,8 @@ def unit_of(metrics: Metrics) -> str:
 
 def supports(metrics: Metrics) -> dict[str, int]:
     """Return how many test samples have each class or label."""
-    return {name: each["support"] for name, each in metrics.get("per_class", metrics.get("per_label", {})).items()}
+    groups = metrics.get("per_class") or metrics.get("per_label") or {}
+    return {name: each["support"] for name, each in groups.items()}
 
 
 def patient_rule(metrics: Metrics) -> str:

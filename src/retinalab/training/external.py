@@ -132,13 +132,13 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
 def _read(evaluation: Evaluation, transfer: Transfer) -> SampleTable:
     """Read the dataset in the form that the model takes."""
     model = transfer.model
-    unit = "image" if evaluation.data.reader.unit == "image" else model.form.unit  # a patient may have one image
+    is_by_image = "image" in (evaluation.data.reader.unit, model.form.unit)  # a patient may have one image
     samples = evaluation.data.sample_table(
         evaluation.cache_dir,
         transfer.kind,
         transfer.task,
         transfer.order_matters,
-        unit=unit,
+        unit="image" if is_by_image else "patient",
         covariates=model.form.covariates,
         labels=model.classes,
     )

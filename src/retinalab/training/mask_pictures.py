@@ -68,8 +68,8 @@ def _round(mask: np.ndarray) -> Window:
     """Return a square round what a square mask marks, with a margin, or else all of it."""
     left, top, width, height = np.array(cv2.boundingRect(mask.view(np.uint8))) / len(mask)
     side = min(max(1.7 * width, 1.7 * height, 0.25), 1) if width else 1
-    corner = np.clip([left + (width - side) / 2, top + (height - side) / 2], 0, 1 - side)
-    return Window(*corner, side, side)
+    x, y = np.clip([left + (width - side) / 2, top + (height - side) / 2], 0, 1 - side)
+    return Window(x, y, side, side)
 
 
 def _evenly_spaced(table: pd.DataFrame, target: Masks, structure: str, most: int) -> pd.DataFrame:

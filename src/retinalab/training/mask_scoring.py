@@ -62,7 +62,7 @@ def score_masks(method: Method, fit: Fit, data: PreparedData, fold: Fold, datase
 
 def _is_constant(counts: np.ndarray) -> bool:
     counts[:, 0, 0] = 0  # where the reference pixels outside the crop are counted
-    return np.count_nonzero(counts.sum(axis=(0, 1))) <= 1
+    return bool(np.count_nonzero(counts.sum(axis=(0, 1))) <= 1)
 
 
 def _youden_cut(areas: np.ndarray, positive: np.ndarray) -> float:

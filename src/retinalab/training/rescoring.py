@@ -143,7 +143,8 @@ def _of_table(source: Predictions, validation: Predictions | None, config: Table
     given, name = read_predictions(source, config), source.name if isinstance(source, Path) else "a table"
     table, tuning, scheme = given.test, given.validation, given.target.scheme
     if validation is not None:
-        other = read_predictions(validation, replace(config, target=given.target.kind, classes=scheme.classes))
+        alike: dict[str, Any] = {"target": given.target.kind, "classes": scheme.classes}
+        other = read_predictions(validation, replace(config, **alike))
         tuning = other.test if other.validation is None else other.validation
     notes = [Note("folds", _NO_PATIENTS)] * (not given.patient_ids)
     notes += _leaks(given)
