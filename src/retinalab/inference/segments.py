@@ -10,7 +10,6 @@ from scipy.special import logit
 
 from retinalab.errors import InputError
 from retinalab.imaging.overlay import colours_of, drawn, with_key
-from retinalab.imaging.window import Window
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.pictures import LONGEST, outlined
 from retinalab.inference.prediction import DecisionRule, Prediction, Thresholds
@@ -50,12 +49,6 @@ class Segmentation(Prediction):
     def colours(self) -> dict[str, tuple[int, int, int]]:
         """The colour of each structure in the `overlay`."""
         return colours_of(self.maps.target.structures)
-
-    @property
-    def close_up(self) -> Window | None:
-        """The part of the photograph that the model looked at, if that is only a small one."""
-        window = self.sight.view.window
-        return window if max(window.width, window.height) < 0.8 else None
 
     @property
     def mask(self) -> np.ndarray:
