@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from inference.made import CLASSES, fundus, saved
 from retinalab.imaging.recipe import Geometry, Recipe, Transforms
-from retinalab.imaging.source import Source as Files
+from retinalab.imaging.source import Source
 from retinalab.inference.ensemble import Ensemble
 from retinalab.inference.preprocessed_image import PreprocessedImage
 from retinalab.inference.saliency.maps import saliency_map
-from retinalab.methods.auto_plan import Source, fine_tuning_plan, frozen_plan
+from retinalab.methods.auto_plan import Encoder, fine_tuning_plan, frozen_plan
 from retinalab.models.features.view_statistics import View, ViewStatistics
 from retinalab.models.features.views import coloured, framed
 from retinalab.models.fitted import Affine
@@ -24,7 +24,7 @@ from retinalab.targets.classes import Classes
 from retinalab.targets.label_scheme import LabelScheme
 
 TINY = Timm("test_vit", pretrained=False)
-SOURCES = {"vit": Source("ViT", TINY, (5, 7, 9, 11), 1.0)}
+ENCODERS = {"vit": Encoder("ViT", TINY, (5, 7, 9, 11), 1.0)}
 MARKED = Recipe(transforms=Transforms(size=256, disc_share=0.25, mark_disc=True))
 
 
@@ -33,10 +33,10 @@ def batch(pixels):
 
 
 def test_the_disc_view_is_the_crop_that_a_recipe_makes_and_a_ready_crop_stays_whole(tmp_path):
-    files = Files(saved(tmp_path / "eye.png", fundus(size=256).image), disc=(170.0, 110.0))
+    files = Source(saved(tmp_path / "eye.png", fundus(size=256).image), disc=(170.0, 110.0))
     crop = Recipe(transforms=Transforms(size=64, crop="disc", disc_share=0.25)).prepare(files)
     assert (framed(batch(MARKED.prepare(files)), "disc", 64)[0] - batch(crop)).abs().mean() < 0.01
-    ready = replace(MARKED, geometry=Geometry(disc_crops=True)).prepare(Files(saved(tmp_path / "crop.png", crop)))
+    ready = replace(MARKED, geometry=Geometry(disc_crops=True)).prepare(Source(saved(tmp_path / "crop.png", crop)))
     assert (framed(batch(ready), "disc", 64)[0] - batch(crop)).abs().mean() < 0.01
 
 
@@ -49,9 +49,9 @@ def test_exposure_hardly_changes_a_normalised_view(colour):
 
 @given(st.integers(10, 60_000), st.floats(0.1, 300), st.booleans())
 def test_a_plan_keeps_to_its_budget_unless_one_view_is_too_much(images, minutes, on_gpu):
-    plan = frozen_plan(images, 2000, Recipe(), SOURCES, 224, minutes, on_gpu)
+    plan = frozen_plan(images, 2000, Recipe(), ENCODERS, 224, minutes, on_gpu)
     assert plan.minutes <= minutes + 0.05 or len(plan.views) == 1
-    assert set(plan.views) <= set(frozen_plan(images, 2000, Recipe(), SOURCES, 224, 2 * minutes, on_gpu).views)
+    assert set(plan.views) <= set(frozen_plan(images, 2000, Recipe(), ENCODERS, 224, 2 * minutes, on_gpu).views)
     assert plan.recipe(Recipe()).transforms.size >= 224 * max(view.tiles for view in plan.views)
 
 
@@ -65,7 +65,7 @@ def test_a_plan_keeps_to_its_budget_unless_one_view_is_too_much(images, minutes,
     ],
 )
 def test_a_plan_has_the_views_that_the_images_can_show(geometry, side, expected):
-    plan = frozen_plan(500, side, Recipe(geometry), SOURCES, 224, 10, False)
+    plan = frozen_plan(500, side, Recipe(geometry), ENCODERS, 224, 10, False)
     assert [(view.frame, view.tiles) for view in plan.views] == expected
     assert plan.recipe(Recipe(geometry)).transforms.mark_disc == (geometry == Geometry())
 
@@ -84,7 +84,7 @@ def test_the_map_of_patches_peaks_on_the_spot_that_the_head_responds_to(tmp_path
     spotted = clean.copy()
     spotted[90:102, 150:162] = (20, 90, 250)
     without, sight = (
-        PreprocessedImage.of(Files(saved(tmp_path / f"{n}.png", each), disc=(170.0, 110.0)), MARKED)
+        PreprocessedImage.of(Source(saved(tmp_path / f"{n}.png", each), disc=(170.0, 110.0)), MARKED)
         for n, each in enumerate((clean, spotted))
     )
     change = (network(sight.batch()) - network(without.batch()))[0]

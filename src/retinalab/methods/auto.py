@@ -1,6 +1,7 @@
 """`model=auto`: a plan from the data's size and a budget, then a choice of views and layers within each fold."""
 
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import partial
@@ -16,7 +17,7 @@ from retinalab.imaging.recipe import Recipe
 from retinalab.inference.backend import Backend
 from retinalab.inference.scoring import apply
 from retinalab.methods.auto_features import ViewFeatures
-from retinalab.methods.auto_plan import AutoPlan, Source, fine_tuning_plan, frozen_plan, in_words, usual_side
+from retinalab.methods.auto_plan import AutoPlan, Encoder, fine_tuning_plan, frozen_plan, in_words, usual_side
 from retinalab.methods.auto_search import Search
 from retinalab.methods.base import Fit, Method, NewTrainer, TrainingFold, Unused
 from retinalab.methods.fine_tuning import FineTuneClassifier
@@ -57,7 +58,7 @@ class Auto(Method):
         *,
         name: str,
         minutes: PositiveFloat,
-        networks: dict[str, Source],
+        networks: dict[str, Encoder],
         retfound: str | None,
         fine_tune: Literal["auto"] | bool,
         fine_tuning: partial,
@@ -67,10 +68,10 @@ class Auto(Method):
     ) -> None:
         self.name, self.minutes, self.tile, self.calibrate = name, minutes, tile, calibrate
         self.fine_tune, self.fine_tuning, self.epochs = fine_tune, fine_tuning, epochs
-        self.sources = networks | ({"retfound": _retfound(retfound)} if retfound else {})
-        if not self.sources:
+        self.encoders = networks | ({"retfound": _retfound(retfound)} if retfound else {})
+        if not self.encoders:
             raise InputError("model.networks is empty. Name at least one network, or give model.retfound.")
-        self.architecture = ViewStatistics({name: each.network for name, each in self.sources.items()}, (), tile)
+        self.architecture = ViewStatistics({name: each.network for name, each in self.encoders.items()}, (), tile)
         self._features: ViewFeatures | None = None
         self._work = AutoPlan(tile)  # until `planned` has seen the data
 
@@ -89,7 +90,7 @@ class Auto(Method):
         if plan.fine_tune:
             method = self.fine_tuning(name=self.name, network=self._tuned.network, calibrate=self.calibrate)
         else:
-            networks = {view.network: self.sources[view.network].network for view in plan.views}
+            networks = {view.network: self.encoders[view.network].network for view in plan.views}
             auto.architecture, auto._work = ViewStatistics(networks, plan.views, self.tile), plan
         summary = saved["summary"] if saved else self._summary(plan, len(samples), backend)
         method.plan = {"summary": summary, "work": asdict(plan)}
@@ -106,13 +107,15 @@ class Auto(Method):
     def unused_settings(self, samples: SampleTable) -> Iterator[Unused]:
         yield from super().unused_settings(samples)
         yield _SIZE_IS_PLANNED
+        for name in self.encoders.keys() - {view.network for view in self._work.views}:
+            yield Unused(rf"model\.(networks\.)?{re.escape(name)}", "model.minutes is too low for this network")
         yield Unused(r"model\.fine_tuning", "the plan fine-tunes no network")
 
     def prepare(self, data: PreparedData, rows: np.ndarray, new_trainer: NewTrainer, backend: Backend) -> PreparedData:
         strategy = new_trainer(fast_dev_run=False).strategy
         for view in self._work.first:
             share = rows[strategy.global_rank :: strategy.world_size]  # type: ignore[attr-defined]
-            self._built(data.images.recipe).of_samples(view, data, share, backend)
+            self._built(data.images.recipe).filled(view, data, share, backend)
         strategy.barrier()
         return data
 
@@ -130,7 +133,7 @@ class Auto(Method):
             own = weights.get(view, [])
             tried.append({
                 "view": in_words(view, self.tile),
-                "network": self.sources[view.network].title,
+                "network": self.encoders[view.network].title,
                 "score": search.score([view]),
                 "weight": sum(own),
                 "layers": [layer for layer, weight in zip(view.layers, own, strict=False) if weight],
@@ -150,8 +153,8 @@ class Auto(Method):
         return self._features
 
     @property
-    def _tuned(self) -> Source:
-        return self.sources.get("retfound") or next(iter(self.sources.values()))
+    def _tuned(self) -> Encoder:
+        return self.encoders.get("retfound") or next(iter(self.encoders.values()))
 
     def _plan(self, samples: SampleTable, recipe: Recipe, on_gpu: bool) -> AutoPlan:
         images, side, forced = len(samples), usual_side(samples), self.fine_tune is True
@@ -160,13 +163,13 @@ class Auto(Method):
         tuned = fine_tuning_plan(images, count, side, self._tuned.cost, self.tile, minutes, on_gpu, passes)
         if tuned and self.fine_tune:
             return tuned
-        return frozen_plan(images, side, recipe, self.sources, self.tile, self.minutes, on_gpu)
+        return frozen_plan(images, side, recipe, self.encoders, self.tile, self.minutes, on_gpu)
 
     def _summary(self, plan: AutoPlan, images: int, backend: Backend) -> str:
         machine = "two cores with bf16" if backend.device.type == "cpu" else "a GPU"
         work = f"fine-tunes {self._tuned.title} at {plan.size} px"
         if not plan.fine_tune:
-            views = [f"{in_words(view, self.tile)} ({self.sources[view.network].title})" for view in plan.views]
+            views = [f"{in_words(view, self.tile)} ({self.encoders[view.network].title})" for view in plan.views]
             work = f"has these views: {'; '.join(views)}"
         return (
             f"For {images} images and a budget of {self.minutes:g} minutes, the plan {work}. "
@@ -187,8 +190,8 @@ class PlannedFineTuning(FineTuneClassifier):
         return fit and replace(fit, details={"plan": self.plan["summary"], **fit.details})
 
 
-def _retfound(weights: str) -> Source:
+def _retfound(weights: str) -> Encoder:
     network = Retfound(weights)
     if "small" in network.variant.architecture:
-        return Source(network.variant.title, network, (5, 7, 9, 11), 1.0)
-    return Source(network.variant.title, network, (11, 15, 19, 23), 12.0)
+        return Encoder(network.variant.title, network, (5, 7, 9, 11), 1.0)
+    return Encoder(network.variant.title, network, (11, 15, 19, 23), 12.0)

@@ -50,7 +50,7 @@ class ViewFeatures:
 
     def of_samples(self, view: View, data: PreparedData, rows: np.ndarray, backend: Backend) -> np.ndarray:
         """Return the mean features of the images of each sample among `rows`, (samples, features)."""
-        store, index = self._filled(view, data, rows, backend), data.samples.sample_index(rows)
+        store, index = self.filled(view, data, rows, backend), data.samples.sample_index(rows)
         counts = np.bincount(index).tolist()
         features = np.zeros((len(counts), *store.shape), np.float32)
         for place, row in zip(index, rows, strict=True):
@@ -62,13 +62,14 @@ class ViewFeatures:
         keys = data.images.keys
         # The keys are hashes, so these are a random few, which other folds mostly share.
         rows = np.array(sorted(rows, key=keys.__getitem__)[: copies(view)], int)
-        original, altered = (self._filled(view, data, rows, backend, each) for each in (False, True))
+        original, altered = (self.filled(view, data, rows, backend, each) for each in (False, True))
         changes = [altered.read(keys[row]) - original.read(keys[row]) for row in rows]
         return np.array(changes, np.float32).reshape(len(rows), *original.shape)
 
-    def _filled(
+    def filled(
         self, view: View, data: PreparedData, rows: np.ndarray, backend: Backend, altered: bool = False
     ) -> Store:
+        """Return the cache of a view's features, or of its altered copies', after computing those that `rows` lack."""
         images, tile = data.images, self._architecture.tile
         made_by = (self._architecture.networks[view.network].spec(), self._digests[view.network], tile)
         settings = (images.store.folder.name, made_by, replace(view, network=""), altered)

@@ -30,7 +30,7 @@ _MEASURED = 25  # files
 
 
 @settings
-class Source:
+class Encoder:
     """A frozen network that a plan may use.
 
     Attributes:
@@ -78,15 +78,15 @@ class AutoPlan:
 
 
 def frozen_plan(
-    images: int, side: int, recipe: Recipe, sources: dict[str, Source], tile: int, minutes: float, on_gpu: bool
+    images: int, side: int, recipe: Recipe, encoders: dict[str, Encoder], tile: int, minutes: float, on_gpu: bool
 ) -> AutoPlan:
-    """Take views in order of their worth, each if the budget still covers it. The first is always taken.
+    """Take views in order of their cost, each if the budget still covers it. The first is always taken.
 
     Args:
         images: How many there are.
         side: Their usual shorter side in pixels. Tiles never show much more than that.
         recipe: The user's preprocessing, which says what the images show.
-        sources: The frozen networks. The first gets all views, and each other gets them if there is time.
+        encoders: The frozen networks.
         tile: The side that the networks take.
         minutes: The budget.
         on_gpu: Whether the reference machine has a GPU.
@@ -94,10 +94,10 @@ def frozen_plan(
     frames, taken = _frames(recipe), list[View]()
 
     def seconds(views: list[View]) -> float:
-        tiles = sum((images + min(images, copies(view))) * _cost(view, sources[view.network]) for view in views)
+        tiles = sum((images + min(images, copies(view))) * _cost(view, encoders[view.network]) for view in views)
         return images * _IMAGE_SECONDS[on_gpu] + tiles * _TILE_SECONDS[on_gpu]
 
-    for view in _wanted(frames, recipe, sources, _DISC_GRID * (images <= _MOST_WITH_GRID)):
+    for view in _wanted(frames, recipe, encoders, _DISC_GRID * (images <= _MOST_WITH_GRID)):
         is_sharp = view.tiles == 1 or view.tiles * tile <= 1.5 * side
         if not taken or (is_sharp and seconds([*taken, view]) <= 60 * minutes):
             taken.append(view)
@@ -156,14 +156,14 @@ def _frames(recipe: Recipe) -> list[Frame]:
     return ["field", "disc"] if can_mark else ["field"]
 
 
-def _wanted(frames: list[Frame], recipe: Recipe, sources: dict[str, Source], grid: int) -> list[View]:
-    """List every view that could help, the most for its cost first."""
+def _wanted(frames: list[Frame], recipe: Recipe, encoders: dict[str, Encoder], grid: int) -> list[View]:
+    """List every view that could help, the cheapest first."""
     is_lit = recipe.geometry.modality == "fundus" and not recipe.transforms.even_light
     colours: tuple[Colour, Colour, Colour] = ("plain", "even" if is_lit else "plain", "standard")
     whole, tiled, disc = ("band", "band", "band") if recipe.imf.band else colours
     views = []
-    for name, source in sources.items():
-        layers, early = source.layers, source.layers[: (len(source.layers) + 1) // 2]
+    for name, encoder in encoders.items():
+        layers, early = encoder.layers, encoder.layers[: (len(encoder.layers) + 1) // 2]
         wanted = [
             View(name, "field", whole, layers),
             View(name, "disc", disc, layers, grid=grid),
@@ -171,8 +171,8 @@ def _wanted(frames: list[Frame], recipe: Recipe, sources: dict[str, Source], gri
             View(name, "field", tiled, early, tiles=4),
         ]
         views += [view for view in wanted if view.frame in frames]
-    return sorted(views, key=lambda view: view.tiles)
+    return sorted(views, key=lambda view: _cost(view, encoders[view.network]))
 
 
-def _cost(view: View, source: Source) -> float:
-    return source.cost * view.tiles**2 * (max(view.layers) + 1) / (max(source.layers) + 1)
+def _cost(view: View, encoder: Encoder) -> float:
+    return encoder.cost * view.tiles**2 * (max(view.layers) + 1) / (max(encoder.layers) + 1)
