@@ -109,7 +109,7 @@ def frozen_plan(
 
 
 def fine_tuning_plan(
-    images: int, samples: int, side: int, cost: float, tile: int, minutes: float, on_gpu: bool, passes: int
+    images: int, samples: float, side: int, cost: float, tile: int, minutes: float, on_gpu: bool, passes: int
 ) -> AutoPlan | None:
     """Return the plan to fine-tune, if there are enough samples and the budget covers `passes` over the images.
 
@@ -160,7 +160,9 @@ def _wanted(frames: list[Frame], recipe: Recipe, encoders: dict[str, Encoder], g
     """List every view that could help, the cheapest first."""
     is_lit = recipe.geometry.modality == "fundus" and not recipe.transforms.even_light
     colours: tuple[Colour, Colour, Colour] = ("plain", "even" if is_lit else "plain", "standard")
-    whole, tiled, disc = ("band", "band", "band") if recipe.imf.band else colours
+    if recipe.imf.band:
+        colours = ("band", "band", "band")
+    whole, tiled, disc = colours
     views = []
     for name, encoder in encoders.items():
         layers, early = encoder.layers, encoder.layers[: (len(encoder.layers) + 1) // 2]
