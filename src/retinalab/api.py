@@ -97,7 +97,7 @@ def evaluate(
     """Score a trained run on other data, with nothing refitted. The patients that it learned from are left out.
 
     Args:
-        run: The run, or its folder.
+        run: The run, or its folder. A bundle has no record of its patients, so none can be left out.
         data, overrides, out, config_dir: As for `train`.
         settings: Overrides whose names have no dot, such as `fold=0` or `part="test"`.
     """

@@ -109,7 +109,7 @@ def test_a_method_without_meaning_is_named_and_draws_nothing(tmp_path, capsys):
     retinalab(*command, "--method", "all")
     drawn = {path.suffixes[0][1:] for path in (tmp_path / "maps").glob("*.png")}
     assert drawn == {"gradient", "integrated_gradients", "guided_ig", "smoothgrad"}
-    assert capsys.readouterr().err.count("has no meaning") == 4
+    assert capsys.readouterr().err.count("has no meaning") == 3
 
 
 def test_the_class_is_the_predicted_one_unless_named(finder, tmp_path):

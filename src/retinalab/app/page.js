@@ -1,12 +1,12 @@
 // The browser holds the files, and the server answers each request alone. A result is an element that owns the form
 // it was made from, so it cannot be shown for another eye, and clearing the page aborts all that is still on its way.
 // Gradio runs this once, with `props` and `trigger` of the results' component, and calls `window.page`; see page.py.
-const { megabytes, roles, titles, hasCovariates, takesPatient, asksSide, waitsForPredict } = props.settings;
+const { launch, megabytes, roles, titles, hasCovariates, takesPatient, asksSide, waitsForPredict } = props.settings;
 const $ = (selector) => document.querySelector(selector);
 const all = (selector, within) => [...within.querySelectorAll(selector)];
 
 let eyes = []; // those that wait for Predict, each as {files: {role: File}, side}
-let shown = []; // the results, each as {element, body, names, isAnswered}
+let shown = []; // the results, each as {element, body, names, values, isAnswered}
 let wanted = { methods: [...props.settings.methods], label: "" };
 let resultRequests = new AbortController();
 let mapRequests = new AbortController();
@@ -83,7 +83,8 @@ function predict(side, ...values) {
   closeEye(side);
   const sample = eyes.filter((eye) => namesOf([eye]));
   const isEmpty = roles.length ? !sample.length : !values.some(Boolean);
-  if (isEmpty && shown.length) return; // pressed again, as in a double click
+  const hasNewValues = values.some((value, place) => value && value !== shown[0]?.values[place]);
+  if (isEmpty && shown.length && !hasNewValues) return; // pressed again, as in a double click
   clearResults();
   if (isEmpty) return say(problem(roles.length ? "Drop in an image first." : "Fill in a value first."));
   show([sample], values);
@@ -109,8 +110,8 @@ async function ask(address, body, signal) {
       throw new Error(`${file.name} is a folder, or a file that can no longer be read. Drop in the images.`);
     });
   }
-  const response = await fetch(address, { method: "POST", body, signal }).catch(() => {
-    throw new Error("The server does not answer. Start retinalab serve again.");
+  const response = await fetch(address, { method: "POST", headers: { "X-Launch": launch }, body, signal }).catch(() => {
+    throw new Error("The server does not answer. Start retinalab serve again, and reload this page.");
   });
   if (!response.ok) throw new Error("The server failed. The terminal that runs retinalab serve may say why.");
   return response.text();
@@ -130,8 +131,8 @@ async function fill(place, address, body, signal) {
 async function show(samples, values) {
   const { signal } = resultRequests;
   shown = samples.map((sample) => {
-    const names = namesOf(sample);
-    return { element: make("article", "pending", `Predicting ${names}…`), body: formOf(sample, values), names };
+    const [names, body] = [namesOf(sample), formOf(sample, values)];
+    return { element: make("article", "pending", `Predicting ${names}…`), body, names, values };
   });
   $("#result").replaceChildren(...shown.map((each) => each.element));
   for (const each of shown) {

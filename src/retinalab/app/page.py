@@ -9,20 +9,21 @@ from retinalab.app.results import box_titles, part
 from retinalab.data.covariates import Covariate
 from retinalab.inference.predictor import Predictor
 from retinalab.inference.saliency.maps import meaningful_methods, usual_method, why_not
-from retinalab.inference.saliency.names import METHODS
+from retinalab.inference.saliency.names import GENERAL_METHODS, METHODS
 from retinalab.reporting.model_card import model_card
 
 _SIDES = [("Tell from the disc", ""), ("Left", "left"), ("Right", "right")]
 
 
-def build_page(predictor: Predictor, max_upload_mb: int) -> gr.Blocks:
-    """Create the components for one model, and connect them to page.js."""
+def build_page(predictor: Predictor, max_upload_mb: int, launch: str) -> gr.Blocks:
+    """Create the components for one model, and connect them to page.js, which sends `launch` with each request."""
     card, boxes = model_card(predictor.run, predictor.ensemble), box_titles(predictor)
     covariates, possible = predictor.covariates.columns, meaningful_methods(predictor.ensemble)
     ticked = [usual_method(predictor.ensemble)] if possible else []
     takes_patient, asks_side = predictor.unit == "patient", bool(boxes and predictor.recipe.geometry.widefield)
     waits = takes_patient or asks_side or bool(covariates)  # until the user says that all belongs to one sample
     settings = {
+        "launch": launch,
         "megabytes": max_upload_mb,
         "roles": list(boxes),
         "hasCovariates": bool(covariates),
@@ -75,8 +76,7 @@ def _field(covariate: Covariate) -> gr.Dropdown | gr.Textbox:
 
 def _missing_maps(predictor: Predictor) -> list[str]:
     """Return the reasons why some saliency methods are not offered."""
-    expected = [method for method in METHODS if method != "patches"]  # only one kind of model has that
-    reasons = [reason for method in expected if (reason := why_not(predictor.ensemble, method))]
+    reasons = [reason for method in GENERAL_METHODS if (reason := why_not(predictor.ensemble, method))]
     if meaningful_methods(predictor.ensemble):
         return reasons
     return [f"No map can be drawn. {reasons[0]}"] if predictor.uses_images and not predictor.rule.pictures else []

@@ -14,7 +14,8 @@ from PIL import Image
 from retinalab.app.figures import Figure, input_figures, map_figure, segment_figure
 from retinalab.app.uploads import Eye, Submission, Upload, on_disk
 from retinalab.datasets.synthetic.fundus import draw_fundus
-from retinalab.errors import InputError
+from retinalab.errors import InputError, listing
+from retinalab.imaging.reading import dicom_tags
 from retinalab.imaging.source import ROLES
 from retinalab.inference.prediction import Prediction, Thresholds
 from retinalab.inference.predictor import Predictor
@@ -103,6 +104,9 @@ class Results:
         """Yield the prediction, while the files that its pictures are drawn from exist."""
         check()
         with on_disk(sample.eyes, self.scratch) as sources:
+            patients = sorted({dicom_tags(file)[0] for source in sources for file in source.files} - {""})
+            if len(patients) > 1:
+                raise InputError(f"By their DICOM tags, these files show different patients: {listing(patients)}.")
             yield self.predictor.predict_one(sources, self.threshold, self._covariates(sample) or None)
 
     def _covariates(self, sample: Submission) -> dict[str, str]:

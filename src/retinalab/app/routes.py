@@ -17,17 +17,22 @@ from retinalab.errors import InputError
 
 
 @contextmanager
-def answering(results: Results, max_upload_mb: int) -> Iterator[list[Route]]:
-    """Yield the routes, which answer a sample with HTML. Leaving the context stops any work on one."""
+def answering(results: Results, max_upload_mb: int, launch: str) -> Iterator[list[Route]]:
+    """Yield the routes, which answer a sample with HTML. Leaving the context stops any work on one.
+
+    `launch` identifies this start of the server. A page from an earlier one may show another model's name, scores and
+    fields, so it gets no result.
+    """
     stopping = threading.Event()
 
     async def respond(answer: Callable[[Submission, Check], str], request: Request) -> Response:
         if request.headers.get("origin") != f"http://{request.url.netloc}":
             return Response("Only the page itself may send images.", 403)
         try:
-            return HTMLResponse(
-                await while_wanted(partial(answer, await read_submission(request, max_upload_mb)), request)
-            )
+            sample = await read_submission(request, max_upload_mb)
+            if request.headers.get("x-launch", launch) != launch:
+                raise InputError("The server was started again, perhaps with another model. Reload this page.")
+            return HTMLResponse(await while_wanted(partial(answer, sample), request))
         except InputError as error:
             return HTMLResponse(part("problem", text=error))
         except ClientDisconnect:

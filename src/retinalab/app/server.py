@@ -2,6 +2,7 @@
 
 import socket
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -30,9 +31,10 @@ def serving(
         from retinalab.app.results import Results
         from retinalab.app.routes import answering
 
-        blocks = build_page(predictor, max_upload_mb)
+        launch = uuid.uuid4().hex
+        blocks = build_page(predictor, max_upload_mb, launch)
         stack.callback(blocks.close, verbose=False)
-        routes = stack.enter_context(answering(Results(predictor, threshold, Path(scratch)), max_upload_mb))
+        routes = stack.enter_context(answering(Results(predictor, threshold, Path(scratch)), max_upload_mb, launch))
         # Checking the Host header prevents DNS rebinding.
         middleware = [Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])]
         blocks.launch(

@@ -5,6 +5,7 @@ from retinalab.configuration import jobs
 
 HELP = """\
 Score a trained run on other data, with nothing refitted. Images that it learned from are left out.
+RUN may be a bundle, which has no record of them: give it only other patients' images.
 
   retinalab evaluate run=RUN data=messidor2 data.root=...
   retinalab evaluate run=RUN data=odir data.task=referable

@@ -16,7 +16,7 @@ from retinalab.cli.predict import (
     run_parser,
 )
 from retinalab.errors import InputError, listing
-from retinalab.inference.saliency.names import METHODS
+from retinalab.inference.saliency.names import GENERAL_METHODS, METHODS
 
 if TYPE_CHECKING:
     from retinalab.inference.prediction import Prediction
@@ -83,7 +83,7 @@ def _possible(predictor: Predictor, asked: list[str] | None) -> list[str]:
     for method in METHODS:
         if reasons[method] and method in asked:
             raise InputError(reasons[method])
-        if reasons[method] and "all" in asked:
+        if reasons[method] and "all" in asked and method in GENERAL_METHODS:
             log.warning("%s", reasons[method])
     return [method for method in METHODS if not reasons[method] and (method in asked or "all" in asked)]
 

@@ -6,6 +6,7 @@ No file of the run is copied. The models are loaded, checked against what is kno
 import io
 import json
 import os
+import re
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ from retinalab.inference.threshold import threshold_for
 from retinalab.models.fitted import Fitted
 from retinalab.models.heads.estimator_step import Estimator
 from retinalab.models.kinds import kind_of
-from retinalab.run_files import read_run_table
+from retinalab.run_files import read_metrics, read_record, read_run_table
 
 CARD = "MODEL_CARD.md"
 SENSITIVITIES = (0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 1.0)  # few, since each threshold is one patient's probability
@@ -42,6 +43,7 @@ _SAFE_TYPES = (
     *("sklearn.model_selection.", "sklearn.multiclass.", "sklearn.naive_bayes.", "sklearn.neural_network."),
     *("sklearn.pipeline.", "sklearn.preprocessing.", "sklearn.svm._classes.Linear", "sklearn.tree.", "sklearn.utils."),
 )
+_OWN_FOLDER = re.compile(r"(?<=\bOwn data) \(.*\)", re.S)  # the title of a user's data names their folder
 _SHORTEST_ID = 3  # a category such as 1 or F is no id, even if a patient has that one
 
 
@@ -62,21 +64,36 @@ def write_bundle(run: Path, ensemble: Ensemble, folder: Path, card: dict[str, An
         raise InputError(f"{folder} exists and is not an empty folder. Choose another --bundle, or move it away.")
     if reason := next(_objections(run, ensemble), None):
         raise InputError(f"{run} cannot be bundled: {reason}")
-    sensitivities = _sensitivities(run, ensemble)
+    record = {"format": FORMAT, "folds": ensemble.folds, "sensitivities": _sensitivities(run, ensemble), "card": card}
+    with suppress(InputError):  # an unfinished run has no metrics.json
+        origin = origin_of(run)
+        record["origin"] = origin | {"data": without_folder(origin["data"])}
     try:
         for number, model in zip(ensemble.folds, ensemble.models, strict=True):
             save_model(folder / f"fold_{number}", model, ensemble.target)
             if threshold := load_threshold(run / f"fold_{number}"):
                 save_threshold(folder / f"fold_{number}", threshold)
         write_text(folder / CARD, card_text)
-        # Last, since it marks the bundle as whole.
-        write_json(
-            folder / BUNDLE, {"format": FORMAT, "folds": ensemble.folds, "sensitivities": sensitivities, "card": card}
-        )
+        write_json(folder / BUNDLE, record)  # last, since it marks the bundle as whole
     except BaseException:
         for path in list(folder.glob("*")) if existed else [folder]:
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         raise
+
+
+def without_folder(title: str) -> str:
+    """Return a title without the name of the folder that a user's data was in."""
+    return _OWN_FOLDER.sub("", title)
+
+
+def origin_of(path: Path) -> dict[str, Any]:
+    """Return the entries of a run's metrics.json that say what was trained on what, or a bundle's copy of them."""
+    if not (path / BUNDLE).exists():
+        metrics = read_metrics(path)
+        return {key: metrics.get(key) for key in ("model", "data", "generated", "training")}
+    if not (origin := read_record(path / BUNDLE).get("origin")):
+        raise InputError(f"{path} does not say what it was trained on. Make the bundle again, from a finished run.")
+    return dict(origin)
 
 
 def _sensitivities(run: Path, ensemble: Ensemble) -> dict[str, dict[str, Any]]:

@@ -11,6 +11,7 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from retinalab.evaluation.score_names import UNBOUNDED, score_name
+from retinalab.evaluation.score_text import rounded
 from retinalab.reporting.drawing import COLOURS, GREY, label
 from retinalab.reporting.wording import sample_size
 
@@ -78,7 +79,7 @@ def forest(overall: Group, sections: dict[str, list[Group]], keys: list[str], co
 
 
 def _short(value: float) -> str:
-    return f"{value:.2f}" if abs(value) < 10 else f"{value:.1f}" if abs(value) < 100 else f"{value:.0f}"
+    return rounded(value, 2 if abs(value) < 10 else 1 if abs(value) < 100 else 0)
 
 
 def _forest_panel(axes: Axes, groups: dict[int, Group], key: str) -> None:

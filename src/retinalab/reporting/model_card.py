@@ -4,8 +4,9 @@ import re
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from retinalab.data.covariates import Covariate
 from retinalab.evaluation.score_names import score_name
-from retinalab.inference.bundle import write_bundle
+from retinalab.inference.bundle import without_folder, write_bundle
 from retinalab.inference.decisions import decision_rule
 from retinalab.inference.ensemble import BUNDLE, Ensemble
 from retinalab.reporting.headline import headline
@@ -15,7 +16,6 @@ from retinalab.reporting.wording import Metrics, averaging, capitalised, joined,
 from retinalab.run_files import read_config, read_metrics, read_record, read_run_table, reading
 from retinalab.targets.thresholds import written
 
-_OWN_FOLDER = re.compile(r"(?<=\bOwn data) \(.*\)", re.S)  # the title of a user's data names their folder
 _NO_SCORES = "This run has no test scores."
 _GENERATED = "It learned from generated images, so it says nothing about real eyes."
 _SCORED = "Each fold's model was scored on test data that it did not learn from."
@@ -55,15 +55,21 @@ def model_card(run: Path, ensemble: Ensemble) -> ModelCard:
         card = ModelCard("An unfinished model", _NO_SCORES)
     folds = ensemble.folds
     used = f"The mean of {len(folds)} folds' models" if len(folds) > 1 else f"The model of fold {folds[0]}"
-    return replace(card, facts=card.facts | {"In use": used})
+    covariates = "; ".join(map(_in_words, ensemble.form.covariates.columns))
+    return replace(card, facts=card.facts | ({"Covariates": covariates} if covariates else {}) | {"In use": used})
 
 
 def export_bundle(run: Path, folder: Path, fold: int | None = None) -> None:
     """Write a run's models, or only the one of `fold`, as a bundle in a new or empty folder."""
     ensemble = Ensemble.load(run, fold)
     card = model_card(run, ensemble)
-    card = replace(card, title=_OWN_FOLDER.sub("", card.title))
+    card = replace(card, title=without_folder(card.title))
     write_bundle(run, ensemble, folder, asdict(card), _markdown(card, decision_rule(ensemble).thresholds()))
+
+
+def _in_words(covariate: Covariate) -> str:
+    """Name what a covariate takes. The categories are saved with the model, so whoever shares it must see them."""
+    return f"{covariate.name} ({', '.join(covariate.categories or [covariate.unit or 'a number'])})"
 
 
 def _of_run(run: Path) -> ModelCard:
@@ -107,6 +113,8 @@ def _markdown(card: ModelCard, thresholds: dict[str, float]) -> str:
         "## Use",
         "With retinalab installed, and this folder as BUNDLE:",
         "    retinalab predict BUNDLE images/\n    retinalab serve BUNDLE",
+        "To score it on labelled images of other patients:",
+        "    retinalab evaluate run=BUNDLE data=csv data.root=FOLDER data.labels=TABLE",
         "This folder holds no patient's id, file name, path, image or image signature. Its weights were fitted to "
         "patients' data, so the terms of that data, and the licence of any pretrained weights, still apply.",
     ]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from retinalab.evaluation.score_names import SCORE_NAMES, score_name
+from retinalab.evaluation.score_text import rounded
 from retinalab.targets.kinds import TARGETS
 
 Metrics = dict[str, Any]  # the content of metrics.json
@@ -10,8 +11,8 @@ NO_IMAGE = "the covariates alone"  # in place of the name of a network
 
 
 def number(value: float | None) -> str:
-    """Format a score with three decimals, or as n/a."""
-    return "n/a" if value is None else f"{round(value, 3) + 0:.3f}"
+    """Format a score with three decimals or, if it is small, two significant figures; or as n/a."""
+    return "n/a" if value is None else rounded(value)
 
 
 def span(bounds: list[float | None] | None) -> str:

@@ -1,4 +1,4 @@
-"""Scoring a finished run on other data, with nothing refitted."""
+"""Scoring a finished run, or a bundle, on other data, with nothing refitted."""
 
 import logging
 from collections import Counter
@@ -15,28 +15,29 @@ from retinalab.data.prepared import LoaderConfig, PreparedData, prepare
 from retinalab.data.sample_table import DatasetInfo, SampleTable
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError, listing
-from retinalab.evaluation.operating_point import ThresholdConfig
+from retinalab.evaluation.operating_point import OperatingPoint, ThresholdConfig
 from retinalab.evaluation.subgroups import check_subgroups
 from retinalab.imaging.appearance import Appearance
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.backend import Backend
-from retinalab.inference.ensemble import BUNDLE, Ensemble
+from retinalab.inference.ensemble import Ensemble
 from retinalab.methods.base import Unused
 from retinalab.notes import Note
 from retinalab.reporting.config import ReportConfig
 from retinalab.reporting.results import Results
 from retinalab.reporting.terminal import announce
-from retinalab.run_files import read_metrics
 from retinalab.settings import settings
 from retinalab.targets.classes import Classes
 from retinalab.targets.continuous import Continuous
 from retinalab.targets.masks import Masks
+from retinalab.targets.matching import Match
 from retinalab.targets.multilabel import MultiLabel
 from retinalab.training.description import describe
 from retinalab.training.earlier_runs import OTHER_PEOPLE
-from retinalab.training.folder import MANIFEST, Invocation, RunFolder, read_manifest
+from retinalab.training.folder import Invocation, RunFolder
 from retinalab.training.label_transfer import for_labels, for_number
 from retinalab.training.mask_transfer import for_segmenter
+from retinalab.training.origin import Origin
 from retinalab.training.report_pictures import ReportPictures
 from retinalab.training.results import publish
 from retinalab.training.tracking import Tracker
@@ -49,6 +50,7 @@ _UNUSED = [
     Unused(r"data\.(balanced_sampler|blended_pairs)", "nothing is trained here"),
     Unused(r"data\.covariates", "the model takes those that it was trained with"),
 ]
+_UNCHECKED = "Overlap with the training patients could not be checked, as a bundle has no record of them."
 
 
 @settings
@@ -76,48 +78,43 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
     with folder.lock():
         folder.check_free(invocation, resume=False)
         model = Ensemble.load(evaluation.run, evaluation.fold)
-        if (evaluation.run / BUNDLE).exists():
-            raise InputError(
-                f"{evaluation.run} is a bundle, which has no record of its training images, so they cannot be left "
-                "out. Evaluate the run itself, or score the output of `retinalab predict` with `retinalab report`."
-            )
-        if not RunFolder(evaluation.run).finished:
-            raise InputError(f"{evaluation.run} is unfinished. Finish it with `retinalab resume` first.")
+        origin = Origin.read(evaluation.run)
         backend = model.backend(evaluation.device, str(evaluation.precision))
-        trained, known = read_metrics(evaluation.run), read_manifest(evaluation.run / MANIFEST)
         notes = warn_of_unused(invocation.chosen, _UNUSED)
         transfer = _TRANSFERS[type(model.target)](model, evaluation.data.reader, evaluation.meanings)
         samples = _read(evaluation, transfer)
         recipe, matched = _recipe_for(model, samples.info), transfer.match(samples.scheme)
-        is_asked = evaluation.threshold.is_set or "threshold" in invocation.chosen
-        # A run of format 1 gets no threshold unasked, so that it predicts as before.
-        needs_one = transfer.lacks_threshold(matched) and RunFolder(evaluation.run).provenance["format"] > 1
-        rule = evaluation.threshold if is_asked or needs_one else None
-        point = transfer.operating_point(matched, evaluation.run, rule)
+        point = _operating_point(evaluation, origin, transfer, matched)
         check_subgroups(samples.given_columns(), evaluation.report.subgroups)
-        data, remarks = _unseen_part(evaluation, samples, recipe, known, backend)
+        if origin.manifest:
+            data, remarks = _unseen(evaluation, _part(evaluation, samples, recipe, backend), origin.manifest)
+        else:
+            notes.append(_unchecked_overlap(origin, samples.info))
+            data, remarks = _part(evaluation, samples, recipe, backend), []
         remarks = transfer.notes(samples.info.task) + transfer.remarks(matched, samples.scheme) + remarks
         remarks += _unlike_training(model, data)
         if evaluation.meanings:
             meant = zip(samples.scheme.classes, evaluation.meanings, strict=True)
             remarks.append(f"The data's classes were taken as the model's: {listing(map(' as '.join, meant), 20)}.")
-        remarks += ["The model was trained on generated images."] * trained["generated"]
+        remarks += ["The model was trained on generated images."] * origin.generated
         notes += [note for note in samples.notes if note.kind != "folds"] + [Note("data", text) for text in remarks]
         rows = np.arange(len(data.samples))
         folds = f"the mean of {len(model.folds)} folds" if len(model.folds) > 1 else f"fold {model.folds[0]}"
-        protocol = f"trained on {trained['data']} ({folds}), nothing refitted"
+        protocol = f"trained on {origin.data} ({folds}), nothing refitted"
         plan = Plan([Fold(0, 0, 0, rows[:0], rows[:0], rows)], protocol, [])
         folder.begin(invocation, data.samples, plan, backend)
         log.info("Scoring on %s.", backend)
         table, target = transfer.predict(data, matched, backend)
-        table = data.samples.with_given_columns(transfer.with_baseline(table, evaluation.run))
+        table = data.samples.with_given_columns(
+            transfer.with_baseline(table, evaluation.run) if origin.manifest else table
+        )
         records = (invocation.config, folder.provenance)
-        description = describe(trained["model"], data, plan, folder.provenance) | {
+        description = describe(origin.model, data, plan, folder.provenance) | {
             "demographic_baseline": baseline_within(table, target),
             "are_probabilities": not isinstance(model.target, Masks) or target.kind == Masks.kind,  # else a ranking
-            "training": trained.get("training"),
-            "protocol_methods": f"The model ({trained['model']}; {folds}) had been trained on {trained['data']}, and "
-            "was scored with nothing refitted.",
+            "training": origin.training,
+            "protocol_methods": f"The model ({origin.model}; {folds}) had been trained on {origin.data}, and was "
+            "scored with nothing refitted." + f" {_UNCHECKED}" * (not origin.manifest),
         }
         description |= transfer.description(data.samples.info)
         results = Results(description, table, target, None, None, notes, *records).at(point)
@@ -147,6 +144,40 @@ def _read(evaluation: Evaluation, transfer: Transfer) -> SampleTable:
     return transfer.inputs(samples)
 
 
+def _operating_point(
+    evaluation: Evaluation, origin: Origin, transfer: Transfer, matched: Match
+) -> OperatingPoint | None:
+    """Return the model's saved operating point, or another if one is asked for or needed."""
+    config = evaluation.threshold
+    is_asked = config.is_set or "threshold" in evaluation.invocation.chosen
+    if origin.manifest:
+        # A run of format 1 gets no threshold unasked, so that it predicts as before.
+        needs_one = transfer.lacks_threshold(matched) and not origin.is_format_1
+        return transfer.operating_point(matched, evaluation.run, config if is_asked or needs_one else None)
+    if not is_asked:
+        return transfer.operating_point(matched, evaluation.run, None)
+    if config.value is None:
+        raise InputError(
+            "A bundle has no validation predictions to choose another threshold on. Keep its own, or set "
+            "threshold.value; `retinalab predict --sensitivity` prints the value for a sensitivity."
+        )
+    config.check(transfer.model.target if isinstance(transfer.model.target, Masks) else transfer.scored_as(matched))
+    several = isinstance(transfer.scored_as(matched), MultiLabel)
+    fixed = [config.value] * len(matched.scheme.classes) if several else config.value
+    return OperatingPoint.single(config.rule, config.value, fixed)
+
+
+def _unchecked_overlap(origin: Origin, data: DatasetInfo) -> Note:
+    """Return the warning that goes with a bundle's scores, or refuse the public dataset that it learned from."""
+    name = origin.data.partition(", task ")[0]
+    if not data.is_own and name == data.title.partition(", task ")[0]:
+        raise InputError(
+            f"This bundle was trained on {name}, and has no record of which images to leave out. Choose other data, or "
+            "evaluate the run itself."
+        )
+    return Note("training", f"{_UNCHECKED} If any of them are in this data, the scores are too good.")
+
+
 def _recipe_for(model: Ensemble, data: DatasetInfo) -> Recipe:
     """Return the model's own preprocessing, for files of this dataset's kind."""
     recipe = model.recipe
@@ -165,25 +196,26 @@ def _recipe_for(model: Ensemble, data: DatasetInfo) -> Recipe:
     return Recipe(replace(recipe.geometry, disc_crops=data.geometry.disc_crops), transforms, recipe.imf)
 
 
-def _unseen_part(
-    evaluation: Evaluation, samples: SampleTable, recipe: Recipe, known: TrainingManifest, backend: Backend
-) -> tuple[PreparedData, list[str]]:
-    """Prepare the chosen part, less the patients that the run learned from. Also return notes on those."""
-    rows, title = (
-        np.flatnonzero((samples.table.split == evaluation.part) | (evaluation.part == "all")),
-        samples.info.title,
-    )
+def _part(evaluation: Evaluation, samples: SampleTable, recipe: Recipe, backend: Backend) -> PreparedData:
+    """Prepare the chosen part of the data."""
+    rows = np.flatnonzero((samples.table.split == evaluation.part) | (evaluation.part == "all"))
     if not len(rows):
-        raise InputError(f"{title} has no official {evaluation.part} set. Use part=all.")
+        raise InputError(f"{samples.info.title} has no official {evaluation.part} set. Use part=all.")
     batch_size = min(evaluation.data.loader.batch_size, backend.batch_size(recipe.transforms.size))
     data = prepare(samples, recipe, evaluation.cache_dir, rows, LoaderConfig(batch_size)).take(rows)
-    ours = TrainingManifest.of(data)
+    counted = data.samples.with_excluded(len(samples) - len(rows), f"are not in the {evaluation.part} set")
+    return replace(data, samples=counted)
+
+
+def _unseen(evaluation: Evaluation, data: PreparedData, known: TrainingManifest) -> tuple[PreparedData, list[str]]:
+    """Return the data less the patients that the run learned from, and notes on those."""
+    ours, info = TrainingManifest.of(data), data.samples.info
     seen, related = ours.overlap(known, data.patients, evaluation.same_patient_ids)
     others = int(related.sum() - seen.sum())
     hint, notes = OTHER_PEOPLE * bool(others), []
     if related.all():
-        raise InputError(f"The run learned from all these images of {title}, or from their patients.{hint}")
-    if known.has_patients and not ours.has_patients and samples.info.is_own:
+        raise InputError(f"The run learned from all these images of {info.title}, or from their patients.{hint}")
+    if known.has_patients and not ours.has_patients and info.is_own:
         notes.append(
             "The run's images had patient ids and these have none, so other images of its patients may have been "
             "scored. If they can be the same people, name the ids with data.columns.patient or data.patient_pattern."
@@ -192,8 +224,7 @@ def _unseen_part(
         notes.append(f"{seen.sum()} images that the run learned from were left out.")
     if others:
         notes.append(f"{others} other images of patients that the run learned from were left out.{hint}")
-    counted = data.samples.with_excluded(len(samples) - len(rows), f"are not in the {evaluation.part} set")
-    counted = counted.with_excluded(seen.sum(), "are images that the model learned from")
+    counted = data.samples.with_excluded(seen.sum(), "are images that the model learned from")
     counted = counted.with_excluded(others, "are of patients that the model learned from")
     return replace(data, samples=counted).take(np.flatnonzero(~related)), notes
 

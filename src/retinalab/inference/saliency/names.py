@@ -10,3 +10,5 @@ METHODS = {
     "guided_gradcam": "Guided Grad-CAM",
     "patches": "Patch contributions",
 }
+# Those whose absence is worth explaining. Only one kind of model has patches.
+GENERAL_METHODS = [method for method in METHODS if method != "patches"]
