@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import pandas as pd
 
@@ -17,10 +19,11 @@ from retinalab.data.sample_table import MaskRule, SampleTable, mask_columns
 from retinalab.data.store import Store, reserve
 from retinalab.errors import InputError
 from retinalab.files import plain, read_json, write_json
+from retinalab.imaging.disc_and_cup import filled, thickest_region
 from retinalab.imaging.reading import ImageFile, read_mask
 from retinalab.imaging.window import Window
 from retinalab.targets.masks import Masks
-from retinalab.targets.structures import ANATOMY
+from retinalab.targets.structures import ANATOMY, CUP, DISC
 from retinalab.targets.structures import LESIONS as LESIONS
 
 MASK_CODES = dict(zip(LESIONS, ("EX", "HE", "MA", "SE"), strict=True))
@@ -63,6 +66,42 @@ def mask_files(samples: SampleTable, row: int) -> list[tuple[Path | None, MaskRu
     names = [mask_column(samples.table.iloc[[row]], structure).item() for structure in samples.mask_rules]
     paths = [samples.root / name if name else None for name in names]
     return list(zip(paths, samples.mask_rules.values(), strict=True))
+
+
+def reference_masks(samples: SampleTable, row: int, image: ImageFile | None = None) -> dict[str, np.ndarray]:
+    """Return the pixels of each structure that a sample has a file for, at that file's size.
+
+    The disc includes the cup and neither has holes, although many files mark only the rim, or an outline.
+
+    Raises:
+        InputError: If the cup surrounds the disc, or a file has another shape than `image`, where that is given.
+    """
+    files = dict(zip(samples.mask_rules, mask_files(samples, row), strict=True))
+    marks = {
+        name: marks_on(image, path, rule) if image else rule.marks(path) for name, (path, rule) in files.items() if path
+    }
+    if CUP in marks:  # where its value lies between the rim's and the background's, a blurred edge has it too
+        marks[CUP] = thickest_region(marks[CUP])
+    masks = marks | {name: filled(marks[name]) for name in (DISC, CUP) if name in marks}
+    if DISC in marks and CUP in marks:
+        disc, cup = filled(union([masks[DISC], masks[CUP]])), _at_size(masks[CUP], masks[DISC].shape)
+        differences = np.count_nonzero(marks[DISC] != _at_size(marks[CUP], disc.shape))
+        if np.count_nonzero(cup) > 0.99 * np.count_nonzero(disc) and differences > 0.1 * np.count_nonzero(disc):
+            raise InputError(
+                f"In {files[CUP][0]} the cup surrounds the disc. The cup must be the inner region: check "
+                "data.mask_values and data.mask_columns."
+            )
+        masks[DISC] = disc
+    return masks
+
+
+def union(masks: list[np.ndarray]) -> np.ndarray:
+    """Return all that some bool masks of one photograph mark, at the size of the first."""
+    return reduce(np.logical_or, (_at_size(mask, masks[0].shape) for mask in masks))
+
+
+def _at_size(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return cv2.resize(mask.view(np.uint8), shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
 
 
 def with_own_masks(rows: pd.DataFrame, structures: tuple[str, ...]) -> pd.DataFrame:
@@ -169,17 +208,18 @@ def prepare_masks(samples: SampleTable, images: PreparedImages, rows: np.ndarray
     store, crops = Store(folder, shape, "bool"), Store(folder / "crops", (count + len(astuple(Window())),), "float64")
 
     def prepare(row: int) -> str | None:
-        source, disc = samples.sources[row], [(samples.root / table.disc_mask[row], None)] * int(has_disc[row])
+        source = samples.sources[row]
         image, window = ImageFile(source.files[0]), images.recipe.view(source).window
+        try:
+            masks = list(map(reference_masks(samples, row, image).get, samples.mask_rules))
+            masks += [marks_on(image, samples.root / table.disc_mask[row], None)] if has_disc[row] else []
+        except InputError as error:
+            return str(error)
         layers, beyond = np.zeros(shape, bool), np.zeros(shape[0])
-        for place, (path, rule) in enumerate([*mask_files(samples, row), *disc]):
-            try:
-                if path:
-                    part = window.crop(whole := marks_on(image, path, rule))
-                    layers[place] = window.cut_mask(whole, size)
-                    beyond[place] = (np.count_nonzero(whole) - np.count_nonzero(part)) * size**2 / part.size
-            except InputError as error:
-                return str(error)
+        for place, whole in enumerate(masks):
+            if whole is not None:
+                part, layers[place] = window.crop(whole), window.cut_mask(whole, size)
+                beyond[place] = (np.count_nonzero(whole) - np.count_nonzero(part)) * size**2 / part.size
         crops.write(keys[row], np.r_[beyond[:count], astuple(window)])
         store.write(keys[row], layers)
         return None

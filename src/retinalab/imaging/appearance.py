@@ -5,6 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from retinalab.imaging.bscan import is_colour_coded, scan_pane
 from retinalab.imaging.capture import OUTLINE_SIDE, Photograph
 
 _SIDE = 128
@@ -63,6 +64,7 @@ def appearance(photograph: Photograph) -> Appearance:
 
 
 def looks_like_oct(photograph: Photograph) -> bool:
-    """Return whether an image shows grey layers that run from side to side, as a B-scan does."""
+    """Return whether an image shows a B-scan: layers in grey or false colours, perhaps beside an infrared picture."""
     found = appearance(photograph)
-    return bool(found.colour < 0.5 and found.layering > 0.8 and not found.round_field)
+    is_plain = found.colour < 0.5 or is_colour_coded(photograph.overview(OUTLINE_SIDE))
+    return bool(is_plain and not found.round_field and (found.layering > 0.8 or scan_pane(photograph).width < 1))

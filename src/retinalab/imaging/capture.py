@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from retinalab.errors import InputError
@@ -16,6 +17,7 @@ from retinalab.imaging.source import Source as Source  # the manual imports it f
 from retinalab.imaging.window import Window
 
 OUTLINE_SIDE = 256  # enough to place the field's edge to a pixel of a 224 px crop
+_FULLEST_APERTURE = 0.92  # of its bounding box; a circle fills 79%, and one that is cut at the top and bottom more
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,11 @@ class Photograph(ImageFile):
 
     @property
     def is_crop(self) -> bool:
-        """Whether the retina reaches the corners. A crop at the field's edge may lose two of them."""
-        return bool(self.inside[[0, 0, -1, -1], [0, -1, 0, -1]].sum() >= 2)
+        """Whether the retina fills a rectangle, within any border. A crop at the field's edge may lose two corners."""
+        left, top, width, height = cv2.boundingRect(self.inside.view(np.uint8))
+        box = self.inside[top : top + height, left : left + width]
+        corners = box[np.ix_([height // 50, -1 - height // 50], [width // 50, -1 - width // 50])]
+        return bool(corners.sum() >= 2 or box.mean() > _FULLEST_APERTURE)
 
     def disc(self, given: Point | None, *, widefield: bool = False, grey: bool = False) -> Point:
         """Return the given disc centre after checking it, or else locate the disc."""

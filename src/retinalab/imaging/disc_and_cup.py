@@ -14,10 +14,25 @@ def one_region(logits: np.ndarray) -> np.ndarray:
     count, regions, stats, _ = cv2.connectedComponentsWithStats((logits > 0).view(np.uint8))
     if count < 2:
         return logits
-    largest = (regions == 1 + stats[1:, cv2.CC_STAT_AREA].argmax()).view(np.uint8)
-    outlines, _ = cv2.findContours(largest, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    filled = cv2.drawContours(largest, outlines, -1, (1,), cv2.FILLED).view(bool)
-    return np.where(filled == (logits > 0), logits, np.where(filled, np.maximum(-logits, _LEAST), -logits))
+    largest = regions == 1 + stats[1:, cv2.CC_STAT_AREA].argmax()
+    region = filled(largest)
+    return np.where(region == (logits > 0), logits, np.where(region, np.maximum(-logits, _LEAST), -logits))
+
+
+def filled(mask: np.ndarray) -> np.ndarray:
+    """Return a bool mask without its holes."""
+    outlines, _ = cv2.findContours(pixels := mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.drawContours(pixels, outlines, -1, (1,), cv2.FILLED).view(bool)
+
+
+def thickest_region(mask: np.ndarray) -> np.ndarray:
+    """Return the connected region of a bool mask into which the largest circle fits."""
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    box, kept = np.s_[top : top + height, left : left + width], np.zeros_like(mask)
+    part = np.pad(mask[box], 1).view(np.uint8)
+    regions = cv2.connectedComponents(part)[1]
+    kept[box] = (regions == regions.flat[cv2.distanceTransform(part, cv2.DIST_L2, 3).argmax()])[1:-1, 1:-1]
+    return kept
 
 
 def cup_within(cup: np.ndarray, disc: np.ndarray) -> np.ndarray:
@@ -29,6 +44,16 @@ def solidity(mask: np.ndarray) -> float:
     """Return the fraction of its convex hull that a bool mask fills. It must mark something."""
     hull = cv2.convexHull(cv2.findNonZero(mask.view(np.uint8)))
     return float(mask.sum() / cv2.fillConvexPoly(np.zeros(mask.shape, np.uint8), hull, (1,)).sum())
+
+
+def height_cut_off(disc: np.ndarray, inside: np.ndarray) -> float:
+    """Estimate the fraction of a round disc's height that lies beyond the top or the bottom of the field of view.
+
+    Both are bool masks, and the disc must mark something.
+    """
+    beyond, width = np.pad(~inside, ((2, 2), (0, 0)), constant_values=True), disc.sum(axis=1).max()
+    chords = np.array([(disc & edge).any(axis=0).sum() for edge in (beyond[:-4], beyond[4:])])
+    return float((1 - np.sqrt(1 - np.minimum(chords / width, 1) ** 2)).sum() / 2)
 
 
 def vertical_diameter(values: np.ndarray) -> float:

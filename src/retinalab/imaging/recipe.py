@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat
 from retinalab.errors import InputError
 from retinalab.imaging.bands import STEPS_PER_LEVEL, ImfFilter, Side
 from retinalab.imaging.bscan import bscan_view
-from retinalab.imaging.capture import Opener, Photograph, View
+from retinalab.imaging.capture import OUTLINE_SIDE, Opener, Photograph, View
 from retinalab.imaging.contrast import clahe, even_light, grey, stretch
 from retinalab.imaging.source import MAIN, ROLES, Role, Source
 from retinalab.imaging.widefield import Widefield
@@ -123,7 +123,10 @@ class Recipe:
         if self.geometry.modality == "oct":
             return bscan_view(photograph, size, self.transforms.crop != "none")
         if self.geometry.disc_crops or self.geometry.modality != "fundus":
-            return View(Window().read(photograph, size), np.ones((size, size), bool), Window())
+            # A crop that was declared keeps its proportions if one that is detected would, so that both look alike.
+            frame = np.ones(photograph.overview(OUTLINE_SIDE).shape[:2], bool)
+            window = Window.around(photograph, frame) if self.transforms.detect_crops else Window()
+            return View(window.read(photograph, size), window.cut_mask(frame, size), window)
         window = Window() if self.transforms.crop == "none" else Window.around(photograph, photograph.inside)
         if self.transforms.crop == "disc" and not (self.transforms.detect_crops and photograph.is_crop):
             side = self.transforms.disc_share * window.width * photograph.width

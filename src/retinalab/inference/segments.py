@@ -143,5 +143,5 @@ def overlay(found: Segmentation, longest: int = LONGEST, key: bool = True) -> np
     picture = found.sight.picture(longest)
     as_outlines = {DISC, CUP} & set(found.maps.target.anatomy)
     picture = outlined(drawn(picture, found.masks_at(picture.shape), as_outlines), found.sight)
-    remark = "no disc found" * bool(found.vcdr_reason) if found.vcdr is None else f"vCDR {found.vcdr:.2f}"
+    remark = "no vCDR" * bool(found.vcdr_reason) if found.vcdr is None else f"vCDR {found.vcdr:.2f}"
     return with_key(picture, found.colours, remark) if key else picture

@@ -11,7 +11,7 @@ from torch import nn
 from tqdm import tqdm
 
 from retinalab.errors import InputError
-from retinalab.imaging.disc_and_cup import cup_within, one_region, solidity, vertical_ratio
+from retinalab.imaging.disc_and_cup import cup_within, height_cut_off, one_region, solidity, vertical_ratio
 from retinalab.imaging.recipe import Recipe
 from retinalab.imaging.window import Window
 from retinalab.inference.backend import REFERENCE, Backend
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # of a 45 degree photograph.
 _LEAST_DISC_IN_CROP, _LEAST_DISC = 0.01, 0.0005
 _LEAST_SOLIDITY = 0.8  # a disc is convex, and what a model marks where there is none is often ragged
+_MOST_CUT_OFF = 0.15  # of the disc's height, which changes a ratio by more than observers differ
 
 
 class Ratio(NamedTuple):
@@ -101,6 +102,8 @@ class StructureMaps:
             return Ratio(None, "no disc was found, only a mark that is too small to be one")
         if solidity(self.marks(DISC)) < _LEAST_SOLIDITY:
             return Ratio(None, "no disc was found, only a mark that is too ragged to be one")
+        if height_cut_off(self.marks(DISC), self.inside) > _MOST_CUT_OFF:
+            return Ratio(None, "the disc is cut off by the edge of the picture or of the model's crop")
         return Ratio(vertical_ratio(self[CUP], self[DISC]))
 
 

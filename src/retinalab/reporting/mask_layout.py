@@ -17,8 +17,8 @@ _OF_EACH = ("dice", "f1", "aupr", "recall", "precision", "iou")
 _MOST_HEADLINES = 5
 RATIO_METHOD = (
     "Of the disc and of the cup, the largest connected region was kept and filled, with the cup inside the disc. The "
-    "vertical cup-to-disc ratio (vCDR) is that of their longest vertical chords, and counts as 0 where no disc was "
-    "found."
+    "vertical cup-to-disc ratio (vCDR) is that of their longest vertical chords, and counts as 0 where no whole disc "
+    "was found."
 )
 
 

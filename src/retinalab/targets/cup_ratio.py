@@ -68,7 +68,7 @@ def has_glaucoma(table: pd.DataFrame) -> np.ndarray:
 
 
 def without_ratio(metrics: dict[str, Any]) -> str:
-    """Return a sentence, with a space before it, on the images in which no disc was found, if there are any."""
+    """Return a sentence, with a space before it, on the images that have no ratio, if there are any."""
     if not (count := metrics.get("no_ratio")):
         return ""
-    return f" No disc was found in {count} of the images; there the ratio counts as 0."
+    return f" No disc was found in {count} of the images, or only part of one; there the ratio counts as 0."

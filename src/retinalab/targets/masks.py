@@ -176,6 +176,7 @@ class Masks(Target):
             reference = table.vcdr_reference.astype(float)
             baseline["vcdr_mae"] = (reference - reference.median()).abs().mean()
             entries["no_ratio"] = table.id[table.vcdr.isna()].nunique()
+            entries["no_cup"] = table.id[reference == 0].nunique()
         return entries | {"baseline": baseline}
 
     def _baseline(self, counts: np.ndarray) -> dict[str, float]:
@@ -200,4 +201,6 @@ class Masks(Target):
             "structure; the other scores pool all images' pixels, so F1 is the pooled Dice."
             + " Overall scores are means over the structures." * (len(structures) > 1)
             + without_ratio(metrics)
+            + f" The masks of {metrics.get('no_cup')} of the images mark no cup, so their reference ratio is 0."
+            * bool(metrics.get("no_cup"))
         )

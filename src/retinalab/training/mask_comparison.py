@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from typing import cast
 
-import cv2
 import numpy as np
 import pandas as pd
 
-from retinalab.data.masks import mask_files
+from retinalab.data.masks import reference_masks, union
 from retinalab.data.prepared import PreparedData
 from retinalab.imaging.disc_and_cup import vertical_ratio
 from retinalab.inference.structure_maps import StructureMaps
@@ -30,7 +29,7 @@ def compare_with_masks(
     """
     counts, ratios = [], []
     for row, maps in zip(rows, found, strict=True):
-        whole = {name: _whole_mask(data, row, name) for name in target.anatomy}
+        whole = _whole_masks(data, row, target.anatomy)
         counts.append([_counts(maps, name, data, row, whole.get(name)) for name in target.structures])
         if target.has_ratio:
             ratios.append((*maps.ratio(data.images.recipe), vertical_ratio(whole[CUP], whole[DISC])))
@@ -64,10 +63,7 @@ def _counts(maps: StructureMaps, name: str, data: PreparedData, row: int, whole:
     return counts
 
 
-def _whole_mask(data: PreparedData, row: int, name: str) -> np.ndarray:
-    """Return a structure as its file has it. The files of its parts are joined at the size of the first."""
-    files = map(mask_files(data.samples, row).__getitem__, reference_layers(data, name))
-    whole, *others = (rule.marks(path) for path, rule in files if path)
-    for other in others:
-        whole = whole | (cv2.resize(other.view(np.uint8), whole.shape[::-1], interpolation=cv2.INTER_NEAREST) > 0)
-    return whole
+def _whole_masks(data: PreparedData, row: int, anatomy: tuple[str, ...]) -> dict[str, np.ndarray]:
+    """Return these structures as their files have them. Lesions need none, and their files are not read."""
+    masks, names = reference_masks(data.samples, row) if anatomy else {}, list(data.samples.mask_rules)
+    return {name: union([masks[names[layer]] for layer in reference_layers(data, name)]) for name in anatomy}
