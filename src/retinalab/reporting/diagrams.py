@@ -56,7 +56,9 @@ def forest(overall: Group, sections: dict[str, list[Group]], keys: list[str], co
     if (more := len(rows) - _MOST_FOREST_ROWS) > 0:
         rows = [*rows[:_MOST_FOREST_ROWS], (f"{more} more rows are in the tables", None)]
     names_width = 0.068 * max(len(name) for name, _ in rows) + 0.7
-    width, height = names_width + 1.95 * len(keys), _ROW * (len(rows) + 1)
+    longest = max(len(_short(group["pooled"][key] or 0)) for _, group in rows if group for key in keys)
+    panel = 1.95 + 0.068 * max(longest - 5, 0)
+    width, height = names_width + panel * len(keys), _ROW * (len(rows) + 1)
     figure = Figure(figsize=(width, height))
 
     def write(x: float, row: int, text: str, **style: Any) -> None:
@@ -68,7 +70,7 @@ def forest(overall: Group, sections: dict[str, list[Group]], keys: list[str], co
         if group:
             write(names_width - 0.15, row, str(group["count"]), ha="right")
     for place, key in enumerate(keys):
-        left = names_width + 1.95 * place
+        left = names_width + panel * place
         write(left + 0.68, -1, score_name(key), ha="center", weight="bold")
         axes = figure.add_axes((left / width, 0, 1.35 / width, 1 - _ROW / height), ylim=(len(rows) - 0.5, -0.5))
         scored = {row: group for row, (_, group) in enumerate(rows) if group}

@@ -17,6 +17,7 @@ COLOURS = ["#0b6e99", "#d1600f", "#1a8a5c", "#b0457f", "#7a5fc0", "#a58300", "#4
 GREY = "#8a8f98"
 DPI = 300
 _STYLE = {
+    "axes.formatter.limits": (-3, 6),  # smaller numbers share a factor, or their labels would overlap
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,

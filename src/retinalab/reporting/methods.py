@@ -89,7 +89,7 @@ def _data(metrics: Metrics, config: dict[str, Any]) -> Iterator[str]:
         yield "We left out " + joined([f"{each['images']} that {each['reason']}" for each in excluded]) + "."
     yield metrics["protocol_methods"]
     if not metrics["patient_ids"]:
-        yield "There were no patient identifiers, so images of one patient could not be told to belong together."
+        yield "Without patient identifiers, different images were treated as independent."
     classes = [f"{count} {name}" for name, count in supports(metrics).items()]
     counts = f" ({joined(classes)})" * (0 < len(classes) <= _MOST_CLASSES)
     if unit_of(metrics) == "patient":
