@@ -17,6 +17,7 @@ from retinalab.evaluation.intervals import difference, holm
 from retinalab.evaluation.jackknife import jackknife
 from retinalab.evaluation.runs import FinishedRun, differing_settings, read_runs
 from retinalab.evaluation.score_names import SCORE_NAMES
+from retinalab.evaluation.score_text import rounded
 from retinalab.targets.base import higher_is_better, overall
 from retinalab.targets.estimate import Estimate
 
@@ -147,7 +148,7 @@ def _close_call(leaders: list[FinishedRun], validation: list[Estimate]) -> list[
         return []
     return [
         f"Validation does not tell {leaders[0].name} and {leaders[1].name} apart: their difference there is "
-        f"{found.value:.3f} ({found.low:.3f} to {found.high:.3f})."
+        f"{rounded(found.value)} ({rounded(found.low)} to {rounded(found.high)})."
     ]
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from retinalab.evaluation.intervals import SIGNIFICANT, Difference, difference, holm
 from retinalab.evaluation.score_names import score_name
+from retinalab.evaluation.score_text import rounded
 from retinalab.targets.estimate import Estimate
 
 
@@ -73,7 +74,9 @@ def _over(patients: pd.Index, group: Group, metric: str) -> Estimate:
 
 
 def _entry(gap: _Gap, title: str, p: float) -> dict[str, Any]:
-    lower, higher = (f"{each.estimates[gap.metric].value:.2f} for {each.name}" for each in (gap.lower, gap.higher))
+    lower, higher = (
+        f"{rounded(each.estimates[gap.metric].value, 2)} for {each.name}" for each in (gap.lower, gap.higher)
+    )
     verdict = "The gap is larger than chance explains" if p < SIGNIFICANT else "Chance can explain the gap"
     shown = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
     return {

@@ -11,8 +11,9 @@ from retinalab.errors import InputError, listing
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.inference.backend import AUTO, EXACT, Backend
 from retinalab.inference.inputs import InputForm
+from retinalab.inference.linear_steps import multiplied_out
 from retinalab.inference.saved import SavedThreshold, load_model, load_threshold
-from retinalab.models.network import Model
+from retinalab.models.network import Model, Steps
 from retinalab.run_files import FOLD_FOLDER, read_record
 from retinalab.targets.base import Target
 
@@ -67,6 +68,8 @@ class Ensemble(nn.Module):
         members: dict[int, Model] = {}
         for number in numbers if fold is None else [fold]:
             members[number], target = load_model(run / f"fold_{number}", [each.network for each in members.values()])
+            # For a run too, so that its bundle, which must not hold principal components, predicts exactly as it does.
+            members[number].steps = Steps(*multiplied_out(members[number].steps))
         return cls(members, target, load_threshold(run / f"fold_{number}"))
 
     def backend(self, device: str = AUTO, precision: str = AUTO) -> Backend:
