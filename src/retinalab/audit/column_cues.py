@@ -15,7 +15,8 @@ from retinalab.audit.shortcuts import ADVICE, Cue, CueKind, Strength, shortcuts
 from retinalab.data.column_values import as_groups, as_numbers, as_text, date_readings, natural_key
 from retinalab.data.demographics import find_age, find_sex
 from retinalab.data.label_parsing import DATE, whole_numbers
-from retinalab.data.sample_table import SampleTable, first_file
+from retinalab.data.sample_table import SampleTable
+from retinalab.data.standard_columns import first_file
 from retinalab.errors import InputError, listing
 from retinalab.shell import command_line
 

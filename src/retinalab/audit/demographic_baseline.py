@@ -20,6 +20,8 @@ from retinalab.data.sample_table import SampleTable
 from retinalab.evaluation.intervals import difference
 from retinalab.evaluation.jackknife import jackknife
 from retinalab.files import plain
+from retinalab.inference.scoring import apply
+from retinalab.models.calibration import fit_calibration
 from retinalab.stratify import assign_parts, random_ranks
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
@@ -135,7 +137,9 @@ def _of_labels(seen: np.ndarray, labels: np.ndarray, new: np.ndarray, outputs: i
 
 
 def _of_numbers(seen: np.ndarray, labels: np.ndarray, new: np.ndarray, outputs: int) -> np.ndarray:
-    return Ridge().fit(seen, labels).predict(new)[:, None]
+    fitted, predicted = np.split(Ridge().fit(seen, labels).predict(np.vstack([seen, new]))[:, None], [len(seen)])
+    # Calibrated as a model is, or on a skewed number any model would seem to beat it.
+    return predicted if (step := fit_calibration(fitted, labels)) is None else apply(step, predicted).astype(float)
 
 
 class _Regression(NamedTuple):

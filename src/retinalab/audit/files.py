@@ -8,7 +8,8 @@ import numpy as np
 from retinalab.audit.finding import Finding, Severity, shown
 from retinalab.data.masks import marks_on, mask_files
 from retinalab.data.parallel import on_all_cores
-from retinalab.data.sample_table import POINT_COLUMNS, SampleTable, mask_columns
+from retinalab.data.sample_table import SampleTable
+from retinalab.data.standard_columns import POINT_COLUMNS, mask_columns
 from retinalab.errors import InputError
 from retinalab.imaging.capture import Photograph
 from retinalab.imaging.reading import ImageFile

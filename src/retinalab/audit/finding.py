@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from retinalab.audit.labels import labels_of
-from retinalab.data.sample_table import SampleTable, first_file
+from retinalab.data.sample_table import SampleTable
+from retinalab.data.standard_columns import first_file
 from retinalab.notes import Note
 
 COLUMNS = ["group", "id", "file", "label", "patient", "remark"]

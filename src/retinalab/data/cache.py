@@ -13,7 +13,8 @@ from retinalab.data.cache_folders import cache_folder
 from retinalab.data.digests import text_digest
 from retinalab.data.image_stats_cache import ImageStatsCache
 from retinalab.data.parallel import on_all_cores, refuse_unusable
-from retinalab.data.sample_table import POINT_COLUMNS, SampleTable
+from retinalab.data.sample_table import SampleTable
+from retinalab.data.standard_columns import POINT_COLUMNS
 from retinalab.data.store import Store, megabytes, reserve
 from retinalab.errors import InputError
 from retinalab.imaging.capture import Photograph

@@ -13,7 +13,7 @@ from retinalab.data.findings import combining_cells, is_yes_no
 from retinalab.data.labels import MAX_CLASSES
 from retinalab.data.measurements import looks_continuous
 from retinalab.data.patient_clues import is_headed_as_patients, may_be_patients, repeats_by_design
-from retinalab.data.sample_table import UNPLACED
+from retinalab.data.standard_columns import UNPLACED
 from retinalab.data.tables import MissingColumn, find_column, plain_heading
 from retinalab.errors import InputError, listing
 from retinalab.questions import Answer, Question, as_list
@@ -212,7 +212,7 @@ class ColumnFinder:
 
 def share_of_files(column: pd.Series, lookup: FileLookup) -> float:
     """Return the fraction of sampled cells that name distinct existing files."""
-    filled = column[column != ""]
+    filled = column[~label_parsing.is_missing(column)]
     names = label_parsing.whole_numbers(filled.iloc[:: max(len(filled) // _SAMPLED, 1)])
     return len({paths[0] for paths in lookup.find(names).values() if paths}) / max(len(names), 1)
 

@@ -13,7 +13,7 @@ from retinalab.data.column_values import as_groups, as_text, heading_words, natu
 from retinalab.data.columns import holds_eyes
 from retinalab.data.covariates import Covariate, Covariates, in_standard_words
 from retinalab.data.label_parsing import DATE
-from retinalab.data.measurements import implausible_codes, read_measurements
+from retinalab.data.measurements import implausible_codes, plausible_range, read_measurements
 from retinalab.data.sample_table import SampleTable
 from retinalab.data.tables import find_column
 from retinalab.errors import InputError, did_you_mean, listing
@@ -92,7 +92,9 @@ def _covariate(column: pd.Series, samples: SampleTable, cells: CellReader) -> Co
     if _holds_numbers(filled):
         values, _, unit = cells.numbers(column)
         _refuse_numbered(values, patients)
-        covariate = replace(covariate, unit=unit, codes=implausible_codes(values.dropna()))
+        covariate = replace(
+            covariate, unit=unit, codes=implausible_codes(values.dropna()), limits=plausible_range(values)
+        )
     else:
         values = as_groups(in_standard_words(column)).replace("", None)
         if values.nunique() > min(_MOST_CATEGORIES, max(patients[filled.index].nunique() / 2, 2)):

@@ -17,7 +17,7 @@ from retinalab.settings import settings
 
 @settings
 class Covariate:
-    """How one column becomes numbers. It holds nothing that is fitted to the values.
+    """How one column becomes numbers. The encoding depends on nothing that is fitted to the values.
 
     Attributes:
         name: The column's heading.
@@ -26,6 +26,7 @@ class Covariate:
         unknown: The cells that stand for an unknown value, besides empty ones and the likes of `N/A`.
         decimal: Its decimal mark, if the user had to name it.
         codes: Numbers such as 999 that are refused, since they are no measurement and may stand for unknown.
+        limits: The least and the greatest number that is like those of training.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Covariate:
     unknown: tuple[str, ...] = ()
     decimal: Decimal | None = None
     codes: tuple[float, ...] = ()
+    limits: tuple[float, float] | None = None
 
     @property
     def names(self) -> list[str]:
@@ -87,6 +89,15 @@ class Covariates:
     def names(self) -> list[str]:
         """The names of the encoded columns, such as `age` and `sex=male`."""
         return [name for column in self.columns for name in column.names]
+
+    def far_from_training(self, encoded: np.ndarray) -> dict[str, np.ndarray]:
+        """Return, by heading, the values among `encoded`, (samples, k), that lie outside their column's limits."""
+        owners = (column for column in self.columns for _ in column.names)
+        return {
+            column.name: far
+            for column, values in zip(owners, encoded.T, strict=True)
+            if column.limits and len(far := values[(values < column.limits[0]) | (values > column.limits[1])])
+        }
 
     def encode(self, table: pd.DataFrame, source: Path | str = "The table") -> np.ndarray:
         """Encode a table's rows.

@@ -15,7 +15,8 @@ from retinalab.data.cache import PreparedImages
 from retinalab.data.cache_folders import cache_folder
 from retinalab.data.digests import file_digests, text_digest
 from retinalab.data.parallel import on_all_cores, refuse_unusable
-from retinalab.data.sample_table import MaskRule, SampleTable, mask_columns
+from retinalab.data.sample_table import MaskRule, SampleTable
+from retinalab.data.standard_columns import mask_columns
 from retinalab.data.store import Store, reserve
 from retinalab.errors import InputError
 from retinalab.files import plain, read_json, write_json

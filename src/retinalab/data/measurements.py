@@ -38,6 +38,8 @@ _SURE_CODES = (-9999.0, -999.0, -99.0, 888.0, 999.0, 999.9, 9999.0, 99999.0)
 _MOST_GRADES = 10
 _LARGEST = 1e18  # its square is still a float32
 _FAR = 3  # times the range of all other values
+_PLAUSIBLE = 2  # times the range of the training values
+_WELL_ABOVE_ZERO = 10  # if the highest value is a smaller multiple of the lowest, none can be near 0
 
 
 class Measurements(NamedTuple):
@@ -121,6 +123,16 @@ def implausible_codes(values: pd.Series) -> tuple[float, ...]:
     """Return those of the commonest codes for unknown that cannot be measurements like these."""
     low, high = values.min(), values.max()
     return tuple(code for code in _SURE_CODES if max(code - high, low - code) > high - low)
+
+
+def plausible_range(values: pd.Series) -> tuple[float, float]:
+    """Return wide limits for new measurements like these. One outside them is probably a slip, or in another unit."""
+    low, high = float(values.min()), float(values.max())
+    reach = _PLAUSIBLE * (high - low)
+    least = max(low - reach, low / (_PLAUSIBLE + 1)) if high < _WELL_ABOVE_ZERO * low else low - reach
+    # Rounded outwards, so that a saved model does not hold a patient's own value.
+    step = 10 ** np.floor(np.log10(max(high - low, 1e-30)) - 1)
+    return float(np.floor(least / step) * step), float(np.ceil((high + reach) / step) * step)
 
 
 def number_text(value: float) -> str:

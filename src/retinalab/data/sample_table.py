@@ -1,11 +1,11 @@
 """The sample table, which is all that the rest of the package knows of a dataset."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self
+from typing import Literal, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,15 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from retinalab.data.covariates import Covariates, sample_means
+from retinalab.data.standard_columns import (
+    IMAGE_COLUMNS,
+    POINT_COLUMNS,
+    TEXT_COLUMNS,
+    Sources,
+    first_file,
+    mask_columns,
+)
 from retinalab.imaging.recipe import Geometry
-from retinalab.imaging.source import ROLES, Point, Source
 from retinalab.notes import Note, NoteKind
 from retinalab.targets.base import Target
 from retinalab.targets.kinds import is_reserved
@@ -22,13 +29,6 @@ from retinalab.targets.label_scheme import LabelScheme
 
 Unit = Literal["image", "patient"]
 
-IMAGE_COLUMNS = [role.name for role in ROLES]
-MASK_COLUMNS = ["mask", "disc_mask"]
-POINT_COLUMNS = [column for role in ROLES for column in role.disc_columns]
-# Text is empty where it is unknown. Files are relative to the root, and `split` is the dataset's own part.
-# `likely_patient` keeps images together that have no patient id, but are probably one person's.
-TEXT_COLUMNS = ["id", *IMAGE_COLUMNS, *MASK_COLUMNS, "label", "patient", "likely_patient", "eye", "split"]
-UNPLACED = "other"  # in `split`: the sample belongs to none of the parts
 _BY_IMAGE = (
     "There are no patient ids, so the folds are by image: if a patient has several images, they can fall on both "
     "sides and the scores are then too good."
@@ -297,42 +297,6 @@ class SampleTable:
         return self.with_columns(patient=np.sort(self.table.patient.unique().astype(object))[first])
 
 
-class Sources(Sequence):
-    """A table's rows as `Source`s. They are made on demand, as 50,000 paths take time and memory."""
-
-    def __init__(self, table: pd.DataFrame, root: Path) -> None:
-        self.root, self.names, self.eyes = root, table[IMAGE_COLUMNS].to_numpy(), table.eye.to_numpy()
-        self.points = table[POINT_COLUMNS].to_numpy(float).reshape(len(table), len(ROLES), 2)
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def __getitem__(self, row: Any) -> Any:
-        fields: dict[str, Any] = {"eye": self.eyes[row] or None}
-        for role, name, point in zip(ROLES, self.names[row], self.points[row].tolist(), strict=True):
-            fields |= {role.name: self.root / name if name else None, role.disc: _point(*point)}
-        return Source(**fields)
-
-
-def mask_columns(table: pd.DataFrame) -> list[str]:
-    """Return the columns of a sample table, or of a reader's rows, that can name mask files."""
-    return MASK_COLUMNS + [name for name in table if name.startswith("mask_") and name != "mask_digest"]
-
-
-def standard_columns(rows: pd.DataFrame) -> list[str]:
-    """Return the columns of a reader's rows that have a meaning here. The others are the dataset's own."""
-    ours = {*TEXT_COLUMNS, *mask_columns(rows), *POINT_COLUMNS, "absent", "left_out"}
-    return [name for name in rows if name in ours]
-
-
-def first_file(table: pd.DataFrame) -> pd.Series:
-    """Return the first image file that each row names, or an empty text."""
-    names, *others = (table[column] for column in IMAGE_COLUMNS if column in table)
-    for other in others:
-        names = names.where(names != "", other)
-    return names
-
-
 def components(pairs: np.ndarray, count: int) -> np.ndarray:
     """Return the connected component of each of `count` nodes, given the edges (pairs, 2)."""
     links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
@@ -341,7 +305,3 @@ def components(pairs: np.ndarray, count: int) -> np.ndarray:
 
 def _covariate_columns(covariates: Covariates) -> list[str]:
     return [f"covariate {name}" for name in covariates.names]
-
-
-def _point(x: float, y: float) -> Point | None:
-    return (float(x), float(y)) if x == x and y == y else None

@@ -8,7 +8,8 @@ import pandas as pd
 from retinalab.data.digests import file_digests
 from retinalab.data.folders import FileTree
 from retinalab.data.patient_clues import likely_fellow_eyes
-from retinalab.data.sample_table import IMAGE_COLUMNS, SampleTable, first_file, mask_columns
+from retinalab.data.sample_table import SampleTable
+from retinalab.data.standard_columns import IMAGE_COLUMNS, first_file, mask_columns
 from retinalab.errors import InputError, listing
 from retinalab.imaging.reading import is_image_file
 from retinalab.stratify import assign_parts, random_ranks
@@ -29,8 +30,10 @@ def check_samples(rows: pd.DataFrame, target: Target, files: FileTree, skip_miss
     table = samples.table
     if len(twice := table.id[table.id.duplicated()]):
         raise InputError(f"The data in {files.root} lists these images twice: {listing(twice)}. Keep one of each.")
-    for reason, images in dropped.image.fillna("").groupby(reasons[reasons != ""].to_numpy()):
-        samples = samples.with_left_out(images.replace("", "an absent file"), reason)
+    ids = dropped.get("id", pd.Series("", dropped.index)).fillna("").replace("", "an absent file")
+    named = dropped.image.fillna("")
+    for reason, images in named.where(named != "", ids).groupby(reasons[reasons != ""].to_numpy()):
+        samples = samples.with_left_out(images, reason)
     unlabelled = table.label == ""
     samples = samples.with_left_out(unlisted, "have no row in the labels", listed=False)
     names = table.image.where(table.image != "", table.id)

@@ -67,7 +67,7 @@ def stack_images(
     if images:
         parts = {heading: _side_and_stem(heading)[0] for heading in images}
     else:
-        files = [sides for sides in pairs.values() if all(names_files(sheet[heading]) for heading in sides.values())]
+        files = [sides for sides in pairs.values() if _are_files([sheet[name] for name in sides.values()], names_files)]
         if not files or any(names_files(column) for _, column in shared.items()):
             return None
         parts = {heading: side for side, heading in files[0].items()}
@@ -93,6 +93,12 @@ def without_eyes(headings: Sequence[str]) -> list[str]:
     """Return the headings with each pair for the two eyes as the one heading that `stack_images` gives it."""
     stems = {heading: stem for stem, sides in _pairs(headings).items() for heading in sides.values()}
     return list(dict.fromkeys(stems.get(heading, heading) for heading in headings))
+
+
+def _are_files(pair: list[pd.Series], names_files: Callable[[pd.Series], bool]) -> bool:
+    """Return whether the two eyes' columns name files. In a short table, one eye may be missing in every row."""
+    filled = [column for column in pair if not is_missing(column).all()]
+    return bool(filled) and all(map(names_files, filled))
 
 
 def _named_column(sheet: pd.DataFrame, heading: str, path: Path) -> str:

@@ -20,7 +20,8 @@ from retinalab.data.measurements import Decimal
 from retinalab.data.patient_labels import PatientLabel
 from retinalab.data.plan import Fold
 from retinalab.data.prepared import LoaderConfig, PreparedData
-from retinalab.data.sample_table import MaskRule, SampleTable, Unit, standard_columns
+from retinalab.data.sample_table import MaskRule, SampleTable, Unit
+from retinalab.data.standard_columns import standard_columns
 from retinalab.data.tables import numbers, plain_heading
 from retinalab.datasets.reading import READERS, read_samples
 from retinalab.datasets.standalone import Standalone

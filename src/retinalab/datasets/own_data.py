@@ -16,7 +16,7 @@ from retinalab.data.measurements import looks_continuous
 from retinalab.data.parallel import on_all_cores
 from retinalab.data.patient_clues import patterns_in_names, without_eye
 from retinalab.data.patients import MissingPatients, filled_from_above, ids_from_names, missing_question, patient_ids
-from retinalab.data.sample_table import UNPLACED, first_file
+from retinalab.data.standard_columns import UNPLACED, first_file
 from retinalab.datasets.base import Names, RetinaData
 from retinalab.errors import InputError, listing
 from retinalab.imaging.appearance import looks_like_oct

@@ -13,7 +13,7 @@ from retinalab.data.file_lookup import FileLookup
 from retinalab.data.folders import FileTree, refuse_garbled, relative_ids, without_suffix
 from retinalab.data.labels import class_names, relabelled
 from retinalab.data.mask_values import MaskValue, OwnMasks, OwnStructures
-from retinalab.data.sample_table import first_file
+from retinalab.data.standard_columns import first_file
 from retinalab.data.tables import Columns, read_sheet, sheet_of, unguard
 from retinalab.datasets.base import RetinaData
 from retinalab.datasets.own_data import OwnData, split_by_folders

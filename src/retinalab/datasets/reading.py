@@ -19,8 +19,9 @@ from retinalab.data.labels import relabelled
 from retinalab.data.masks import mask_column, mask_labels, with_own_masks
 from retinalab.data.measurements import number_text
 from retinalab.data.patient_labels import label_text, patient_labels
-from retinalab.data.sample_table import DatasetInfo, SampleTable, standard_columns
+from retinalab.data.sample_table import DatasetInfo, SampleTable
 from retinalab.data.selection import rows_where
+from retinalab.data.standard_columns import standard_columns
 from retinalab.data.tables import python_strings
 from retinalab.errors import InputError
 from retinalab.notes import Note

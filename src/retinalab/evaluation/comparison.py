@@ -137,8 +137,8 @@ def _basis(runs: list[FinishedRun], scores: pd.DataFrame) -> tuple[Literal["vali
         return "validation", []
     return "test", [
         "These runs did not use their validation images alike: a network may have kept the epoch that did best on "
-        "them, and a fitted head is validated by inner folds. So the order is that of the test scores. If you choose "
-        "a run by it, its test score is a little too good: confirm it on other data."
+        "them or weighed its covariates on them, and a fitted head is validated by inner folds. So the order is that "
+        "of the test scores. If you choose a run by it, its test score is a little too good: confirm it on other data."
     ]
 
 

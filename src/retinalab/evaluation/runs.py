@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
@@ -31,12 +31,13 @@ class FinishedRun:
     folders: tuple[Path, ...] = ()  # several, if each job of a sweep ran some of its folds
 
     @property
-    def validation_use(self) -> Literal["best epoch", "last epoch", "fitted head"]:
+    def validation_use(self) -> tuple[str, ...]:
         """How it used its validation images. Validation scores are comparable only between runs that agree in this."""
         if not any("epoch" in fold.get("details", {}) for fold in self.metrics["folds"]):
-            return "fitted head"
+            return ("fitted head",)
         watches = any(value for key, value in self.config.items() if key.endswith((".monitor", ".patience")))
-        return "best epoch" if watches else "last epoch"
+        # A network's covariates are weighed on the validation set, so each one flatters its score there.
+        return ("best epoch" if watches else "last epoch", *sorted(self.metrics.get("covariates", ())))
 
     @property
     def threshold_rule(self) -> tuple[str, float | None] | None:

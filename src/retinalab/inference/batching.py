@@ -12,13 +12,13 @@ import torch
 from joblib import cpu_count
 
 from retinalab.data.parallel import on_all_cores
-from retinalab.errors import InputError
+from retinalab.errors import InputError, listing
 from retinalab.imaging.image_profile import ImageProfile
 from retinalab.imaging.recipe import Recipe
 from retinalab.inference.arithmetic import full_precision
 from retinalab.inference.backend import Backend
 from retinalab.inference.inputs import InputForm, with_dicom_eye
-from retinalab.inference.preprocessed_image import PreprocessedImage, PreprocessedSample, collate
+from retinalab.inference.preprocessed_image import PreprocessedImage, PreprocessedSample, UnlikeTraining, collate
 from retinalab.inference.samples import Sample
 from retinalab.models.kinds import is_built_in
 from retinalab.models.network import Network
@@ -95,6 +95,9 @@ def preprocess(
     images = tuple(PreprocessedImage.of(with_dicom_eye(source), recipe, profiles) for source in sources)
     if (values := sample.covariates) is None:
         return PreprocessedSample(images)
+    if profiles is not None and (far := form.covariates.far_from_training(values[None])):
+        shown = listing(f"{name} {found[0]:g}" for name, found in far.items())
+        raise UnlikeTraining(f"Far from the values that the model learned from: {shown}. Check the unit.")
     headings = (column.name for column in form.covariates.columns for _ in column.names)
     return PreprocessedSample(images, values, tuple(dict.fromkeys(compress(headings, np.isnan(values)))))
 

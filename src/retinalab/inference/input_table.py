@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from retinalab.data import label_parsing
@@ -12,7 +13,7 @@ from retinalab.data.file_lookup import FileLookup
 from retinalab.data.folders import FileTree
 from retinalab.data.patient_clues import without_eye
 from retinalab.data.patients import patient_ids
-from retinalab.data.sample_table import IMAGE_COLUMNS, POINT_COLUMNS, Sources, first_file
+from retinalab.data.standard_columns import IMAGE_COLUMNS, POINT_COLUMNS, Sources, first_file
 from retinalab.data.tables import MissingColumn, find_column, read_sheet, sheet_of, unguard
 from retinalab.data.wide_tables import Place, stack_images
 from retinalab.errors import InputError, listing
@@ -59,9 +60,12 @@ def listed_items(
         sheet, table = sheet[is_listed], table[is_listed]
     if table.empty:
         raise InputError(f"{path} has a header but no rows.")
+    patients = without_eye(patient_ids(unguard(table.patient), path)) if wanted["patient"] else table.patient
+    if form.unit == "patient":
+        kept = ~_is_missing_eye(table, patients)
+        sheet, table, patients = sheet[kept], table[kept], patients[kept]
     covariates = _covariates(sheet, path, form, shared)
     table = table.assign(eye=label_parsing.eyes(table.eye, path), **label_parsing.points(table, path))
-    patients = without_eye(patient_ids(unguard(table.patient), path)) if wanted["patient"] else table.patient
     root = root if form.uses_images else Path()  # files that are not opened keep the names that they were given
     problems = _locate_files(table, root) if form.uses_images else {}
     return [
@@ -100,6 +104,12 @@ def _one_file_a_row(sheet: pd.DataFrame, images: pd.Series | None, root: Path) -
     places = [row if is_whole[row] else Place(row, name) for row, name in names.items()]
     sheet = sheet.loc[names.index].assign(**{str(images.name): names.to_numpy(str)})
     return sheet.set_axis(pd.Index(places, dtype=object))
+
+
+def _is_missing_eye(table: pd.DataFrame, patients: pd.Series) -> np.ndarray:
+    """Return whether each row names no image although its patient has one. Training passes over such rows too."""
+    unnamed = label_parsing.is_missing(first_file(table))
+    return (unnamed & (patients != "") & patients.isin(patients[~unnamed])).to_numpy()
 
 
 def _covariates(sheet: pd.DataFrame, path: Path, form: InputForm, shared: Mapping[str, object]) -> list:

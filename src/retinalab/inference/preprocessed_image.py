@@ -27,7 +27,7 @@ class NotARetina(InputError):
 
 
 class UnlikeTraining(NotARetina):
-    """The picture is of another kind than the model learned from."""
+    """The picture, or a covariate, is of another kind than the model learned from."""
 
     status = "unlike_training"
 

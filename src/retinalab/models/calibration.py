@@ -14,7 +14,8 @@ from retinalab.targets.continuous import Continuous
 from retinalab.targets.multilabel import MultiLabel
 
 MIN_SAMPLES = 30
-_LEAST_VARIANCE = 1e-3  # of a standardised number's errors
+_LEAST_ERROR = 0.03  # of a standardised number
+_ROUNDING = 0.5  # in typical errors; below it the absolute error turns quadratic, which is steadier on few samples
 _COVARIATE_PRECISION = 4.0  # a priori, all the covariates' corrections together move an output by about a half
 
 
@@ -106,13 +107,19 @@ def _bernoulli(labels: np.ndarray, logits: np.ndarray) -> _Likelihood:
     return _Likelihood(loss, scales=labels.shape[1], bias_precision=0.1)
 
 
-def _normal(labels: np.ndarray, logits: np.ndarray) -> _Likelihood:
+def _laplace(labels: np.ndarray, logits: np.ndarray) -> _Likelihood:
+    """Judge a number by its absolute errors, as the scores do.
+
+    Least squares would follow a skewed number's few large values, and could leave it worse than guessing the median.
+    """
     mean, std = number_scale(labels)
     truth = (labels.astype(float)[:, None] - mean) / std
-    variance = np.clip(np.square((logits[:, 0] - labels) / std).mean(), _LEAST_VARIANCE, 1)
+    typical = np.clip(np.abs(logits[:, 0] - labels).mean() / std, _LEAST_ERROR, 1)
 
     def loss(outputs: np.ndarray) -> tuple[float, np.ndarray]:
-        return np.square(outputs - truth).sum() / variance / 2, (outputs - truth) / variance
+        errors = (outputs - truth) / typical
+        rounded = np.hypot(errors, _ROUNDING)
+        return rounded.sum(), errors / rounded / typical
 
     return _Likelihood(loss, mean=mean, std=std)
 
@@ -120,5 +127,5 @@ def _normal(labels: np.ndarray, logits: np.ndarray) -> _Likelihood:
 _LIKELIHOODS: dict[type[Target], Callable[[np.ndarray, np.ndarray], _Likelihood]] = {
     Classes: _categorical,
     MultiLabel: _bernoulli,
-    Continuous: _normal,
+    Continuous: _laplace,
 }

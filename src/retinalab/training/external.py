@@ -92,7 +92,7 @@ def evaluate(evaluation: Evaluation, path: Path) -> Path:
             notes.append(_unchecked_overlap(origin, samples.info))
             data, remarks = _part(evaluation, samples, recipe, backend), []
         remarks = transfer.notes(samples.info.task) + transfer.remarks(matched, samples.scheme) + remarks
-        remarks += _unlike_training(model, data)
+        remarks += _unlike_training(model, data) + _far_covariates(data.samples)
         if evaluation.meanings:
             meant = zip(samples.scheme.classes, evaluation.meanings, strict=True)
             remarks.append(f"The data's classes were taken as the model's: {listing(map(' as '.join, meant), 20)}.")
@@ -227,6 +227,16 @@ def _unseen(evaluation: Evaluation, data: PreparedData, known: TrainingManifest)
     counted = data.samples.with_excluded(seen.sum(), "are images that the model learned from")
     counted = counted.with_excluded(others, "are of patients that the model learned from")
     return replace(data, samples=counted).take(np.flatnonzero(~related)), notes
+
+
+def _far_covariates(samples: SampleTable) -> list[str]:
+    """Return a note on each covariate for which `predict` would mark some samples. They are scored all the same."""
+    values = samples.covariates[samples.first_rows(np.arange(len(samples)))]
+    return [
+        f"The covariate {name} is far from the values that the model learned from for {len(far)} of {len(values)} "
+        f"{samples.info.unit}s. Check that it is in the same unit."
+        for name, far in samples.info.covariates.far_from_training(values).items()
+    ]
 
 
 def _unlike_training(model: Ensemble, data: PreparedData) -> list[str]:

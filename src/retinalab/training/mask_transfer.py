@@ -10,7 +10,8 @@ import pandas as pd
 
 from retinalab.data.masks import mask_column
 from retinalab.data.prepared import PreparedData
-from retinalab.data.sample_table import POINT_COLUMNS, DatasetInfo, SampleTable
+from retinalab.data.sample_table import DatasetInfo, SampleTable
+from retinalab.data.standard_columns import POINT_COLUMNS
 from retinalab.datasets.base import RetinaData
 from retinalab.errors import InputError, listing
 from retinalab.evaluation.operating_point import OperatingPoint, ThresholdConfig
