@@ -23,9 +23,11 @@ from retinalab.inference.decisions import decision_rule
 from retinalab.inference.ensemble import BUNDLE, Ensemble
 from retinalab.inference.saved import FORMAT, load_threshold, save_model, save_threshold
 from retinalab.inference.threshold import threshold_for
-from retinalab.models.fitted import Fitted
+from retinalab.models.features.fixed import Pixels
+from retinalab.models.fitted import Affine, Fitted
 from retinalab.models.heads.estimator_step import Estimator
 from retinalab.models.kinds import kind_of
+from retinalab.models.network import Model
 from retinalab.run_files import read_metrics, read_record, read_run_table
 
 CARD = "MODEL_CARD.md"
@@ -112,8 +114,13 @@ def _objections(run: Path, ensemble: Ensemble) -> Iterator[str]:
             if part := _unsafe_part(step):
                 yield (
                     f"its head ({part}) may keep the features of training images, which would identify them. "
-                    "Train a model that keeps only weights, such as model=logreg, mlp or random_forest."
+                    "Train a model that keeps only weights, such as model=probe or logreg."
                 )
+        if _spans_images(run, model, ensemble.target.outputs):
+            yield (
+                "its principal components of the pixels are mixtures of its few training images. Train with "
+                "features=backbone, with fewer model.reduction.components, or with a linear head such as model=logreg."
+            )
         for text in filter(_is_path, _texts(asdict(model.network.spec))):
             yield f"its network cannot be built without the path {text}. Give that file as `weights` instead."
     for column in ensemble.form.covariates.columns:
@@ -131,6 +138,18 @@ def _unsafe_part(step: nn.Module) -> str | None:
     if not isinstance(step, Fitted) or kind_of(step) in SAFE_STEPS or getattr(step, "holds_no_samples", False):
         return None
     return type(step).__name__
+
+
+def _spans_images(run: Path, model: Model, outputs: int) -> bool:
+    """Return whether a head on pixels keeps so many directions that they nearly span its training images."""
+    first = next((step for step in model.steps.modules() if isinstance(step, Affine)), None)
+    if not first or not isinstance(model.network.spec, Pixels) or (run / BUNDLE).exists():
+        return False
+    pixels, directions = first.weight.shape
+    if not pixels > directions > outputs:
+        return False
+    learned = read_run_table(run / "splits.csv").query("role != 'test'").groupby(["repeat", "fold"])
+    return bool(2 * directions > learned["patient" if model.unit == "patient" else "id"].nunique().min())
 
 
 def _type_of(node: dict[str, Any]) -> list[str]:

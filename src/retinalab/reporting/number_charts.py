@@ -35,7 +35,7 @@ def bland_altman(
         scores, intervals: The `pooled` and `ci95` of metrics.json. The intervals are shaded.
     """
     figure, axes = new_axes(
-        "Mean of label and prediction" + f": {label(name, 16)}" * (name != "label"), "Prediction - label"
+        "Mean of label and prediction", "Prediction - label" + f": {label(name, 16)}" * (name != "label")
     )
     _draw_points(axes, (labels + predictions) / 2, predictions - labels)
     axes.axhline(0, color=GREY, ls=":", lw=1)
