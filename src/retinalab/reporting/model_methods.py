@@ -45,7 +45,8 @@ _CALIBRATIONS = {
     "classes": "Probabilities were calibrated on the validation predictions, by a temperature and a bias for each "
     "class.",
     "multilabel": "Each label's probability was calibrated on the validation predictions, by a temperature and a bias.",
-    "number": "Predictions were calibrated on the validation predictions, by a slope and an intercept.",
+    "number": "Predictions were calibrated on the validation predictions, by a slope and an intercept that were "
+    "fitted by absolute error.",
 }
 _MONITORS = SHORT_NAMES | {"f1_macro": "macro F1"}
 _AUGMENTATIONS = {
