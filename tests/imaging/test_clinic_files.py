@@ -97,3 +97,9 @@ def test_a_blurred_edge_with_the_value_of_the_cup_is_no_cup(tmp_path):
 def test_a_cup_round_the_disc_is_refused(tmp_path, disc):
     with pytest.raises(InputError, match="cup surrounds the disc"):
         read_back(tmp_path, regions(), disc=disc, cup=[1])
+
+
+def test_a_task_of_several_structures_asks_where_each_is(tmp_path):
+    read_back(tmp_path, regions(), disc=[1], cup=[2])
+    with pytest.raises(InputError, match=r"data\.mask_values=\{disc:.*data\.mask_columns"):
+        load(tmp_path, masks=True, task="disc_cup")

@@ -23,6 +23,7 @@ _EXACTLY = 1e-3
 _LARGE = 0.45  # of the frame; a camera's field of view fills 50% to 80% of it
 _THIN = 0.6
 _OFFERED = 6
+_EXAMPLES = {"disc_cup": "disc:[1,2],cup:[2]", "artery_vein": "artery:[1,3],vein:[2,3]"}
 _FILE_NAME_PART = re.compile(r"(?!(?:overlay|digest|image|status|reason|vcdr)$)\w[\w-]*", re.IGNORECASE)
 
 
@@ -50,7 +51,7 @@ class OwnStructures:
             raise InputError(f"{unclear[0]} shares its files with another structure. Add it to data.mask_values.")
         self.tasks = tuple(dict.fromkeys([task_of(self.names), *self.names]))
         if self.names in ((), (ANY_LESION,)):
-            self.tasks = (ANY_LESION, *LESIONS, *ANATOMY)
+            self.tasks = (ANY_LESION, *LESIONS, *ANATOMY, *_EXAMPLES)
 
     def of(self, task: str) -> tuple[str, ...]:
         """Return the structures that one of the `tasks` marks."""
@@ -62,6 +63,12 @@ class OwnStructures:
 
     def columns(self, structures: Sequence[str]) -> dict[str, str | None]:
         """Return the columns of files that these structures need, by our names, with any heading that was given."""
+        if not set(structures) <= set(self.names) and (example := _EXAMPLES.get(task_of(structures))):
+            columns = ",".join(f"{name}:HEADING" for name in structures)
+            raise InputError(
+                f"Say where each of {listing(structures)} is: by its values in one file, as in "
+                f"'data.mask_values={{{example}}}', or by its own files, as in 'data.mask_columns={{{columns}}}'."
+            )
         headings = {name: self.heading(name) for name in structures}
         return {f"mask_{name}" if text and len(headings) > 1 else "mask": text for name, text in headings.items()}
 

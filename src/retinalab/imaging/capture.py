@@ -17,7 +17,6 @@ from retinalab.imaging.source import Source as Source  # the manual imports it f
 from retinalab.imaging.window import Window
 
 OUTLINE_SIDE = 256  # enough to place the field's edge to a pixel of a 224 px crop
-_FULLEST_APERTURE = 0.92  # of its bounding box; a circle fills 79%, and one that is cut at the top and bottom more
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Photograph(ImageFile):
         left, top, width, height = cv2.boundingRect(self.inside.view(np.uint8))
         box = self.inside[top : top + height, left : left + width]
         corners = box[np.ix_([height // 50, -1 - height // 50], [width // 50, -1 - width // 50])]
-        return bool(corners.sum() >= 2 or box.mean() > _FULLEST_APERTURE)
+        return bool(corners.sum() >= 2)
 
     def disc(self, given: Point | None, *, widefield: bool = False, grey: bool = False) -> Point:
         """Return the given disc centre after checking it, or else locate the disc."""

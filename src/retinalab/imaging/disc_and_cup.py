@@ -51,8 +51,10 @@ def height_cut_off(disc: np.ndarray, inside: np.ndarray) -> float:
 
     Both are bool masks, and the disc must mark something.
     """
-    beyond, width = np.pad(~inside, ((2, 2), (0, 0)), constant_values=True), disc.sum(axis=1).max()
-    chords = np.array([(disc & edge).any(axis=0).sum() for edge in (beyond[:-4], beyond[4:])])
+    width = int(disc.sum(axis=1).max())
+    gap = max(round(0.03 * width), 1)  # a model rounds its outline off just short of an edge
+    beyond = np.pad(~inside, ((gap, gap), (0, 0)), constant_values=True)
+    chords = np.array([(disc & edge).any(axis=0).sum() for edge in (beyond[: -2 * gap], beyond[2 * gap :])])
     return float((1 - np.sqrt(1 - np.minimum(chords / width, 1) ** 2)).sum() / 2)
 
 

@@ -1,5 +1,6 @@
 """A run's saved models as one module."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -52,9 +53,10 @@ class Ensemble(nn.Module):
             role: ImageProfile.together([model.profiles[role] for model in self.models if role in model.profiles])
             for role in {role for model in self.models for role in model.profiles}
         }
-        if self.recipe.transforms.detect_crops and not self.recipe.geometry.disc_crops:  # it takes ready crops too
-            for profile in self.profiles.values():
-                profile.ranges.pop("rounded", None)
+        if self.recipe.transforms.detect_crops:  # it takes ready crops and whole photographs alike
+            outlines = [profile.ranges.pop("rounded", [0.0]) for profile in self.profiles.values()]
+            if outlines and not any(map(max, outlines)):  # its own crops are rectangles, and so are detected
+                self.recipe = replace(self.recipe, geometry=replace(self.recipe.geometry, disc_crops=False))
         self.eval().requires_grad_(False)
 
     @classmethod

@@ -18,7 +18,7 @@ from retinalab.inference.structure_maps import Ratio, StructureMaps
 from retinalab.targets.masks import Masks
 from retinalab.targets.structures import CUP, DISC
 
-_LONGEST_OUTLINES = 1024  # outlines need no more pixels, and a larger overlay takes longer than the network
+_LONGEST_OUTLINES = 800  # outlines need no more pixels, and a larger overlay needs the file decoded again
 
 
 @dataclass(frozen=True)

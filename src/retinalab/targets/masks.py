@@ -97,7 +97,7 @@ class Masks(Target):
         return len(self.structures)
 
     def label_summary(self, labels: pd.Series) -> str:
-        return super().label_summary(labels) if self.has_classes else f"masks of {', '.join(self.structures)}"
+        return super().label_summary(labels) if self.is_one_lesion else f"masks of {', '.join(self.structures)}"
 
     def required_classes(self, labels: Collection[str]) -> set[str]:
         return set(labels) - {self.scheme.classes[0]}  # a segmenter can learn without healthy eyes

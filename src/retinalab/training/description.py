@@ -64,7 +64,8 @@ def _steps(recipe: Recipe) -> list[str]:
         steps = [f"ultra-widefield ({geometry.widefield.modalities} modalities), left eyes mirrored"]
     if geometry.modality == "oct":
         cut = "whole B-scan" if transforms.crop == "none" else "B-scan cropped to the rows of the retina"
-        steps = [cut, "levels scaled from the noise floor to the brightest layer"]
+        cut += " (without any infrared picture beside it)" * (transforms.crop != "none")
+        steps = [cut, "levels scaled from the noise floor to the brightest layer (negatives inverted, colours kept)"]
     else:
         steps.append({"rgb": "colour", "grey": "grey", "green": "green channel"}[transforms.colour])
     if transforms.even_light:

@@ -25,7 +25,7 @@ from retinalab.targets.cup_ratio import CupRatio
 from retinalab.targets.label_scheme import EDEMA, GLAUCOMA, LabelScheme, presence
 from retinalab.targets.masks import Masks
 from retinalab.targets.matching import Match, match
-from retinalab.targets.structures import ANY_LESION, in_common
+from retinalab.targets.structures import ANY_LESION, PARTS, in_common, layers_for
 from retinalab.training.mask_comparison import compare_with_masks
 from retinalab.training.transfer import Transfer
 
@@ -48,6 +48,18 @@ class _OfSegmenter(Transfer):
 class _OnMasks(_OfSegmenter):
     def match(self, scheme: LabelScheme) -> Match:
         return match(scheme, scheme)
+
+    def remarks(self, matched: Match, scheme: LabelScheme) -> list[str]:
+        ours, theirs = self.marked.structures, Masks(scheme).structures
+        scored = in_common(ours, theirs)
+        missing = [name for name in ours if not layers_for(name, theirs)]
+        lacks = f"The data has no masks of {joined(missing)}, so only {joined(scored)} could be scored."
+        joins = [
+            f"The data's {joined(list(PARTS[name]))} were joined as {name}, so what it marks as neither is background."
+            for name in scored
+            if len(layers_for(name, theirs)) > 1
+        ]
+        return [lacks] * bool(missing) + joins
 
     def predict(self, data: PreparedData, matched: Match, backend: Backend) -> tuple[pd.DataFrame, Target]:
         target = Masks.of(in_common(self.marked.structures, cast(Masks, data.samples.target).structures))
