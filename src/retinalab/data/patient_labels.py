@@ -50,6 +50,7 @@ def patient_labels(
     usual, wording = _RULES[type(target)](target, values[differ], patients[differ])
     if rule not in (None, "skip", *wording):
         raise InputError(f"data.patient_label={rule} has no meaning for {target.needs}. Choose {' or '.join(wording)}.")
+    differ &= np.isin(patients, patients[rows.left_out == ""])  # a patient with no image is left out in any case
     count, chosen = len(set(patients[differ])), rule or usual
     if count and chosen is None:
         first = ids[differ].iloc[0]
