@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from retinalab.targets.estimate import TAIL, Estimate, effective_patients, leave_each_out, ratio
+from retinalab.targets.estimate import TAIL, Estimate, effective_patients
 
 ANY, POSITIVE = (-math.inf, math.inf), (0.0, math.inf)
 _MOST_LOG_REACH = 50  # far tails of Student's t would overflow
@@ -41,18 +41,3 @@ class Unbounded(Estimate):
 
     def interval(self) -> list[float] | None:
         return super().interval() if self.patients > 1 else None
-
-
-def mean_estimate(values: np.ndarray, patients: np.ndarray, count: int, limits: tuple[float, float] = ANY) -> Estimate:
-    """Return the mean of a value of each sample, with its jackknife over patients.
-
-    Args:
-        values: (samples,). Those that are NaN are left out.
-        patients: Each sample's patient, from 0.
-        count: The number of patients.
-        limits: The least and the greatest value that the mean can take. At most one may be finite.
-    """
-    known = ~np.isnan(values)
-    sums, sizes = (np.bincount(patients[known], each, count) for each in (values[known], None))
-    means = ratio(leave_each_out(sums), leave_each_out(sizes))
-    return Unbounded.of(means, effective_patients(sizes), limits=limits)
