@@ -3,14 +3,15 @@
 from pathlib import Path
 
 import yaml
-from PIL import Image
 
-from inference.made import read
+from retinalab.datasets.synthetic.cohort import FundusCohort, OctCohort
+from retinalab.datasets.synthetic.widefield_cohort import WidefieldCohort
 
 WIDEFIELD = ("data=demo_widefield", "data.patients=20", "data.size=256", "data.widefield.crop=128", "model=logreg")
 TINY_VIT = ("features.network.name=test_vit", "features.network.pretrained=false")
 UNET = ("model=unet", "model.network.encoder.pretrained=false", "model.patch=32", "model.patches=8")
-SVM = ("model=exudate_svm", "transforms.size=128")
+_SMALL_SVM = ("disc_epochs=2", "variants=0", "folds=2", "search_samples=300", "max_samples=600")
+SVM = ("model=exudate_svm", "transforms.size=128", *(f"model.detector.{each}" for each in _SMALL_SVM))
 FAMILIES = {
     "lightcnn": ("model=lightcnn",),
     "vit": ("model=retfound_standin",),
@@ -28,8 +29,9 @@ FAMILIES = {
 
 
 def raw_folder(run):
+    """The generated images that a run was trained on."""
     data = yaml.safe_load((run / "config.yaml").read_text())["data"]
-    sizes = {path.parent: Image.open(path).height for path in Path(data["root"]).glob("*/p0000_left*.jpg")}
-    name = read(run / "predictions.csv").image.iloc[0]
-    folders = [folder for folder, size in sizes.items() if size == data["size"] and (folder / name).exists()]
-    return next(folder for folder in folders if len(list(folder.glob("p*_left*.jpg"))) >= data["patients"])
+    cohort = {"Demo": FundusCohort, "DemoOct": OctCohort, "WidefieldDemo": WidefieldCohort}
+    return cohort[data["_target_"].rpartition(".")[2]](data["patients"], data["size"], data["seed"]).write(
+        Path(data["root"])
+    )

@@ -75,8 +75,8 @@ def test_an_ordered_categorical_gives_the_order_of_the_classes(tmp_path):
     rows["label"] = pd.Categorical(rows.label, ["low", "mid", "high", "absent"], ordered=True)
     run = retinalab.train(rows, overrides=[*own(), f"data.root={tmp_path}/d"], out=tmp_path / "run")
     assert (run.metrics["classes"], run.metrics["ordered"]) == (["low", "mid", "high"], True)
-    with pytest.raises(retinalab.InputError, match="column of files"):
-        retinalab.load(run).predict(rows)
+    found = retinalab.load(run, check=False).predict(rows, root=tmp_path / "d")
+    assert list(found.image) == [str(tmp_path / "d" / name) for name in rows.image]
 
 
 def test_questions_end_with_overrides_that_answer_them(tmp_path):

@@ -9,10 +9,9 @@ import pytest
 
 import retinalab as package
 from commands import metrics_of, refusal, retinalab, tiny
-from families import SVM, UNET
+from families import SVM, UNET, raw_folder
 from retinalab.app.results import Results
 from retinalab.app.uploads import Eye, Submission, Upload
-from retinalab.datasets.synthetic.cohort import FundusCohort, OctCohort
 from tiny_auto import AUTO
 
 LABELLED = {
@@ -47,7 +46,7 @@ def why_not(target, model):
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("target", TARGETS)
-def test_a_pair_works_with_every_command_or_is_refused(trained, shared_dir, tmp_path, monkeypatch, target, model):
+def test_a_pair_works_with_every_command_or_is_refused(trained, tmp_path, monkeypatch, target, model):
     monkeypatch.chdir(tmp_path)
     settings = (*TARGETS[target], *MODELS[model], "report.images=false")
     if words := why_not(target, model):
@@ -58,7 +57,7 @@ def test_a_pair_works_with_every_command_or_is_refused(trained, shared_dir, tmp_
 
     run = trained(*settings)
     recorded, metrics = pd.read_csv(run / "predictions.csv"), metrics_of(run)
-    root = (OctCohort if target == "oct" else FundusCohort)(12, 128, 0).write(shared_dir / "cache/generated")
+    root = raw_folder(run)
     main, predictor = metrics["main_metric"], package.load(run)
 
     # predict, also from a bundle, and evaluate repeat what the run recorded.
@@ -74,7 +73,9 @@ def test_a_pair_works_with_every_command_or_is_refused(trained, shared_dir, tmp_
     # report and compare score the same predictions.
     reported = package.report(run, "reported", overrides=["report.formats=[]"])
     assert reported.metrics["pooled"] == pytest.approx(metrics["pooled"], abs=1e-6, nan_ok=True)
-    assert package.compare(run, shutil.copytree(run, "copy"))[main].tolist() == pytest.approx([metrics["pooled"][main]] * 2, abs=1e-6)
+    assert package.compare(run, shutil.copytree(run, "copy")).test.tolist() == pytest.approx(
+        [metrics["pooled"][main]] * 2, abs=1e-6
+    )
 
     image = root / recorded.image[0].partition(";")[0]
     blank = [part for name in predictor.covariates.headings for part in ("--covariate", f"{name}=")]

@@ -182,7 +182,7 @@ class WrongSize(nn.Linear):
         (KNeighborsClassifier(30), "cannot be fitted to 24 samples"),
         (NoClasses, "must take num_classes"),
         (WrongSize, r"fails on a batch of shape \(2, 3, 64, 64\)"),
-        (LinearRegression, "no predict_proba or decision_function"),
+        (LinearRegression, "Use a classifier as its head"),
         (make_pipeline(StandardScaler(), NearestMean()), "NearestMean, which a saved model may not name"),
         (make_pipeline(FunctionTransformer(lambda x: x), RidgeClassifier()), "which a saved model may not name"),
     ],

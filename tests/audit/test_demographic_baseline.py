@@ -7,8 +7,12 @@ import statsmodels.api as sm
 from sklearn.metrics import roc_auc_score
 
 from cohorts import clinic, samples_of
-from retinalab.audit.demographic_baseline import demographic_baseline, demographic_predictions
+from retinalab.audit.demographic_baseline import _predictions, _predictors, demographic_baseline
 from retinalab.data.splits import CrossValidation, Holdout
+
+
+def demographic_predictions(samples, folds):
+    return _predictions(samples, folds, _predictors(samples, folds))
 
 
 def aged(patients=400):

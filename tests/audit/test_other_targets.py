@@ -8,11 +8,12 @@ import pytest
 import statsmodels.api as sm
 from sklearn.metrics import roc_auc_score
 
+from audit.test_demographic_baseline import demographic_predictions
 from cohorts import clinic, samples_of
 from retinalab.audit.checks import class_sizes
 from retinalab.audit.column_cues import column_shortcuts
 from retinalab.audit.copies import repeated_eyes
-from retinalab.audit.demographic_baseline import baseline_within, demographic_baseline, demographic_predictions
+from retinalab.audit.demographic_baseline import baseline_within, demographic_baseline
 from retinalab.audit.labels import labels_of
 from retinalab.data.covariates import Covariate, Covariates
 from retinalab.data.splits import CrossValidation

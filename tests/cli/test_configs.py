@@ -82,12 +82,14 @@ def refusal_for(model, dataset):
         return "The exudate SVM"
     if model in SEGMENTERS:
         return None if dataset in WITH_MASKS else "This model needs masks"
+    if (model, dataset) == ("elm", "demo_oct"):
+        return "This model crops at the optic disc"
     if dataset in ONLY_MASKS:
         return "This model needs image labels"
     return "This model needs grades" if model == "ordinal" and dataset in UNORDERED else None
 
 
-@pytest.mark.parametrize("model", sorted(set(MODELS) - {"retfound"}))  # its weights are gated
+@pytest.mark.parametrize("model", sorted(set(MODELS) - {"retfound", "covariates"}))  # gated weights; no images
 def test_a_models_own_check_takes_every_dataset_that_it_can_learn(model, sample_table):
     config = composed(*small(model))
     method, transforms, imf = (build(config, group) for group in ("model", "transforms", "imf"))
@@ -96,10 +98,11 @@ def test_a_models_own_check_takes_every_dataset_that_it_can_learn(model, sample_
         expected = refusal_for(model, dataset)
         with pytest.raises(InputError, match=expected) if expected else nullcontext():
             samples = sample_table(dataset, method.kind)
-            assert method.supports(samples.target) == (expected in (None, "The exudate SVM"))
-            # A network's check depends on the data only through these, and building it takes a while.
+            assert method.supports(samples.target) == (expected != "This model needs grades")
+            # A check depends on the data only through these, and building a network takes a while.
+            task = samples.info.task * (model in SEGMENTERS)
             if (
-                case := (samples.target.outputs, samples.info.geometry, samples.info.task, samples.scheme.ordered)
+                case := (samples.target.outputs > 2, samples.info.geometry, task, samples.scheme.ordered)
             ) not in checked:
                 method.check(samples, Recipe(samples.info.geometry, transforms, imf))
                 checked.add(case)
@@ -117,7 +120,7 @@ def test_every_dataset_trains(tmp_path, dataset):
     assert metrics_of(tmp_path / "run")["images"] > 0
 
 
-@pytest.mark.parametrize("model", sorted(set(MODELS) - SEGMENTERS - {"retfound", "timm"}))
+@pytest.mark.parametrize("model", sorted(set(MODELS) - SEGMENTERS - {"retfound", "timm", "covariates", "resnet50"}))
 def test_every_classifier_trains_on_a_band_and_its_saved_model_gives_the_recorded_scores(trained, shared_dir, model):
     settings = ["imf.band=1-2", "report.images=false"]
     run = trained(

@@ -11,14 +11,15 @@ from commands import metrics_of, retinalab
 from retinalab.data.digests import text_digest
 from retinalab.data.manifest import TrainingManifest
 from retinalab.datasets.synthetic.cohort import FundusCohort
+from retinalab.datasets.synthetic.fundus import draw_fundus
 from retinalab.imaging.signature import SIGNATURE
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1/forest"
 
 
-def rows_left_by_evaluate(run, change, tmp_path, shared_dir):
+def rows_left_by_evaluate(run, folder, change, tmp_path):
     """Evaluate on changed and renamed copies of all of a run's images; return the rows scored, and its test rows."""
-    folder, roles = FundusCohort(12, 128, 0).write(shared_dir / "cache/generated"), pd.read_csv(run / "splits.csv")
+    roles = pd.read_csv(run / "splits.csv")
     for n, sample in enumerate(roles.id):
         (tmp_path / "data" / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
         change(Image.open(folder / f"{sample}.jpg")).save(tmp_path / f"data/{'ab'[n % 2]}/{n}.png")
@@ -34,13 +35,17 @@ def test_evaluate_leaves_out_augmented_copies(trained, tmp_path, shared_dir):
     def augment(image):
         return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT).resize((224, 224)).rotate(25, Image.Resampling.BILINEAR)
 
-    scored, test = rows_left_by_evaluate(trained(), augment, tmp_path, shared_dir)
+    folder = FundusCohort(12, 128, 0).write(shared_dir / "cache/generated")
+    scored, test = rows_left_by_evaluate(trained(), folder, augment, tmp_path)
     assert scored == test
     assert set(load_file(trained() / "seen.safetensors")) == {"files", "patient_keys", "keypoint_signatures"}
 
 
-def test_a_run_of_format_1_still_leaves_out_resized_copies(tmp_path, shared_dir):
-    scored, test = rows_left_by_evaluate(FORMAT_1, lambda image: image.resize((240, 192)), tmp_path, shared_dir)
+def test_a_run_of_format_1_still_leaves_out_resized_copies(tmp_path):
+    for row in FundusCohort(12, 128, 0).rows().itertuples():  # that run's images show neither age nor drusen
+        drawn = draw_fundus(row.seed, row.eye, grade=row.level, glaucoma=bool(row.glaucoma), size=128)
+        Image.fromarray(drawn.image).save(tmp_path / row.image, quality=95)
+    scored, test = rows_left_by_evaluate(FORMAT_1, tmp_path, lambda image: image.resize((240, 192)), tmp_path)
     assert scored == test
 
 

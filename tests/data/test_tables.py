@@ -178,7 +178,7 @@ def test_where_keeps_the_rows_that_meet_it(clinic, condition, rows):
     [
         ("aeg > 3", "no column 'aeg'"),
         ("`Site name` != 'a'", "is never 'a'"),
-        ("code > 3", "row 3, code is '7b'"),
+        ("code > 3", "code is '7b' in row 3"),
         ("age > '40'", "holds numbers"),
         ("vague > '2022-01-15'", "day or the month first"),
         ("seen > '2022'", "holds dates"),

@@ -4,6 +4,7 @@ import argparse
 import os
 import shutil
 
+import pandas as pd
 import pytest
 import timm
 import torch
@@ -203,10 +204,10 @@ def test_green_is_fine_tuned_under_its_own_name(tmp_path):
 def test_a_run_of_the_first_release_goes_on_with_the_features_that_it_began_with(tmp_path):
     torch.save(as_teacher(random_vit(DINOV2)), file := tmp_path / "w.pth")
     options = [f"+features.network.options.{name}={value}" for name, value in SMALL.items()]
-    settings = tiny("model=knn", "features=retfound", f"features.network.weights={file}", *options)
-    settings += ["report.images=false", f"hydra.run.dir={(run := tmp_path / 'run')}"]
+    settings = tiny("model=logreg", "features=retfound", f"features.network.weights={file}", *options)
+    settings += ["model.calibrate=false", "report.images=false", f"hydra.run.dir={(run := tmp_path / 'run')}"]
     retinalab("train", *settings, "features.pooling=class_and_mean", "features.network.antialias=true")
-    before = (run / "predictions.csv").read_text()
+    before = pd.read_csv(run / "val_predictions.csv").p_referable
 
     config = yaml.safe_load((run / "config.yaml").read_text())
     for features in (config["features"], config["model"]["features"]):
@@ -216,5 +217,6 @@ def test_a_run_of_the_first_release_goes_on_with_the_features_that_it_began_with
     write_json(run / "run.json", read_json(run / "run.json") | {"format": 1})
     shutil.rmtree(run / "fold_0")
     retinalab("train", *settings, "resume=true")
-    assert (run / "predictions.csv").read_text() == before
+    assert before.nunique() > 1
+    assert pd.read_csv(run / "val_predictions.csv").p_referable.equals(before)
     assert read_json(run / "fold_0/model.json")["network"]["arguments"]["pooling"] == "class_and_mean"

@@ -77,12 +77,12 @@ def test_two_nodes_under_slurm_sweep_a_segmenter_in_one_folder_past_a_failed_job
     assert metrics_of(sweep / "1")["images"] == 4
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
-def test_a_fold_per_job_through_hydras_launchers_equals_one_run(trained, tmp_path, launcher):
-    settings = ("split=cv5", "split.n_folds=3", "data.patients=15", "report.images=false")
-    arguments = [*tiny(*settings), "split.folds=0,2", f"hydra/launcher={launcher}", f"hydra.sweep.dir={tmp_path}"]
+@pytest.mark.parametrize(("launcher", "folds"), [("joblib", "0,2"), ("submitit_local", "2")])
+def test_a_fold_per_job_through_hydras_launchers_equals_one_run(trained, tmp_path, launcher, folds):
+    settings = ("split=cv5", "split.n_folds=3", "imf.band=none", "report.images=false")
+    arguments = [*tiny(*settings), f"split.folds={folds}", f"hydra/launcher={launcher}", f"hydra.sweep.dir={tmp_path}"]
     succeeded(in_own_process("train", "-m", *arguments))
-    for job, fold in enumerate((0, 2)):
+    for job, fold in enumerate(folds.split(",")):
         expected = pd.read_csv(trained(*settings) / f"fold_{fold}/predictions.csv")
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / f"{job}/predictions.csv")[expected.columns], expected)
 

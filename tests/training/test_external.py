@@ -6,18 +6,11 @@ from PIL import Image
 
 import layouts
 from commands import metrics_of, refusal, retinalab, tiny
+from families import SVM, UNET
 from retinalab.datasets.synthetic.cohort import FundusCohort
 
 SAME = ("data=demo", "data.patients=12", "data.size=128", "logger=csv")
 GRADER = ("model=knn", "data.task=grade", "data.patients=18", "split=official")
-UNET = ("model=unet", "model.network.encoder.pretrained=false", "model.patch=32", "model.patches=8")
-SVM = tuple(
-    ["model=exudate_svm", "transforms.size=128"]
-    + [
-        f"model.detector.{s}"
-        for s in ("disc_epochs=2", "variants=0", "folds=2", "search_samples=300", "max_samples=600")
-    ]
-)
 
 
 def evaluated(tmp_path, run, *settings):

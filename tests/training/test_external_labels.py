@@ -6,14 +6,10 @@ import pytest
 
 import retinalab as package
 from commands import metrics_of, refusal, retinalab
-from retinalab.datasets.synthetic.cohort import FundusCohort
+from families import raw_folder
 
 DISEASES = ("data.task=diseases", "model=logreg", "data.covariates=[age,sex]", "report.images=false")
 AGE = ("data.task=age", "model=logreg", "report.images=false")
-
-
-def raw_folder(run):
-    return FundusCohort(12, 128, 0).write(run.parent / "cache/generated")
 
 
 def command(tmp_path, run, table, *settings):

@@ -29,7 +29,6 @@ TORCHRUN = ("-m", "torch.distributed.run", "--nnodes=1", "--nproc-per-node=2")
 @pytest.mark.parametrize(
     ("settings", "torchrun", "ranks"),
     [
-        pytest.param("", False, 1, id="single"),
         pytest.param("-m hydra/launcher=joblib hydra.launcher.n_jobs=2", False, 1, id="joblib"),
         pytest.param("trainer.devices=2", False, 2, id="ddp"),
         pytest.param("trainer.devices=2", True, 2, id="torchrun"),

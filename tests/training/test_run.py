@@ -28,7 +28,7 @@ def test_the_run_folder(trained):
     predictions, splits, metrics = table(run), table(run, "splits.csv"), metrics_of(run)
     assert list(splits) == ["id", "patient", "repeat", "fold", "role"]
     assert list(predictions)[:7] == ["id", "image", "patient", "repeat", "fold", "label", "prediction"]
-    assert list(predictions)[7:] == ["p_not_referable", "p_referable", "age", "sex", "site", "date"]
+    assert list(predictions)[7:] == ["p_not_referable", "p_referable", "age", "sex", "site", "date", "hba1c"]
     for role, scored in (("test", predictions), ("val", table(run, "val_predictions.csv"))):
         planned = splits[splits.role == role]
         assert sorted(zip(scored.fold, scored.id, strict=True)) == sorted(zip(planned.fold, planned.id, strict=True))
@@ -45,7 +45,7 @@ def test_the_run_folder(trained):
 def test_the_report_is_self_contained_and_says_that_the_images_are_generated(trained):
     page = (trained(*CROSS_VALIDATED) / "report.html").read_text()
     assert "These images are generated" in page
-    assert {source[:11] for source in re.findall(r'(?:src|href)="([^"]*)"', page)} == {"data:image/"}
+    assert {source[:11] for source in re.findall(r'(?:src|href)="([^"#]*)"', page)} == {"data:image/"}
 
 
 def test_the_network_learns(trained):

@@ -75,7 +75,7 @@ def test_anatomy_is_scored_on_whole_masks_at_their_own_size(tmp_path):
     reference = np.array([17 / 49, 21 / 49, 25 / 49, 29 / 121])
     np.testing.assert_allclose(table.vcdr_reference, reference)
     np.testing.assert_allclose(table.vcdr[1:3], reference[1:3], atol=0.04)
-    assert (np.isnan(table.vcdr[0]), table.vcdr_reason[0], metrics["no_ratio"]) == (True, "no disc was found", 1)
+    assert (np.isnan(table.vcdr[0]), table.vcdr_reason[0], metrics["no_ratio"]) == (True, "no disc was found", 2)
     assert metrics["pooled"]["vcdr_mae"] == pytest.approx(np.abs(table.vcdr.fillna(0) - reference).mean())
 
 

@@ -82,11 +82,6 @@ def baseline_within(table: pd.DataFrame, target: Target) -> dict[str, Any] | Non
     return demographic_baseline(samples, folds, scored, "cross-validated over the scored patients")
 
 
-def demographic_predictions(samples: SampleTable, folds: Sequence[Fold]) -> pd.DataFrame | None:
-    """Return the baseline's test predictions in the form of predictions.csv, or None if there is no such baseline."""
-    return _predictions(samples, folds, known) if (known := _predictors(samples, folds)) else None
-
-
 def _predictors(samples: SampleTable, folds: Sequence[Fold]) -> dict[str, pd.DataFrame]:
     """Return the features of `age` and of `sex`, for those of the two that vary among the samples."""
     if type(samples.target) not in _REGRESSIONS or not all(len(fold.train) for fold in folds):

@@ -189,7 +189,9 @@ def _one_unit(units: pd.Series, text: pd.Series, expected: str | None) -> str:
     if len(other := named[named != unit]):
         raise InputError(f"{place_of(text[other.index])}, but its unit is {unit}. Give all values in one unit.")
     bare = units.index[units == ""]
-    if not expected and unit not in headed and (expected == "" or len(bare) > (0 if unit == "%" else len(named))):
+    # Beside bare numbers, 7% may mean 0.07, and 7b may be a code.
+    is_doubtful = unit == "%" or (len(unit) == 1 and unit not in _UNITS)
+    if not expected and unit not in headed and (expected == "" or len(bare) > (0 if is_doubtful else len(named))):
         raise InputError(
             f"{place_of(text[named.index])}, but other values name no unit. Give all in one unit, and leave it out "
             "of the cells."

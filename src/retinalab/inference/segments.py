@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from scipy.special import logit
 
 from retinalab.errors import InputError
 from retinalab.imaging.overlay import colours_of, drawn, with_key
@@ -93,7 +92,7 @@ class MarkedArea(DecisionRule[Segmentation]):
 
     def decide(self, output: np.ndarray, sample: PreprocessedSample, threshold: Thresholds | None) -> Segmentation:
         target, label = self.target, ""
-        maps = StructureMaps.of(target, logit(output), sample.images[0].levels)
+        maps = StructureMaps.of(target, torch.from_numpy(output).logit().numpy(), sample.images[0].levels)
         if target.is_one_lesion:
             label = self.ensemble.classes[maps.share(*target.structures) > least_area(self.ensemble)]
         ratio = maps.ratio(self.ensemble.recipe) if target.has_ratio else Ratio(None)

@@ -1,5 +1,6 @@
 """The first screen of the report and of the terminal: what was trained on what, how good it is, what to distrust."""
 
+import math
 from dataclasses import dataclass
 
 from retinalab.evaluation.score_names import score_name
@@ -82,6 +83,10 @@ def _against_chance(metrics: Metrics) -> tuple[str, bool]:
         return f"These test images cannot tell whether the model beats chance: {name} has no interval.", False
     name = f"macro {name}" if "labels" in metrics else name
     found = f"{name} is {number(value)} ({span(bounds)}), and guessing gives {number(chance)}."
+    # Folds that train on each other's test patients up to double the variance of a score that is near chance.
+    margin = math.sqrt(2) * abs(value - bounds[value < chance])
+    if len(metrics["folds"]) > 1 and abs(value - chance) < margin and not bounds[0] <= chance <= bounds[1]:
+        return f"The model is too near chance to tell, as its folds share training patients: {found}", False
     if bounds[0] > chance:
         return f"The model beats chance: {found}", True
     if bounds[1] < chance:

@@ -6,7 +6,6 @@ from typing import Annotated
 import numpy as np
 from pydantic import ConfigDict, Field, PositiveInt
 from pydantic.dataclasses import dataclass
-from scipy.linalg import orth
 from torch import Tensor, nn
 
 from retinalab.models.fitted import Affine, FeatureSet, Fitted
@@ -138,6 +137,8 @@ def _discriminants_first(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
     # labels and to a number. That needs only the total scatter, which is diagonal here, and stays regular where the
     # within-class scatter is singular.
     std, known = scores.std(axis=0), np.ma.masked_invalid(targets)
+    from scipy.linalg import orth  # slow to import, and not needed to predict
+
     basis = orth((known - known.mean(axis=0)).filled(0), rcond=NEGLIGIBLE)
     _, correlation, directions = np.linalg.svd(basis.T @ (scores / std) / np.sqrt(len(scores)), full_matrices=False)
     found = int((correlation**2 > NEGLIGIBLE).sum())
