@@ -53,7 +53,7 @@ def segment_figure(found: segments.Segmentation) -> Figure:
 def map_figure(found: SaliencyMap) -> Figure:
     """Return a saliency map, at the scale of the part of the photograph that the model saw."""
     pixels, remark = _framed(found.overlay, found.sight.close_up)
-    scale = [_css(tuple(colour)) for colour in HEAT_COLOURS[::15]]
+    scale = [_css(colour) for colour in HEAT_COLOURS[::15].tolist()]
     return Figure(f"{METHODS[found.method]} for {found.label}", pixels, f"{remark} {found.note}", scale=scale)
 
 

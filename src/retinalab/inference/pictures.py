@@ -13,7 +13,9 @@ LONGEST = 1600  # the longest side, in pixels, of an image that is written to a 
 
 # Blue through cyan to white: none is a colour of the retina, and lightness alone gives the order.
 _STOPS = np.array([(40, 70, 255), FALSE_ALARM, (255, 255, 255)])
-HEAT_COLOURS = np.stack([np.interp(np.arange(256), (60, 170, 255), part) for part in _STOPS.T], axis=1).astype(np.uint8)
+HEAT_COLOURS: np.ndarray = np.stack(
+    [np.interp(np.arange(256), (60, 170, 255), part) for part in _STOPS.T], axis=1
+).astype(np.uint8)
 
 
 def heat_overlay(sight: PreprocessedImage, heat: np.ndarray, longest: int = LONGEST) -> np.ndarray:
