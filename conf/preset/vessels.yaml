@@ -1,12 +1,12 @@
 # @package _global_
 # A segmenter's settings for vessels, arteries and veins.
 defaults:
-  - override /transforms: even_768
+  - override /transforms: even_1024
   - override /augment: vessels
 
 preset:
   name: vessels
-  plain: [16, 32, 64]
+  plain: [16, 32, 48, 64]
   zoom: null
 
 model:
@@ -19,4 +19,4 @@ data:
   batch_size: 8
 
 trainer:
-  max_epochs: 6
+  max_epochs: 5

@@ -17,7 +17,7 @@ def settings(command):
     [
         ("data=idrid", "lesions", 1024),
         (OWN + "data.mask_values={disc:[0,128],cup:[0]}", "disc", 288),
-        (OWN + "data.task=vessels", "vessels", 768),
+        (OWN + "data.task=vessels", "vessels", 1024),
         (OWN + "data.task=vessels preset=lesions", "lesions", 1024),
         (OWN + "data.task=vessels transforms=colour_512", "vessels", 512),
         (OWN + "data.task=disc transforms.size=96", "disc", 96),

@@ -21,6 +21,7 @@ from retinalab.targets.pixel_metrics import best_threshold
 from retinalab.training.fold_result import FoldResult
 from retinalab.training.mask_comparison import compare_with_masks
 
+_THRESHOLD_IMAGES = 10  # for anatomy, whose Dice loss already puts the best threshold near 0.5
 _AREA_IMAGES = 60  # enough for one threshold; each costs a whole prediction
 
 
@@ -34,7 +35,11 @@ def score_masks(method: Method, fit: Fit, data: PreparedData, fold: Fold, datase
         found = segment(model, target, data.images, rows, fit.backend)
         return compare_with_masks(found, data, rows, target, fold.repeat, fold.index)
 
-    if method.calibrate:  # each structure's threshold has the best pooled Dice on the validation images
+    if target.has_anatomy and len(fold.val) < _THRESHOLD_IMAGES:
+        notes.append(
+            f"The thresholds stay at 0.5, as choosing them takes {_THRESHOLD_IMAGES} validation images in a fold."
+        )
+    elif method.calibrate:  # each structure's threshold has the best pooled Dice on the validation images
         val = scored(fold.val)
         for place, name in enumerate(target.structures):
             threshold = best_threshold(target.counts(val, name).sum(axis=0))
