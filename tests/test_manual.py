@@ -95,10 +95,9 @@ def test_a_pages_commands_and_programs_run_in_order(page, trained, tmp_path, mon
 
 def test_the_commands_behind_the_results_page_are_valid():
     commands = runpy.run_path(str(TOP / "scripts/results/commands.py"))["COMMANDS"].values()
-    # The sweeps among them differ only in values that other tests cover.
-    for command in {
-        re.sub(r" (imf\.band|search)=\S+", "", command) for command in commands if command.startswith("train")
-    }:
+    # The sweeps among them differ only in values that other tests cover, and the baselines only in the model.
+    kept = (each for each in commands if re.match("train (?!model=(resnet50|probe) data|.*data=csv)", each))
+    for command in {re.sub(r" (imf\.band|search)=\S+", "", each) for each in kept}:
         check_settings(command.split()[1:])
 
 

@@ -1,9 +1,12 @@
-"""Write docs/results.md from real runs. The datasets must lie under data/. A finished run is kept until deleted."""
+"""Write the two pages of results from real runs. The datasets must lie under data/. A finished run is kept."""
 
 import argparse
+import os
+import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +18,7 @@ from retinalab.evaluation.comparison import compare
 from retinalab.evaluation.intervals import holm
 from retinalab.evaluation.runs import read_runs
 from retinalab.files import read_json, write_text
-from retinalab.reporting.wording import number
+from retinalab.reporting.wording import main_metric, number
 
 HERE = Path(__file__).parent
 
@@ -43,13 +46,17 @@ class Results:
             if done.read_text(encoding="utf-8") != commands.COMMANDS[name]:
                 sys.exit(f"{run} was made by another command. Delete it.")
             return
-        arguments = [word.format(runs=self.folder) for word in commands.COMMANDS[name].split()]
+        arguments = [word.format(runs=self.folder) for word in shlex.split(commands.COMMANDS[name])]
         arguments += {"train": ["logger=csv", "resume=true"], "evaluate": ["logger=csv"], "audit": []}[arguments[0]]
         if arguments[0] != "train":  # it cannot be resumed
             shutil.rmtree(run, ignore_errors=True)
         print(f"\n{name}: retinalab", *arguments, flush=True)
-        if subprocess.call([sys.executable, "-m", "retinalab", *arguments, f"hydra.run.dir={run}"]):
-            sys.exit(f"The run {name} failed, so the page is unchanged.")
+        before = _processor_seconds()
+        with tempfile.TemporaryDirectory() as cache:  # so that no run's time is cut short by another's work
+            command = [sys.executable, "-m", "retinalab", *arguments, f"hydra.run.dir={run}", f"cache_dir={cache}"]
+            if subprocess.call(command):
+                sys.exit(f"The run {name} failed, so the pages are unchanged.")
+        write_text(run / "seconds.txt", f"{_processor_seconds() - before:.0f}")
         write_text(done, commands.COMMANDS[name])
 
     def metrics(self, name: str) -> dict:
@@ -62,6 +69,15 @@ class Results:
         metrics = self.metrics(name)
         low, high = metrics["ci95"][key]
         return f"{number(metrics['pooled'][key])} ({low:.2f} to {high:.2f})"
+
+    def cell(self, name: str) -> str:
+        """Return a run's main score and its minutes, `not run`, or nothing if there is no such run."""
+        if name not in commands.COMMANDS:
+            return ""
+        if not (self.folder / name / "command.txt").exists():
+            return "not run"
+        minutes = int((self.folder / name / "seconds.txt").read_text(encoding="utf-8")) / 60
+        return f"{self.score(name, main_metric(self.metrics(name)))}, {max(round(minutes), 1)} min"
 
     def audit(self, data: str) -> list[str]:
         found = read_json(self.folder / f"{data}_audit" / "audit.json")
@@ -90,9 +106,22 @@ class Results:
         }
 
 
+def _processor_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def _write(page: str, results: Results) -> None:
+    text = (HERE / f"{page}.jinja").read_text(encoding="utf-8")
+    template = jinja2.Template(text, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    write_text(HERE.parents[1] / "docs" / page, template.render(r=results, c=commands))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="make only these runs, and not the page")
+    parser.add_argument(
+        "names", nargs="*", help="make only these runs, and write results.md from all that are finished"
+    )
     parser.add_argument("--runs", type=Path, default=Path("outputs/results"), help="where the runs are kept")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(commands.COMMANDS):
@@ -100,10 +129,9 @@ def main() -> None:
     results = Results(arguments.runs)
     for name in arguments.names or commands.COMMANDS:
         results.make(name)
+    _write("results.md", results)
     if not arguments.names:
-        text = (HERE / "page.md.jinja").read_text(encoding="utf-8")
-        page = jinja2.Template(text, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
-        write_text(HERE.parents[1] / "docs/results.md", page.render(r=results, c=commands))
+        _write("paper-results.md", results)
 
 
 if __name__ == "__main__":
