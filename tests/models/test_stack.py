@@ -23,7 +23,8 @@ def noise(seed, *shape):
 def fitted(target, labels, sets, patients=None, changes=None):
     patients = np.arange(len(labels)) if patients is None else patients
     stack = Stack(target, labels, patients, patients % 5 == np.arange(5)[:, None])
-    candidates = [stack.candidate(each, each[:0] if changes is None else changes) for each in sets]
+    changed = np.arange(0 if changes is None else len(changes))
+    candidates = [stack.candidate(each, each[:0] if changes is None else changes, changed) for each in sets]
     return *stack.fit(candidates), stack.out_of_fold(candidates)
 
 
@@ -55,6 +56,13 @@ def test_random_labels_give_chance_though_fellow_eyes_are_alike_and_there_is_muc
         sets = [noise([seed, n], 40, 30)[patients] + 0.1 * noise([n, seed, 1], 80, 30) for n in range(8)]
         scores.append(roc_auc_score(labels, np.diff(fitted(BINARY, labels, sets, patients)[2])[:, 0]))
     assert 0.4 < np.mean(scores) < 0.56
+
+
+def test_a_validation_prediction_owes_nothing_to_its_own_copy_or_to_the_rest_of_its_inner_fold():
+    labels, x, changes = np.arange(40) % 2, noise(0, 40, 60), noise(1, 40, 60)
+    before = fitted(BINARY, labels, [x], changes=changes)[2]
+    x[5::5], changes[::5], labels[::5] = 3 * noise(2, 7, 60), noise(3, 8, 60), 1 - labels[::5]
+    np.testing.assert_allclose(fitted(BINARY, labels, [x], changes=changes)[2][0], before[0], atol=1e-5)
 
 
 def test_the_set_that_holds_the_grade_gets_the_weight_and_the_step_predicts_new_samples():

@@ -57,14 +57,16 @@ class ViewFeatures:
             features[place] += store.read(data.images.keys[row]) / counts[place]
         return features
 
-    def changes(self, view: View, data: PreparedData, rows: np.ndarray, backend: Backend) -> np.ndarray:
-        """Return what another camera would add to the features of some of these rows, (copies, features)."""
+    def changes(
+        self, view: View, data: PreparedData, rows: np.ndarray, backend: Backend
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return what another camera would add to the features of a few rows, (copies, features), and those rows."""
         keys = data.images.keys
         # The keys are hashes, so these are a random few, which other folds mostly share.
         rows = np.array(sorted(rows, key=keys.__getitem__)[: copies(view)], int)
         original, altered = (self.filled(view, data, rows, backend, each) for each in (False, True))
         changes = [altered.read(keys[row]) - original.read(keys[row]) for row in rows]
-        return np.array(changes, np.float32).reshape(len(rows), *original.shape)
+        return np.array(changes, np.float32).reshape(len(rows), *original.shape), rows
 
     def filled(
         self, view: View, data: PreparedData, rows: np.ndarray, backend: Backend, altered: bool = False

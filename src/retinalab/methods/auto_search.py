@@ -68,7 +68,8 @@ class Search:
     def _candidates(self, view: View) -> list[Candidate]:
         if view not in self.tried:
             arguments = (view, self.fold.data, self._rows, self.fold.backend)
-            features, changes = self.features.of_samples(*arguments), self.features.changes(*arguments)
+            features, (changes, rows) = self.features.of_samples(*arguments), self.features.changes(*arguments)
+            changed = self.fold.data.samples.sample_index(self._rows)[rows]
             layers = pairwise(accumulate(self.features.widths(view), initial=0))
-            self.tried[view] = [self.stack.candidate(features[:, a:b], changes[:, a:b]) for a, b in layers]
+            self.tried[view] = [self.stack.candidate(features[:, a:b], changes[:, a:b], changed) for a, b in layers]
         return self.tried[view]

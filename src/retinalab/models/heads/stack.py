@@ -54,19 +54,26 @@ class Stack:
         self._truth, self._tasks = _TASKS[type(target)](labels, target.outputs)
         self._patients, self._inner = patients, inner
 
-    def candidate(self, features: np.ndarray, changes: np.ndarray) -> Candidate:
-        """Fit one set of features, (samples, features). `changes` are what another camera adds to some of its rows."""
-        mean, spread = features.mean(axis=0), features.std(axis=0)
-        gain = 1 / (spread + 1e-3 * spread.mean() + 1e-6)
-        scaled, inner = (features - mean) * gain, []
-        changes = changes * gain * (_CAMERA_PENALTY * len(features) / max(len(changes), 1)) ** 0.5
+    def candidate(self, features: np.ndarray, changes: np.ndarray, changed: np.ndarray) -> Candidate:
+        """Fit one set of features, (samples, features). `changes` are what another camera adds to samples `changed`."""
+
+        def fitted(known: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            # A held-out sample's own copy would average its noise away, which no new image enjoys.
+            own, moves = features[known], changes[known[changed]]
+            mean, spread = own.mean(axis=0), own.std(axis=0)
+            gain = 1 / (spread + 1e-3 * spread.mean() + 1e-6)
+            moves = moves * gain * (_CAMERA_PENALTY * len(own) / max(len(moves), 1)) ** 0.5
+            truth, patients = self._truth[known], self._patients[known]
+            held_out, weight, bias = ridge_regressions((own - mean) * gain, truth, patients, moves)
+            weight *= gain[:, None]
+            return held_out, weight, bias - mean @ weight
+
         # Refitted, since leave-one-out scores hold the other samples' labels, and would flatter a stack of them.
-        for own in self._inner:
-            held_out, weight, bias = ridge_regressions(scaled[~own], self._truth[~own], self._patients[~own], changes)
-            inner.append((held_out, scaled[own] @ weight + bias[:, None]))
-        held_out, weight, bias = ridge_regressions(scaled, self._truth, self._patients, changes)
-        weight *= gain[:, None]
-        return Candidate(held_out, weight, bias - mean @ weight, inner)
+        inner = []
+        for unseen in self._inner:
+            held_out, weight, bias = fitted(~unseen)
+            inner.append((held_out, features[unseen] @ weight + bias[:, None]))
+        return Candidate(*fitted(np.ones(len(features), bool)), inner)
 
     def out_of_fold(self, candidates: Sequence[Candidate]) -> np.ndarray:
         """Return the logits of the samples that an inner fold holds out, each from a whole stack made without it."""
