@@ -12,6 +12,7 @@ from retinalab.models.features.fixed import Backbone
 from retinalab.models.network import FrozenNetwork, Network
 from retinalab.models.networks.backbones import Timm
 from retinalab.models.networks.retfound import Retfound
+from retinalab.run_files import read_record
 
 log = logging.getLogger(__name__)
 _READ = ("features", "transforms", "imf", "model.network", "data.modality", "data.disc_crops")
@@ -32,7 +33,9 @@ def embedding_network(
             raise InputError(f"A run has its own settings, so {overrides[0]} cannot be used with it. Leave it out.")
         numbers = fold_numbers(run)
         ensemble = Ensemble.load(run, numbers[0] if fold is None else fold)
-        if fold is None and len(numbers) > 1 and not isinstance(ensemble.networks[0], FrozenNetwork):
+        first, *rest = (read_record(run / f"fold_{number}" / "model.json").get("network") for number in numbers)
+        is_frozen = isinstance(ensemble.networks[0], FrozenNetwork)
+        if fold is None and any(not is_frozen or other != first for other in rest):  # folds may keep different views
             log.info("Each fold has features of its own. These are fold %d's; --fold picks another.", numbers[0])
         return ensemble.models[0].network, ensemble.profiles
     if fold is not None:

@@ -24,6 +24,7 @@ from retinalab.models.heads.any_target import fit_head
 from retinalab.models.heads.classical import LogisticHead
 from retinalab.models.network import Model
 from retinalab.run_files import read_run_table
+from retinalab.stratify import assign_parts, random_ranks
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
 from retinalab.targets.continuous import Continuous
@@ -34,6 +35,7 @@ from retinalab.training.mask_scoring import score_masks
 
 _LEAST_RANGE = 1e-5  # outputs that differ by a smaller fraction are constant but for rounding
 _COVARIATE_VARIANCE = 4.0  # a priori, of the logit that all the covariates give
+_INNER_FOLDS = 5
 _SCORERS: dict[type[Target], Callable[..., FoldResult]] = {Masks: score_masks}  # other targets are labels
 _UNCALIBRATED = {
     Classes: "Probabilities are not calibrated: that takes {} of two or more classes in a fold.",
@@ -69,10 +71,9 @@ def _score_labels(method: Method, fit: Fit, data: PreparedData, fold: Fold, data
     if samples.info.covariates and not method.sees_covariates:
         scale, stacking = _stack_covariates(samples, trained, validated, val)
         steps = nn.Sequential(beside(steps, scale), stacking)
-        val, test = (
-            apply(stacking, np.hstack([logits, apply(scale, samples.covariates[part])]))
-            for part, logits in ((validated, val), (tested, test))
-        )
+        test = _with_covariates(scale, stacking, test, samples.covariates[tested])
+        stacked = _with_covariates(scale, stacking, val, samples.covariates[validated])
+        val = stacked if fit.out_of_fold is None else _stacked_out_of_fold(samples, trained, validated, val, stacked)
     if method.calibrate and (calibration := fit_calibration(val, samples.labels[validated])) is not None:
         steps, val, test = nn.Sequential(steps, calibration), apply(calibration, val), apply(calibration, test)
     elif method.calibrate:
@@ -102,6 +103,26 @@ def _stack_covariates(
     at_mean_and_units = apply(line, np.eye(count + 1, count, -1, np.float32))
     effects = at_mean_and_units[1:] - at_mean_and_units[0]
     return scale, fit_stacking(logits, samples.labels[validated], held_out, effects)
+
+
+def _with_covariates(scale: ScaleCovariates, stacking: Affine, logits: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return apply(stacking, np.hstack([logits, apply(scale, values)]))
+
+
+def _stacked_out_of_fold(
+    samples: SampleTable, trained: np.ndarray, validated: np.ndarray, logits: np.ndarray, in_sample: np.ndarray
+) -> np.ndarray:
+    """Stack each validation sample's logits with a model of the covariates that was fitted without its patient.
+
+    These samples are also trained on, so `in_sample` has seen their labels. It is kept only where no other fit exists.
+    """
+    labels, stacked = samples.labels[validated], in_sample.copy()
+    parts = assign_parts(random_ranks(samples.patients[validated]), labels, [1.0] * _INNER_FOLDS)
+    for own in parts == np.unique(parts)[:, None]:
+        if len(np.unique(labels[~own], axis=0)) > 1:
+            others = _stack_covariates(samples, np.setdiff1d(trained, validated[own]), validated[~own], logits[~own])
+            stacked[own] = _with_covariates(*others, logits[own], samples.covariates[validated[own]])
+    return stacked
 
 
 def _unlearned_notes(target: Target, labels: np.ndarray, logits: np.ndarray) -> Iterator[str]:
