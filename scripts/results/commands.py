@@ -45,7 +45,8 @@ ROWS = {
     "acrima": Row("ACRIMA", "data=acrima split=cv5", 1, _ELM),
     "oct": Row("Mexican OCT, oedema", _OCT, 1),
     "odir_diseases": Row("ODIR, eight labels from both eyes", "data=odir data.task=diseases", 1),
-    "odir_age": Row("ODIR, age: MAE in years", "data=odir data.task=age", 1),
+    "odir_age": Row("ODIR, age from one eye: MAE in years", "data=odir data.task=age", 1),
+    "odir_age_patients": Row("ODIR, age from both eyes", "data=odir data.task=age data.unit=patient", 1),
     "odir_stages": Row("ODIR, six stages", "data=odir data.task=stage split=holdout", 1, _IMF),
 }
 METHODS = {"auto": "`model=auto`", "resnet50": "ResNet-50", "probe": "`model=probe`", "paper": "The paper's recipe"}

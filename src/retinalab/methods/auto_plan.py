@@ -103,7 +103,8 @@ def frozen_plan(
             taken.append(view)
     tiles = max(view.tiles for view in taken)
     if "disc" in frames and any(view.frame == "disc" for view in taken):
-        tiles = max(tiles, 4 if len(frames) > 1 and images <= _MOST_LARGE_IMAGES else 2)
+        is_large = len(frames) > 1 and images <= _MOST_LARGE_IMAGES and side > 2 * tile
+        tiles = max(tiles, 4 if is_large else 2)
     first, further = (tuple(view for view in taken if (view.tiles > 1) == tiled) for tiled in (False, True))
     return AutoPlan(tiles * tile, first, further, minutes=round(seconds(taken) / 60, 1))
 
