@@ -18,7 +18,7 @@ def other_camera(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """
     height, width, channels = image.shape
     gamma = np.exp(random.uniform(-0.4, 0.5) + random.uniform(-0.25, 0.25, channels))
-    gain = np.exp(random.uniform(-0.3, 0.15)) * np.exp(random.uniform(-0.15, 0.15, channels))
+    gain: np.ndarray = np.exp(np.add(random.uniform(-0.3, 0.15), random.uniform(-0.15, 0.15, channels)))
     if channels == 3:
         gain = gain * np.array([random.uniform(1, 1.35), 1, random.uniform(0.1, 1)])
     haze = 0.4 * random.random() ** 2
