@@ -1,7 +1,7 @@
 """Patch contributions: how much more each patch speaks for the output than the image's average patch does.
 
 The features are weighted means and standard deviations of patches, so a patch's contribution is the derivative of the
-output by its weight. No gradient passes through the frozen network, and so the map shows no seams between tiles.
+output by its weight. No gradient passes through the frozen network.
 """
 
 import torch
@@ -31,11 +31,14 @@ def patch_contributions(score: Score, image: Tensor) -> Tensor:
 
 
 def _spread(contributions: Tensor, view: View, image: Tensor) -> Tensor:
-    """Share out each patch's contribution among the pixels of the prepared image that it covers."""
+    """Draw each patch's contribution on the pixels that it covers, in proportion to the view's number of patches.
+
+    Per pixel of the photograph, the noise of a small disc crop would outshine every lesion.
+    """
     size, count = image.shape[-1], contributions.shape[-1]
     if view.frame == "field" or image.shape[1] < 4:
         return F.interpolate(contributions, (size, size), mode="bilinear") * (count / size) ** 2
     (centre,), (reach,) = disc_window(image[:, 3] / 255)
     inverse = torch.cat([torch.eye(2, device=image.device), -centre[:, None]], dim=1) / reach
     grid = F.affine_grid(inverse[None], [1, 1, size, size], align_corners=False)
-    return F.grid_sample(contributions, grid, align_corners=False) * (count / size / reach) ** 2
+    return F.grid_sample(contributions, grid, align_corners=False) * (count / size) ** 2
