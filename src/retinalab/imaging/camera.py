@@ -18,9 +18,9 @@ def other_camera(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """
     height, width, channels = image.shape
     gamma = np.exp(random.uniform(-0.4, 0.5) + random.uniform(-0.25, 0.25, channels))
-    gain: np.ndarray = np.exp(np.add(random.uniform(-0.3, 0.15), random.uniform(-0.15, 0.15, channels)))
+    gain = np.full(channels, np.exp(random.uniform(-0.3, 0.15) + random.uniform(-0.15, 0.15, channels)))
     if channels == 3:
-        gain = gain * np.array([random.uniform(1, 1.35), 1, random.uniform(0.1, 1)])
+        gain *= np.array([random.uniform(1, 1.35), 1, random.uniform(0.1, 1)])
     haze = 0.4 * random.random() ** 2
     curves = (1 - haze) * gain * _LEVELS[:, None] ** gamma + haze * gain * random.uniform(0.3, 0.8, channels)
     changed: np.ndarray = cv2.LUT(image, (255 * curves[None]).astype(np.float32)).reshape(image.shape)
