@@ -1,13 +1,16 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo test lint bench gpu-check results
+.PHONY: demo test test-extended lint bench gpu-check results
 
 demo: .venv/installed-base
 	$(BIN)/python train.py split=holdout
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q -m "not full_size"
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q -m "not full_size and not extended"
+
+test-extended: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q -m extended
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -73,7 +73,12 @@ def run_command(command, trained):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if steps(page) and page.stem not in RUN_ELSEWHERE], ids=lambda page: page.stem
+    "page",
+    [
+        pytest.param(page, id=page.stem, marks=[pytest.mark.extended] * (page.stem == "configuration"))
+        for page in PAGES
+        if steps(page) and page.stem not in RUN_ELSEWHERE
+    ],
 )
 def test_a_pages_commands_and_programs_run_in_order(page, trained, tmp_path, monkeypatch):
     shutil.copytree(trained(), tmp_path / "RUN")

@@ -110,6 +110,7 @@ def test_a_models_own_check_takes_every_dataset_that_it_can_learn(model, sample_
 
 
 @pytest.mark.parametrize("dataset", [name for name in DATASETS if not name.startswith("demo") and name not in ALIKE])
+@pytest.mark.extended
 def test_every_dataset_trains(tmp_path, dataset):
     getattr(layouts, dataset)(tmp_path / "data")
     unet = ["model=unet", "model.network.encoder.pretrained=false", "model.patch=32", "model.patches=4"]
@@ -121,6 +122,7 @@ def test_every_dataset_trains(tmp_path, dataset):
 
 
 @pytest.mark.parametrize("model", sorted(set(MODELS) - SEGMENTERS - {"retfound", "timm", "covariates", "resnet50"}))
+@pytest.mark.extended
 def test_every_classifier_trains_on_a_band_and_its_saved_model_gives_the_recorded_scores(trained, shared_dir, model):
     settings = ["imf.band=1-2", "report.images=false"]
     run = trained(
@@ -186,6 +188,7 @@ def test_the_inherited_disease_recipe_gives_each_model_the_papers_settings():
     assert (svm.model.reduction.components, svm.model.head.c) == (200, 1)
 
 
+@pytest.mark.extended
 def test_each_ablation_is_one_override_that_changes_the_result_but_not_the_folds(trained):
     small = (
         *WIDEFIELD,

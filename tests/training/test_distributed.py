@@ -55,6 +55,7 @@ def test_a_sweep_of_two_jobs_with_two_folds_on_two_processes(tmp_path):
     assert pd.read_csv(sweep / "0/fold_0/history.csv").val_loss.iloc[-1] == pytest.approx(loss, rel=1e-4)
 
 
+@pytest.mark.extended
 def test_two_nodes_under_slurm_sweep_a_segmenter_in_one_folder_past_a_failed_job(tmp_path):
     slurm = {
         "SLURM_STEP_NUM_TASKS": "2",
@@ -77,7 +78,9 @@ def test_two_nodes_under_slurm_sweep_a_segmenter_in_one_folder_past_a_failed_job
     assert metrics_of(sweep / "1")["images"] == 4
 
 
-@pytest.mark.parametrize(("launcher", "folds"), [("joblib", "0,2"), ("submitit_local", "2")])
+@pytest.mark.parametrize(
+    ("launcher", "folds"), [("joblib", "0,2"), pytest.param("submitit_local", "0,2", marks=pytest.mark.extended)]
+)
 def test_a_fold_per_job_through_hydras_launchers_equals_one_run(trained, tmp_path, launcher, folds):
     settings = ("split=cv5", "split.n_folds=3", "imf.band=none", "report.images=false")
     arguments = [*tiny(*settings), f"split.folds={folds}", f"hydra/launcher={launcher}", f"hydra.sweep.dir={tmp_path}"]

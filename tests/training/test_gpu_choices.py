@@ -29,9 +29,12 @@ TORCHRUN = ("-m", "torch.distributed.run", "--nnodes=1", "--nproc-per-node=2")
 @pytest.mark.parametrize(
     ("settings", "torchrun", "ranks"),
     [
-        pytest.param("-m hydra/launcher=joblib hydra.launcher.n_jobs=2", False, 1, id="joblib"),
+        pytest.param("", False, 1, id="single", marks=pytest.mark.extended),
+        pytest.param(
+            "-m hydra/launcher=joblib hydra.launcher.n_jobs=2", False, 1, id="joblib", marks=pytest.mark.extended
+        ),
         pytest.param("trainer.devices=2", False, 2, id="ddp"),
-        pytest.param("trainer.devices=2", True, 2, id="torchrun"),
+        pytest.param("trainer.devices=2", True, 2, id="torchrun", marks=pytest.mark.extended),
     ],
 )
 def test_all_ranks_learn_and_end_with_equal_weights(tmp_path, settings, torchrun, ranks):

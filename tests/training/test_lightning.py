@@ -52,6 +52,7 @@ def test_a_segmenter_works_in_a_plain_trainer(tmp_path):
     assert trainer.global_step == 10 and trainer.callback_metrics["val_loss"] < before["val_loss"]
 
 
+@pytest.mark.extended
 def test_a_plain_ddp_trainer_sees_every_sample_and_scores_each_once(tmp_path):
     script = """
 import pytorch_lightning as pl, retinalab, torch
@@ -197,6 +198,7 @@ def test_mistakes_are_refused_before_training(tmp_path, settings, expected):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.extended
 def test_optuna_maximises_the_validation_score_and_the_sweep_ends_with_its_ranking(tmp_path, capsys):
     search = (
         "hydra/sweeper=optuna",

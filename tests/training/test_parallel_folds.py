@@ -29,6 +29,7 @@ def test_parallel_folds_make_one_run_that_equals_folds_in_turn(trained, tmp_path
     assert [group in each for each in logged] == [True] * 4
 
 
+@pytest.mark.extended
 def test_a_fold_that_fails_in_its_process_gives_one_message(tmp_path):
     settings = tiny(*FOLDS, "trainer.parallel_folds=3", "model.lr=1e30", "trainer.max_epochs=3")
     done = in_own_process("train", *settings, f"hydra.run.dir={tmp_path}")

@@ -73,6 +73,7 @@ def test_online_only_when_logged_in_and_reachable(monkeypatch, logged_in, listen
     assert reach.called == logged_in
 
 
+@pytest.mark.extended
 def test_parallel_folds_make_one_group_which_the_advised_command_finds(tmp_path, capfd):
     settings = tiny("split=cv5", "split.n_folds=2", "trainer.parallel_folds=2", "logger=wandb", "report.images=false")
     retinalab("train", *settings, f"hydra.run.dir={(run := tmp_path / 'a run')}")
