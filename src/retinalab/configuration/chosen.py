@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-import hydra
 import yaml
 from omegaconf import DictConfig, OmegaConf
 
@@ -19,8 +18,7 @@ def chosen_settings(job: Job) -> list[str]:
     if not state.runtime.choices.get("experiment"):
         return typed
     choices = [f"{group}={state.runtime.choices[group]}" for group in ("model", "data")]
-    choices += [override for override in state.overrides.hydra if override.startswith("hydra.searchpath=")]
-    defaults = as_written(hydra.compose(state.job.config_name, choices))
+    defaults = as_written(job.compose(choices))
     return typed + [key for key, value in as_written(config).items() if value != defaults.get(key)]
 
 

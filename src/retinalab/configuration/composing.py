@@ -41,6 +41,11 @@ class Job:
     folder: Path
     command: dict[str, Any] | None = None
 
+    def compose(self, overrides: Sequence[str]) -> DictConfig:
+        """Compose this job's primary config with other overrides, from the same folders of configs."""
+        search = [override for override in self.hydra.overrides.hydra if override.startswith("hydra.searchpath=")]
+        return hydra.compose(self.hydra.job.config_name, [*overrides, *search])
+
 
 @contextmanager
 def composed(config_name: str, arguments: Sequence[str], config_dir: Path | None = None) -> Iterator[Job]:

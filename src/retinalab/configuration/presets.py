@@ -4,8 +4,6 @@ import logging
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import hydra
-
 from retinalab.configuration.composing import Job
 from retinalab.configuration.overrides import key_of
 
@@ -33,5 +31,4 @@ def with_presets(job: Job, data: RetinaData) -> Job:
     if not (added := [f"{group}={name}" for group, name in wanted.items() if group not in typed]):
         return job
     log.info("Using %s for this data.", added[0])
-    search = [override for override in state.overrides.hydra if override.startswith("hydra.searchpath=")]
-    return replace(job, config=hydra.compose(state.job.config_name, [*state.overrides.task, *search, *added]))
+    return replace(job, config=job.compose([*state.overrides.task, *added]))

@@ -10,7 +10,6 @@ from retinalab.methods.auto_plan import AutoPlan
 from retinalab.methods.base import TrainingFold, activated
 from retinalab.models.features.view_statistics import View
 from retinalab.models.heads.stack import Candidate, Stack
-from retinalab.stratify import assign_parts, random_ranks
 from retinalab.targets.base import higher_is_better
 
 _INNER_FOLDS = 5
@@ -30,10 +29,7 @@ class Search:
         self._rows = np.arange(len(data.samples))
         first = data.samples.first_rows(self._rows)
         labels, patients = data.samples.labels[first], data.patients[first]
-        parts = assign_parts(random_ranks(patients, self.fold.seed), labels, [1.0] * _INNER_FOLDS)
-        inner = (
-            np.isin(first, self.fold.val)[None] if self.fold.fixed_validation else parts == np.unique(parts)[:, None]
-        )
+        inner = self.fold.inner_folds(_INNER_FOLDS)
         self._target, self._labels = data.samples.target, labels[inner.any(axis=0)]
         self.stack = Stack(self._target, labels, patients, inner)
         self.tried: dict[View, list[Candidate]] = {}

@@ -20,6 +20,7 @@ from retinalab.imaging.recipe import Recipe
 from retinalab.inference.backend import EXACT, REFERENCE, Backend
 from retinalab.inference.scoring import outputs
 from retinalab.models.network import Architecture, Model
+from retinalab.stratify import assign_parts, random_ranks
 from retinalab.targets.base import Target
 
 NewTrainer = Callable[..., Trainer]  # its keyword arguments replace the user's settings; `callbacks` add to theirs
@@ -70,6 +71,15 @@ class TrainingFold:
     new_trainer: NewTrainer
     logger: Logger
     fixed_validation: bool = False
+
+    def inner_folds(self, count: int) -> np.ndarray:
+        """Return (inner folds, samples): whether each of up to `count` inner folds holds a sample out."""
+        samples = self.data.samples
+        first = samples.first_rows(np.arange(len(samples)))
+        if self.fixed_validation:
+            return np.isin(first, self.val)[None]
+        parts = assign_parts(random_ranks(self.data.patients[first], self.seed), samples.labels[first], [1.0] * count)
+        return parts == np.unique(parts)[:, None]
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,6 @@ from retinalab.models.heads.reduction import Reduction
 from retinalab.models.kinds import is_built_in
 from retinalab.models.network import Architecture, FrozenNetwork, Model
 from retinalab.settings import checked
-from retinalab.stratify import assign_parts, random_ranks
 from retinalab.targets.base import Target
 from retinalab.targets.classes import Classes
 from retinalab.targets.continuous import Continuous
@@ -169,7 +168,7 @@ class FittedHead(Method):
         first, features = samples.first_rows(rows), sample_features(data, rows)
         columns = {name: values[first] for name, values in self._columns(samples).items()}
         examples = FeatureSet(features, samples.labels[first], data.patients[first], samples.target.outputs, columns)
-        inner = self._inner_folds(examples, fold, first)
+        inner = fold.inner_folds(self.inner_folds)
         held_out = out_of_fold(inputs, candidates, examples, inner, fold.seed)
         best = first_near_best(samples.target, examples.labels[inner.any(axis=0)], held_out)
         head, choice, weight = candidates[best]
@@ -242,13 +241,6 @@ class FittedHead(Method):
                     f"{self.name} cannot be fitted to the features, or cannot be saved: {error}"
                 ) from error
             check_steps_savable(module, torch.from_numpy(reduced.features[:2]))
-
-    def _inner_folds(self, examples: FeatureSet, fold: TrainingFold, first_rows: np.ndarray) -> np.ndarray:
-        """Return (inner folds, samples): whether each inner fold holds a sample out."""
-        if fold.fixed_validation:
-            return np.isin(first_rows, fold.val)[None]
-        parts = assign_parts(random_ranks(examples.patients, fold.seed), examples.labels, [1.0] * self.inner_folds)
-        return parts == np.unique(parts)[:, None]
 
 
 def _as_head(make: partial, choice: dict[str, Any]) -> Head:

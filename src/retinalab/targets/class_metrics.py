@@ -38,16 +38,8 @@ def class_estimates(
     each = []
     for index in range(classes):
         ranking = Ranking(probabilities[:, index], labels == index, folds, patients, count)
-        each.append(
-            {
-                "precision": proportion(hits[index], said[index]),
-                "recall": proportion(hits[index], true[index]),
-                "specificity": proportion(images - true[index] - said[index] + hits[index], images - true[index]),
-                "f1": replace(proportion(2 * hits[index], true[index] + said[index]), images=np.inf),
-                "auroc": ranking.auroc(),
-                "aupr": ranking.average_precision(),
-            }
-        )
+        tp, fn, fp = hits[index], true[index] - hits[index], said[index] - hits[index]
+        each.append(binary_estimates(tp, fn, fp, images - tp - fn - fp, ranking))
     by_name = {name: [scores[name] for scores in each] for name in PER_CLASS}
     balanced = mean_over_classes(by_name["recall"])
     scores = {"accuracy": proportion(hits.sum(axis=0), images), "balanced_accuracy": balanced}
@@ -68,6 +60,20 @@ def class_estimates(
     brier = proportion(np.bincount(patients, errors, count), images)
     scores["brier"] = replace(brier, images=np.inf, limits=(0.0, most))
     return scores | {f"class/{i}/{name}": each[i][name] for i in range(classes) for name in PER_CLASS}
+
+
+def binary_estimates(
+    tp: np.ndarray, fn: np.ndarray, fp: np.ndarray, tn: np.ndarray, ranking: Ranking
+) -> dict[str, Estimate]:
+    """Return the `PER_CLASS` scores of one class or label, from each patient's counts and the samples' ranking."""
+    return {
+        "precision": proportion(tp, tp + fp),
+        "recall": proportion(tp, tp + fn),
+        "specificity": proportion(tn, tn + fp),
+        "f1": replace(proportion(2 * tp, 2 * tp + fp + fn), images=np.inf),
+        "auroc": ranking.auroc(),
+        "aupr": ranking.average_precision(),
+    }
 
 
 def point_scores(labels: np.ndarray, probabilities: np.ndarray, ordered: bool = True) -> dict[str, float]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from retinalab.targets.class_metrics import proportion
+from retinalab.targets.class_metrics import binary_estimates, proportion
 from retinalab.targets.estimate import Estimate, mean_over_classes
 from retinalab.targets.ranking import Ranking
 
@@ -69,13 +69,7 @@ def _of_one(
 
     tp, fn, fp, tn = (tally(true & said) for true in (positive, ~positive) for said in (called, ~called))
     ranking = Ranking(scores, positive, folds, patients, count)
-    return {
-        "auroc": ranking.auroc(),
-        "aupr": ranking.average_precision(),
-        "recall": proportion(tp, tp + fn),
-        "specificity": proportion(tn, tn + fp),
-        "precision": proportion(tp, tp + fp),
+    return binary_estimates(tp, fn, fp, tn, ranking) | {
         "npv": proportion(tn, tn + fn),
-        "f1": replace(proportion(2 * tp, 2 * tp + fp + fn), images=np.inf),
         "brier": replace(proportion(tally(np.square(scores - positive)), tp + fn + fp + tn), images=np.inf),
     }
